@@ -1,0 +1,159 @@
+"""Every role and setting, declared once.
+
+These classes are the estimators' parameters, the study file's keys and the command line's flags.
+They import nothing heavy, so that help and mistakes in flags are answered at once.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import Field, dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any
+
+from ctlmeta.errors import InputError, listing, suggestion
+
+Column = str | int  # a name, a glob such as "gene_*", or a position
+Columns = Sequence[Column] | Column | None
+
+ROLES = "Columns"
+MODEL = "Model"
+PREPARATION = "Preparation"
+LEARNER = "Base learner and Reptile"
+PENALTIES = "Encoder and penalties"
+
+
+def option(default: Any, form: Any, help: str, panel: str = ROLES, **details: Any) -> Any:
+    """Declare an option.
+
+    `form` is `int`, `float`, `bool`, `str` (one name), `list` (names), `dict` (NAME=VALUE pairs) or a
+    tuple of choices. Details: `low` and `high` bound a number, `words` are accepted in its place, `key`
+    is the name in study files and flags, and `metavar` shows the flag's value in help.
+    """
+    return field(default=default, metadata={"form": form, "help": help, "panel": panel, **details})
+
+
+def key_of(declared: Field) -> str:
+    return declared.metadata.get("key", declared.name)
+
+
+def check_value(declared: Field, value: Any) -> None:
+    """Refuse a value of the wrong form, or out of range."""
+    details, name = declared.metadata, declared.name
+    form, low, high = details["form"], details.get("low", 0), details.get("high", float("inf"))
+    if (value is None and declared.default is None) or (isinstance(value, str) and value in details.get("words", ())):
+        return
+    if isinstance(form, tuple) and value not in form:
+        raise InputError(f"{name} must be one of {listing(form)}, not {value!r}.{suggestion(value, form)}")
+    if form in (int, float):
+        number = isinstance(value, Integral if form is int else Real) and not isinstance(value, bool)
+        if not number or not low <= value <= high:
+            kind = "a whole number" if form is int else "a number"
+            words = "".join(f" or '{word}'" for word in details.get("words", ()))
+            raise InputError(f"{name} must be {kind} from {low:,} to {high:,}{words}, not {value!r}.")
+    if form is bool and value not in (True, False):
+        raise InputError(f"{name} must be true or false, not {value!r}.")
+    if form is str and isinstance(value, list | tuple | Mapping):
+        raise InputError(f"{name} takes one name, not {value!r}.")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Options:
+    """What every model takes."""
+
+    id: Column | None = option(None, str, "Column that labels rows. Never an input.", metavar="COL")
+    subject: Column | None = option(None, str, "Column whose rows stay together in folds.", metavar="COL")
+    categorical: Columns = option(None, list, "Columns whose values are categories, as written.", PREPARATION)
+    random_state: int | None = option(0, int, "Seed of every random choice.", MODEL, key="seed", high=2**32 - 1)
+
+    def check_options(self) -> None:
+        for declared in fields(self):
+            if (value := getattr(self, declared.name)) is not None or declared.name != "random_state":
+                check_value(declared, value)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SupervisedOptions(Options):
+    continuous: Columns = option(None, list, "Targets with two values that are still numbers.", PREPARATION)
+    recipe: str = option("default", ("default", "paper"), "What predicts best, or the published method.", MODEL)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ZeroShotOptions(SupervisedOptions):
+    """A setting left at None takes its value from the recipe."""
+
+    group: Column | None = option(None, str, "Column that names each person's group.", metavar="COL")
+    pre: Columns = option(None, list, "Inputs from before or during treatment.")
+    post: Columns = option(None, list, "Measures from after treatment, taken in every group.")
+    baseline: Mapping[Column, Column] | None = option(
+        None, dict, "Earlier reading of a post measure or target. Repeat for each.", metavar="POST=PRE"
+    )
+    tune: int = option(0, int, "Try this many random settings, scored on measured groups.", MODEL, high=1000)
+
+    tasks: Columns = option("all", list, "all, pearson, mutual_information, or post columns.", PREPARATION)
+    task_share: float = option(0.8, float, "Share of tasks that a ranking keeps.", PREPARATION, low=0.01, high=1)
+    change_scores: bool = option(True, bool, "Add post minus baseline as tasks.", PREPARATION)
+    outcome: str = option(
+        "level", ("level", "change", "increased"), "Predict targets, or their change from baseline.", PREPARATION
+    )
+    residualize: Columns = option(None, list, "Remove differences by these columns, such as sex.", PREPARATION)
+    max_missing: float = option(0.9, float, "Drop inputs with more than this share missing.", PREPARATION, high=1)
+    scaling: str = option(
+        "standardize", ("standardize", "normalize", "none"), "Of the base learner's inputs.", PREPARATION
+    )
+    reference_group: Any = option(None, str, "Scale targets by this group.", PREPARATION, metavar="GROUP")
+    time: Column | None = option(
+        None, str, "Day number or date of diary rows; adds the days around each.", PREPARATION, metavar="COL"
+    )
+
+    learner: str = option("network", ("network", "ctl"), "ctl gives per-person coefficients.", LEARNER)
+    depth: int = option(2, int, "Hidden layers.", LEARNER, high=16)
+    width: int | Sequence[int] = option(32, list, "Units in a hidden layer, or in each.", LEARNER, metavar="N[,N]")
+    embedding_size: int = option(8, int, "Of each group's embedding.", LEARNER, low=1, high=1024)
+    activation: str = option("tanh", ("relu", "tanh"), "Of hidden layers.", LEARNER)
+    optimizer: str = option("sgd", ("adam", "sgd"), "Of the inner steps.", LEARNER)
+    learning_rate: float | None = option(None, float, "Of the inner steps.", LEARNER, low=1e-8, high=10)
+    dropout: float = option(0.1, float, "Share of hidden units dropped.", LEARNER, high=0.9)
+    l1: float = option(0.0, float, "L1 penalty on weights.", LEARNER)
+    l2: float = option(0.001, float, "L2 penalty on weights.", LEARNER)
+    inner_steps: int = option(5, int, "Updates in each part of an episode.", LEARNER, low=1, high=1000)
+    meta_iterations: int = option(100, int, "0 leaves the base learner alone.", LEARNER, high=100_000)
+    epsilon: float = option(0.5, float, "First meta step size, annealed to zero.", LEARNER, high=1)
+    shots: int = option(10, int, "Rows drawn from each group in an episode.", LEARNER, low=1, high=1000)
+    tasks_per_iteration: int = option(1, int, "Tasks in a meta-iteration.", LEARNER, low=1, high=100)
+    sequential: bool | None = option(None, bool, "Take those tasks in turn, or average them.", LEARNER)
+    final_steps: int = option(50, int, "Updates on the target itself.", LEARNER, low=1, high=100_000)
+    restarts: int | None = option(None, int, "Learners averaged for each target.", LEARNER, low=1, high=100)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ContextOptions(Options):
+    context: Mapping[str, Any] | Columns = option(
+        None, dict, "A context modality: columns, or a .npy file. Repeat for each.", metavar="NAME=COLS"
+    )
+    upstream: Mapping[str, Any] | None = option(
+        None, dict, "A frozen upstream model. Repeat for each.", metavar="NAME=MODEL"
+    )
+    n_archetypes: int | str = option("auto", int, "Number of archetypes.", MODEL, low=1, high=64, words=("auto",))
+    encoder: str = option("additive", ("additive", "mlp", "linear"), "From context to subtype.", PENALTIES)
+    restarts: int = option(1, int, "Starts of each candidate in each fold.", PENALTIES, low=1, high=100)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CTLOptions(ContextOptions, SupervisedOptions):
+    predictors: Columns = option(None, list, "Columns that get a coefficient for each sample.")
+    components: int | None = option(
+        None, int, "Fit on this many principal components of the predictors.", PREPARATION, low=1, high=2000
+    )
+    alpha: float | None = option(None, float, "Elastic-net penalty on standardised coefficients.", PENALTIES)
+    l1_ratio: float = option(1.0, float, "Share of that penalty that is L1.", PENALTIES, high=1)
+    distance_matching: float = option(0.0, float, "Pull near contexts toward near models.", PENALTIES)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class NetworkOptions(ContextOptions):
+    variables: Columns = option(None, list, "The nodes of the network.")
+    kind: str = option(
+        "correlation", ("correlation", "markov", "neighborhood", "bayesian"), "What an edge means.", MODEL
+    )
+
+
+METHODS: dict[str, type[Options]] = {"zeroshot": ZeroShotOptions, "ctl": CTLOptions, "network": NetworkOptions}
