@@ -1,0 +1,133 @@
+"""Zero-shot meta-learning: episodes drawn from post measures, then training on the target."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from ctlmeta.core import losses, reptile, training
+from ctlmeta.core.arrays import Array, Tree
+
+_FINAL_BATCH = 512
+
+
+class Tasks(NamedTuple):
+    """Every post measure as a task, with the rows that have it listed by group."""
+
+    x: Array  # (rows, inputs)
+    group: Array  # (rows,)
+    values: Array  # (tasks, rows)
+    binary: Array  # (tasks,), true where the loss is log loss
+    order: Array  # (tasks, rows), row numbers sorted by group, those without a value last
+    count: Array  # (tasks, groups)
+
+
+class Batch(NamedTuple):
+    x: Array
+    group: Array
+    y: Array
+    weights: Array
+    binary: Array
+
+
+class Member(NamedTuple):
+    """One output column of one target, from one start."""
+
+    seed: Array
+    y: Array  # (rows,), zero where unknown
+    weights: Array  # (rows,), zero where unknown
+    binary: Array
+    unmeasured: Array  # (groups,)
+    chances: Array  # (tasks,), of drawing each task
+    signs: Array  # (tasks,), −1 turns a task round
+    learning_rate: Array
+    epsilon: Array
+    l1: Array
+    l2: Array
+
+
+class Structure(NamedTuple):
+    learner: nn.Module
+    optimizer: str
+    inner_steps: int
+    meta_iterations: int
+    shots: int
+    tasks_per_iteration: int
+    sequential: bool
+    final_steps: int
+
+
+def index_tasks(x: np.ndarray, group: np.ndarray, values: np.ndarray, binary: np.ndarray, groups: int) -> Tasks:
+    """Arrange task values (tasks, rows), NaN where missing, for sampling. Shuffle the rows first."""
+    place = np.where(np.isnan(values), groups, group)
+    count = np.stack([np.bincount(row, minlength=groups + 1)[:groups] for row in place])
+    return Tasks(x, group, np.nan_to_num(values), binary, np.argsort(place, axis=1, kind="stable"), count)
+
+
+def sample_episode(key: Array, tasks: Tasks, member: Member, shots: int) -> reptile.Episode:
+    """Draw a task and `shots` different rows of each group; the unmeasured groups fine-tune."""
+    draws = jax.random.uniform(key, (1 + len(member.unmeasured),), tasks.x.dtype)
+    cumulative = jnp.cumsum(member.chances)
+    task = (cumulative <= draws[0] * cumulative[-1]).sum()
+    count, shot = tasks.count[task][:, None], jnp.arange(shots)
+    within = ((draws[1:, None] * count).astype(count.dtype) + shot) % jnp.maximum(count, 1)
+    rows = tasks.order[task, (jnp.cumsum(count, axis=0) - count + within).ravel()]
+    present, hidden = (shot < count).ravel(), jnp.repeat(member.unmeasured, shots)
+
+    def part(chosen: Array) -> Batch:
+        y = member.signs[task] * tasks.values[task, rows]
+        return Batch(tasks.x[rows], tasks.group[rows], y, chosen.astype(y.dtype), tasks.binary[task])
+
+    return reptile.Episode(train=part(present & ~hidden), fine_tune=part(present & hidden))
+
+
+def fit_member(member: Member, tasks: Tasks, structure: Structure) -> training.Result:
+    """Meta-train on the post measures, then train on the target where it is known."""
+    learner = structure.learner
+    optimizer = {"adam": optax.adam, "sgd": _clipped_sgd}[structure.optimizer](member.learning_rate)
+    start_key, meta_key, final_key = jax.random.split(jax.random.key(member.seed), 3)
+
+    def loss(params: Tree, batch: Batch, key: Array) -> Array:
+        score = learner.apply(params, batch.x, batch.group, training=True, rngs={"dropout": key})
+        errors = jnp.where(batch.binary, losses.log_loss(score, batch.y), losses.squared_loss(score, batch.y))
+        penalty = sum(member.l1 * abs(w).sum() + member.l2 * (w**2).sum() for w in _penalized(params))
+        # An empty part of an episode must not move the weights.
+        return losses.masked_mean(errors, batch.weights) + batch.weights.any() * penalty
+
+    def sample(key: Array) -> reptile.Episode:
+        keys = jax.random.split(key, structure.tasks_per_iteration)
+        return jax.vmap(lambda task_key: sample_episode(task_key, tasks, member, structure.shots))(keys)
+
+    state, _ = reptile.run(
+        meta_key,
+        learner.init(start_key, tasks.x[:1], tasks.group[:1]),
+        sample,
+        loss,
+        optimizer,
+        iterations=structure.meta_iterations,
+        epsilon=member.epsilon,
+        inner_steps=structure.inner_steps,
+        sequential=structure.sequential,
+    )
+
+    def target_loss(params: Tree, keyed: tuple[Array, Array]) -> Array:
+        rows = training.window((tasks.x, tasks.group, member.y, member.weights), keyed[1], _FINAL_BATCH)
+        return loss(params, Batch._make((*rows, member.binary)), keyed[0])
+
+    steps = np.arange(structure.final_steps)
+    starts = steps * _FINAL_BATCH % max(len(tasks.x) - _FINAL_BATCH // 2, 1)
+    return training.train(state.params, (jax.random.split(final_key, len(steps)), starts), target_loss, optimizer)
+
+
+def _clipped_sgd(rate: Array) -> optax.GradientTransformation:
+    """Unscaled inputs would otherwise send plain gradient descent to infinity."""
+    return optax.chain(optax.clip_by_global_norm(5.0), optax.sgd(rate))
+
+
+def _penalized(params: Tree) -> list[Array]:
+    """The weights that set a layer's size; lengths, where weights are normalised."""
+    named = jax.tree.leaves_with_path(params)
+    return [leaf for path, leaf in named if path[-1].key in ("kernel", "length", "archetypes")]

@@ -1,0 +1,87 @@
+"""The one training loop."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from ctlmeta.core.arrays import Array, Tree
+
+Loss = Callable[[Tree, Tree], Array]
+
+
+class State(NamedTuple):
+    params: Tree
+    optimizer_state: optax.OptState
+
+
+class Result(NamedTuple):
+    params: Tree
+    losses: Array  # (steps,), each taken before its update
+    diverged: Array  # a status and not an exception, so that it works under vmap
+
+
+class _Best(NamedTuple):
+    params: Tree
+    score: Array
+    age: Array
+
+
+def init(params: Tree, optimizer: optax.GradientTransformation) -> State:
+    return State(params, optimizer.init(params))
+
+
+def step(state: State, batch: Tree, loss: Loss, optimizer: optax.GradientTransformation) -> tuple[State, Array]:
+    """One gradient update. Returns the new state and the loss before it."""
+    value, gradient = jax.value_and_grad(loss)(state.params, batch)
+    updates, optimizer_state = optimizer.update(gradient, state.optimizer_state, state.params)
+    return State(optax.apply_updates(state.params, updates), optimizer_state), value
+
+
+def train(
+    params: Tree,
+    batches: Tree,
+    loss: Loss,
+    optimizer: optax.GradientTransformation,
+    validation: Callable[[Tree], Array] | None = None,
+    patience: int = 50,
+) -> Result:
+    """Minimise `loss(params, batch)`, one step for each entry along the leading axis of `batches`.
+
+    A batch is whatever the loss needs that changes by step: rows, row numbers, a key or a step count.
+    With `validation(params)`, training stops early: the result has the parameters that scored lowest
+    before `patience` steps passed without a gain.
+    """
+
+    def advance(carry: tuple[State, _Best | None], batch: Tree) -> tuple[tuple[State, _Best | None], Array]:
+        state, best = carry
+        state, value = step(state, batch, loss, optimizer)
+        if validation is not None and best is not None:
+            best = _keep_best(best, state.params, validation(state.params), patience)
+        return (state, best), value
+
+    start = None if validation is None else _Best(params, validation(params), jnp.zeros((), jnp.int32))
+    (state, best), losses = jax.lax.scan(advance, (init(params, optimizer), start), batches)
+    params = state.params if best is None else best.params
+    finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(params)])
+    return Result(params, losses, ~finite.all())
+
+
+def annealed_adam(rate: Array, steps: int) -> optax.GradientTransformation:
+    """Adam with a rate that falls linearly to zero, and a short memory that suits short runs."""
+    return optax.adam(lambda count: rate * (1 - count / steps), b2=0.95)
+
+
+def window(rows: Tree, start: Array, size: int) -> Tree:
+    """A minibatch of rows that were shuffled beforehand, so that a slice is a random sample."""
+    return jax.tree.map(
+        lambda leaf: leaf if size >= len(leaf) else jax.lax.dynamic_slice_in_dim(leaf, start, size), rows
+    )
+
+
+def _keep_best(best: _Best, params: Tree, score: Array, patience: int) -> _Best:
+    better = (score < best.score) & (best.age < patience)
+    challenger, holder = _Best(params, score, jnp.zeros_like(best.age)), best._replace(age=best.age + 1)
+    return jax.tree.map(lambda new, old: jnp.where(better, new, old), challenger, holder)
