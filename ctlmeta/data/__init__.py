@@ -1,0 +1,1 @@
+"""Tables in, arrays out: reading, column roles, preparation, task selection and simulation."""

@@ -1,0 +1,206 @@
+"""The inputs of a zero-shot model: groups, pre inputs and post measures."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from ctlmeta.data.diary import Diary
+from ctlmeta.data.encoding import Encoding
+from ctlmeta.data.limits import check_limit
+from ctlmeta.data.roles import find_column, find_columns, loose, refuse_overlap, refuse_row_labels, select
+from ctlmeta.data.values import MISSING_WORDS, Label, find_labels, is_numeric, label_codes, numbers
+from ctlmeta.errors import InputError, listing, suggestion, warn
+from ctlmeta.options import ZeroShotOptions
+
+
+class Roles(NamedTuple):
+    group: str
+    pre: list[str]
+    post: list[str]
+    baseline: dict[str, str]
+    residualize: list[str]
+    diary: Diary | None
+
+
+class People(NamedTuple):
+    """Rows as arrays of standard scores."""
+
+    group: np.ndarray
+    pre: np.ndarray  # gaps hold the training mean
+    post: np.ndarray  # gaps are NaN
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """The mean of each feature at each level of a column such as sex; zero where the levels do not differ."""
+
+    column: str
+    labels: tuple[Label, ...]
+    means: np.ndarray  # (labels + 1, features); the last row, for no label, is zero
+
+    @classmethod
+    def fit(cls, column: pd.Series, features: np.ndarray, exempt: np.ndarray) -> "Residuals":
+        labels = find_labels(column)
+        check_limit("categories in a column", len(labels), f"'{column.name}' must be a category to residualize by.")
+        means, p_values = compare_levels(label_codes(column, labels)[0], len(labels), features)
+        return cls(str(column.name), labels, np.vstack([means * ((p_values < 0.05) & ~exempt), 0 * means[:1]]))
+
+    def of(self, table: pd.DataFrame) -> np.ndarray:
+        return self.means[label_codes(select(table, [self.column])[self.column], self.labels)[0]]
+
+
+@dataclass(frozen=True)
+class Measures:
+    group: str
+    groups: tuple[Label, ...]
+    pre: Encoding
+    post: Encoding
+    baseline: dict[str, str]
+    residuals: tuple[Residuals, ...]
+    diary: Diary | None
+
+    @classmethod
+    def fit(cls, table: pd.DataFrame, roles: Roles, categorical: Collection[str], max_missing: float) -> "Measures":
+        """Learn from every group's rows, none of whose targets are seen here."""
+        groups = find_labels(table[roles.group], exact=roles.group in categorical, blank_only=True)
+        check_limit("groups", len(groups), f"Is '{roles.group}' the right column?")
+        if len(groups) < 2:
+            raise InputError(f"'{roles.group}' has one group only. Zero-shot prediction needs at least two.")
+        if doubtful := [label for label in groups if loose(label) in MISSING_WORDS]:
+            warn(f"{listing(doubtful)} in '{roles.group}' is taken as a group. If it means missing, remove those rows.")
+        table = roles.diary.extend(table) if roles.diary else table
+        check_limit("pre inputs", len(roles.pre))
+        check_limit("post measures", len(roles.post))
+        pre, post = (Encoding.fit(table, names, categorical, max_missing) for names in (roles.pre, roles.post))
+        check_limit("pre inputs", len(pre.gappy))
+        check_limit("post measures", len(post.gappy))
+        if not post.columns:
+            raise InputError("No post measure is usable. Name at least one that every group took.")
+        features = np.hstack([pre.standardize(table), post.standardize(table)])
+        sources = np.array([encoding.columns[owner] for encoding in (pre, post) for owner in encoding.owners])
+        residuals = []
+        for name in roles.residualize:
+            residuals.append(Residuals.fit(table[name], features, exempt=sources == name))
+            features -= residuals[-1].of(table)
+        return cls(roles.group, groups, pre, post, roles.baseline, tuple(residuals), roles.diary)
+
+    def codes(self, column: pd.Series) -> np.ndarray:
+        """Checked here, because JAX would clamp a bad index without a word."""
+        codes, unknown = label_codes(column, self.groups)
+        if unknown:
+            raise InputError(
+                f"Unknown group {listing(unknown)}: the groups in '{self.group}' are "
+                f"{listing(self.groups)}.{suggestion(unknown[0], self.groups)}"
+            )
+        if (codes < 0).any():
+            raise InputError(f"'{self.group}' is empty in data row {codes.argmin() + 1}. Every row needs a group.")
+        return codes
+
+    def code(self, group: Any) -> int:
+        return int(self.codes(pd.Series([group]))[0])
+
+    @property
+    def columns(self) -> list[str]:
+        """Those of the user's table that are read."""
+        names = [self.group, *self.pre.columns, *self.post.columns, *(each.column for each in self.residuals)]
+        if diary := self.diary:
+            made = {name for day in ("previous", "next") for each in diary.before for name in diary.names(each, day)}
+            names = [diary.subject, diary.time, *diary.before, *(name for name in names if name not in made)]
+        return list(dict.fromkeys(names))
+
+    def extended(self, table: pd.DataFrame) -> pd.DataFrame:
+        return self.diary.extend(table) if self.diary else table
+
+    def people(self, table: pd.DataFrame, under: Any = None) -> People:
+        """With `under`, everyone is put in that group and only the pre columns are read."""
+        table = self.extended(table)
+        pre, gaps = self.pre.transform(table)
+        if under is None:
+            group, post = self.codes(select(table, [self.group])[self.group]), self.post.standardize(table)
+        else:
+            group, post = np.full(len(table), self.code(under)), np.full((len(table), len(self.post.gappy)), np.nan)
+        for residuals in self.residuals:
+            pre_means, post_means = np.split(residuals.of(table), [pre.shape[1]], axis=1)
+            pre, post = pre - pre_means * ~gaps, post - post_means
+        return People(group, pre, post)
+
+    def earlier(self, name: str) -> int:
+        """The pre feature that is the baseline of a target or post feature, or −1."""
+        names = self.pre.names
+        return names.index(self.baseline[name]) if self.baseline.get(name) in names else -1
+
+
+def find_roles(options: ZeroShotOptions, table: pd.DataFrame, targets: list[str]) -> Roles:
+    group = find_column(options.group, table, "group")
+    if group is None or options.post is None:
+        raise InputError("Zero-shot prediction needs `group`, and `post`: measures taken in every group.")
+    row_id, subject, time = (find_column(getattr(options, role), table, role) for role in ("id", "subject", "time"))
+    never = {*targets, group, row_id or "", subject or ""}
+    pre, post = (find_columns(getattr(options, role), table, role, never) for role in ("pre", "post"))
+    baseline = _find_baselines(options, table, [*post, *targets])
+    pre += [name for name in dict.fromkeys(baseline.values()) if name not in pre]
+    residualize = find_columns(options.residualize, table, "residualize")
+    inputs = [*pre, *post, *residualize]
+    refuse_overlap(
+        targets, [*inputs, group], "{} is a target and also an input, which would leak it. Remove it from the inputs."
+    )
+    refuse_overlap(pre, post, "{} is both pre and post. Keep it in one of them.")
+    refuse_overlap([group, row_id], inputs, "{} is the group or the id, so it cannot also be an input.")
+    refuse_row_labels(table, inputs)
+    if time is None:
+        return Roles(group, pre, post, baseline, residualize, None)
+    if subject is None:
+        raise InputError("`time` needs `subject`, to tell whose days the rows are.")
+    # Tomorrow's baseline of a target is today's target, and that of a post measure is today's post measure.
+    daily = [name for name in [*pre, *post] if name != time and is_numeric(table[name])]
+    daily = [
+        name for name in daily if pd.Series(numbers(table[name])).groupby(table[subject].to_numpy()).nunique().max() > 1
+    ]
+    after = [name for name in daily if name in pre and name not in baseline.values()]
+    for name in daily:
+        previous, difference = Diary.names(name, "previous")
+        (pre if name in pre else post).append(difference)
+        pre += [previous, *(Diary.names(name, "next") if name in after else ())]
+    return Roles(group, pre, post, baseline, residualize, Diary(subject, time, tuple(daily), tuple(after)))
+
+
+def from_baseline(targets: pd.DataFrame, table: pd.DataFrame, baseline: dict[str, str], outcome: str) -> pd.DataFrame:
+    """The targets as they are, as their change from baseline, or as 1 where they increased and 0 where not."""
+    if outcome == "level":
+        return targets
+    if lacking := [name for name in targets if name not in baseline]:
+        raise InputError(f"outcome='{outcome}' needs a baseline for {listing(lacking)}, as TARGET=PRE.")
+    earlier = select(table, {baseline[name] for name in targets})
+    change = pd.DataFrame({n: numbers(targets[n]) - numbers(earlier[baseline[n]]) for n in targets}, targets.index)
+    return change if outcome == "change" else (change > 0).astype(float).mask(change.isna())
+
+
+def compare_levels(codes: np.ndarray, levels: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Means (levels, columns) and the p-value of each column's one-way ANOVA, a t-test for two levels."""
+    member = (codes == np.arange(levels)[:, None]).astype(float)
+    filled, counts = np.nan_to_num(values), member @ ~np.isnan(values)
+    means = member @ filled / np.maximum(counts, 1)
+    total, seen = np.maximum(counts.sum(axis=0), 1), (counts > 0).sum(axis=0)
+    between = (counts * (means - (counts * means).sum(axis=0) / total) ** 2).sum(axis=0)
+    within = (member @ filled**2 - counts * means**2).sum(axis=0).clip(1e-12)
+    freedom = np.maximum(seen - 1, 1), np.maximum(total - seen, 1)
+    return means, special.fdtrc(*freedom, between / freedom[0] / (within / freedom[1]))
+
+
+def _find_baselines(options: ZeroShotOptions, table: pd.DataFrame, measures: list[str]) -> dict[str, str]:
+    """Pairs for columns that are not in use are passed over, so one study file serves any choice of targets."""
+    known = pd.DataFrame(columns=[*table.columns, *(name for name in measures if name not in table)])
+    pairs = {}
+    for later, earlier in dict(options.baseline or {}).items():
+        try:
+            name = find_column(later, known, "baseline")
+        except InputError as error:
+            warn(f"{error} That pair is not used.")
+            continue
+        if name in measures:
+            pairs[str(name)] = str(find_column(earlier, table, "baseline"))
+    return pairs

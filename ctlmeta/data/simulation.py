@@ -1,0 +1,113 @@
+"""Simulated studies whose truth is known."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ctlmeta.core.arrays import softmax
+from ctlmeta.data.study import study_text
+from ctlmeta.data.writing import csv_text, make_folder, write_bytes
+from ctlmeta.errors import InputError
+
+ARMS = {"control": 0.0, "exercise": 0.9, "both": 1.5, "diet": -0.6}
+
+
+class Simulated(NamedTuple):
+    table: pd.DataFrame
+    study: dict[str, Any]  # the keys of a study file
+    truth: pd.DataFrame  # row for row: what a perfect model would know
+
+
+def simulate_trial(rows: int = 240, *, seed: int = 0, direct_effect: float = 0.0, blank: bool = True) -> Simulated:
+    """A four-arm trial in which the arms shift a hidden fitness that every measure reflects.
+
+    The diet arm never took the endurance test, unless `blank` is false. `direct_effect` moves that arm's
+    endurance, in within-arm standard deviations, without a trace in any post measure: it breaks the
+    method's assumption.
+    """
+    rng = np.random.default_rng(seed)
+    arm = rng.permutation(np.resize(list(ARMS), rows))
+    age, male, before = rng.normal(size=rows), rng.random(rows) < 0.5, rng.normal(size=rows)
+    before += 0.4 * male - 0.3 * age
+    after = 0.7 * before + np.array([ARMS[name] for name in arm]) + 0.6 * rng.normal(size=rows)
+    table = pd.DataFrame(
+        {"id": [f"S{n:04d}" for n in range(1, rows + 1)], "arm": arm, "age": np.round(45 + 9 * age)}
+    ).assign(sex=np.where(male, "male", "female"))
+    instruments = {"grip": (32, 6), "step_test": (90, 14), "resting_pulse": (68, -7), "lung_volume": (4, 0.6)}
+    for suffix, fitness in (("pre", before), ("post", after)):
+        for name, (mean, unit) in instruments.items():
+            table[f"{name}_{suffix}"] = np.round(mean + unit * (fitness + 0.7 * rng.normal(size=rows)), 2)
+    expected = 30 + 5 * (after + 1.1 * direct_effect * (arm == "diet"))
+    endurance = np.round(expected + 2.5 * rng.normal(size=rows), 2)
+    table["endurance"] = np.where(blank & (arm == "diet"), np.nan, endurance)
+    study = {
+        "id": "id",
+        "group": "arm",
+        "targets": ["endurance"],
+        "pre": ["age", "sex", *(f"{name}_pre" for name in instruments)],
+        "post": [f"{name}_post" for name in instruments],
+        "baseline": {f"{name}_post": f"{name}_pre" for name in instruments},
+    }
+    return Simulated(table, study, pd.DataFrame({"id": table["id"], "endurance": endurance, "expected": expected}))
+
+
+def simulate_cohort(
+    rows: int = 400,
+    *,
+    seed: int = 0,
+    predictors: int = 6,
+    contexts: int = 8,
+    informative: int = 4,
+    archetypes: int = 4,
+    sharpness: float = 1.2,
+    noise: float = 0.5,
+    outcome: int = 0,
+    draw: int = 0,
+) -> Simulated:
+    """A cohort in which context mixes a few planted linear models.
+
+    Subtypes are softmax(tanh(c)·W), with `informative` rows of W drawn N(0, sharpness²). One `seed` is one
+    population: its outcomes share subtypes and part of their archetypes, and each `draw` has other people.
+    """
+    population, own, people = (np.random.default_rng(key) for key in ([seed, 0], [seed, 1, outcome], [seed, 2, draw]))
+    mixing = sharpness * population.normal(size=(informative, archetypes))
+    shared = population.normal(size=(archetypes, predictors))
+    planted = 1.3 * (0.6 * shared + own.normal(size=shared.shape)) / np.sqrt(predictors)
+    x, c = people.normal(size=(rows, predictors)), people.normal(size=(rows, contexts))
+    theta = softmax(np.tanh(c[:, :informative]) @ mixing) @ planted
+    x_names, c_names = [f"x{n}" for n in range(1, predictors + 1)], [f"c{n}" for n in range(1, contexts + 1)]
+    table = pd.DataFrame(np.hstack([x, c]), columns=x_names + c_names)
+    table.insert(0, "id", np.char.add(f"S{draw}-", np.arange(1, rows + 1).astype(str)))
+    table["y"] = (x * theta).sum(axis=1) + noise * people.normal(size=rows)
+    study = {"id": "id", "targets": ["y"], "predictors": x_names, "context": {"clinical": c_names}}
+    return Simulated(table, study, pd.concat([table["id"], pd.DataFrame(theta, columns=x_names)], axis=1))
+
+
+def simulate_transfer(rows: int = 150, *, seed: int = 0, upstream_rows: int = 3000) -> tuple[Simulated, Simulated]:
+    """A large upstream cohort and a small local one, with different outcomes and the same subtypes."""
+    shape: dict[str, Any] = {"seed": seed, "predictors": 10, "contexts": 50, "informative": 10}
+    return simulate_cohort(upstream_rows, outcome=1, draw=1, **shape), simulate_cohort(rows, **shape)
+
+
+def write_simulation(kind: str, folder: str | Path, *, rows: int | None = None, seed: int = 0) -> list[Path]:
+    """Write data.csv, study.toml and truth.csv; for "transfer" also the same three with `upstream_` in front."""
+    size: dict[str, Any] = {"seed": seed} | ({"rows": rows} if rows else {})
+    if kind == "transfer":
+        studies = dict(zip(("upstream_", ""), simulate_transfer(**size), strict=True))
+    else:
+        studies = {"": simulate_trial(**size) if kind == "zeroshot" else simulate_cohort(**size)}
+    files = {}
+    for prefix, (table, study, truth) in studies.items():
+        files[Path(folder, f"{prefix}data.csv")] = csv_text(table)
+        files[Path(folder, f"{prefix}study.toml")] = "# Simulated data.\n" + study_text(study)
+        files[Path(folder, f"{prefix}truth.csv")] = csv_text(truth)
+    for path, text in files.items():
+        # These are the usual names of a real study's files.
+        if path.exists() and path.read_bytes() != text.encode():
+            raise InputError(f"{path} already exists. Choose an empty folder, or remove the file.")
+    make_folder(folder)
+    for path, text in files.items():
+        write_bytes(path, text.encode())
+    return list(files)
