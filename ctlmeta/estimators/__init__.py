@@ -1,0 +1,1 @@
+"""scikit-learn estimators over the core, and their model files."""

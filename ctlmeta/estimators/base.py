@@ -1,0 +1,133 @@
+"""What all estimators share: checking tables, saving, and describing themselves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ctlmeta.data.roles import as_table, find_column, find_columns
+from ctlmeta.data.writing import PathLike
+from ctlmeta.errors import InputError
+from ctlmeta.estimators import model_file
+from ctlmeta.options import Options
+
+LEAST_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a model was fitted on, and with what."""
+
+    rows: int
+    columns: tuple[str, ...]
+    named: bool
+    id: str | None
+    versions: dict[str, str]
+
+
+class Estimator(BaseEstimator, Options):
+    """Everything that `fit` learns is in `state_`, a tree of records and arrays."""
+
+    method: ClassVar[str]
+    state_: Any
+    origin_: Origin
+
+    def save(self, path: PathLike) -> None:
+        """Write a model file. It holds no training row."""
+        check_is_fitted(self)
+        model_file.write(path, self)
+
+    def summary(self) -> dict[str, Any]:
+        """Plain facts about the fitted model, as `ctlmeta inspect` shows them."""
+        check_is_fitted(self)
+        defaults = type(self)().get_params(deep=False)
+        given = self._saved_fields()["parameters"]
+        return {
+            "method": self.method,
+            "rows": self.origin_.rows,
+            **self._facts(),
+            "settings": {
+                name: list(value) if name == "upstream" else value
+                for name, value in given.items()
+                if repr(value) != repr(defaults[name]) or name in ("recipe", "random_state")
+            },
+            "format": model_file.FORMAT,
+            "versions": self.origin_.versions,
+        }
+
+    @property
+    def input_columns_(self) -> list[str]:
+        """The columns that prediction reads."""
+        raise NotImplementedError
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.origin_.columns)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self.origin_.named:
+            raise AttributeError("The model was fitted on an array, whose columns have no names.")
+        return np.array(self.origin_.columns, dtype=object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "state_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _facts(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _start(self, X: Any) -> tuple[pd.DataFrame, np.random.Generator]:
+        """Check the options and the training table, and forget any earlier fit."""
+        self.check_options()
+        if hasattr(self, "state_"):
+            del self.state_
+        table = as_table(X)
+        named = isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
+        row_id = find_column(self.id, table, "id")
+        self.origin_ = Origin(len(table), tuple(table.columns), named, row_id, model_file.library_versions())
+        return table, np.random.default_rng(self.random_state)
+
+    def _categorical(self, table: pd.DataFrame, targets: Sequence[str] = ()) -> list[str]:
+        return find_columns(self.categorical, columns_with(table, targets), "categorical") if self.categorical else []
+
+    def _table(self, X: Any) -> pd.DataFrame:
+        """Rows to predict for. DataFrames are matched by name, arrays by position."""
+        check_is_fitted(self)
+        table = as_table(X)
+        if isinstance(X, pd.DataFrame) and (self.origin_.named or not all(isinstance(n, str) for n in X.columns)):
+            return table
+        if table.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return table.set_axis(list(self.origin_.columns), axis=1)
+
+    def _saved_fields(self) -> dict[str, Any]:
+        return {"parameters": self.get_params(deep=False), "origin": self.origin_, "state": self.state_}
+
+    @classmethod
+    def _restored(cls, parameters: dict[str, Any], origin: Origin, state: Any) -> Self:
+        model = cls(**parameters)
+        model.origin_, model.state_ = origin, state
+        return model
+
+
+def columns_with(table: pd.DataFrame, targets: Sequence[str]) -> pd.DataFrame:
+    """An empty table in which to look up a name that may be an input's or a target's."""
+    return pd.DataFrame(columns=list(dict.fromkeys([*table.columns, *targets])))
+
+
+def require_rows(count: int, what: str) -> None:
+    if count < LEAST_ROWS:
+        raise InputError(f"There are {count} sample(s) {what}; a fit needs at least {LEAST_ROWS}.")

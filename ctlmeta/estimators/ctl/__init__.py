@@ -1,0 +1,1 @@
+"""Contextualized transfer learning."""

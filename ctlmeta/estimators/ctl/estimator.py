@@ -1,0 +1,303 @@
+"""The CTL estimators."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from ctlmeta.core.arrays import Array, Tree
+from ctlmeta.core.losses import responses
+from ctlmeta.data.encoding import Encoding
+from ctlmeta.data.roles import find_columns
+from ctlmeta.data.targets import Target, as_targets, encode_targets, fit_targets, heads_of, refuse_copies
+from ctlmeta.errors import InputError, warn
+from ctlmeta.estimators import units
+from ctlmeta.estimators.base import require_rows
+from ctlmeta.estimators.conformal import Conformal
+from ctlmeta.estimators.ctl import dictionary
+from ctlmeta.estimators.ctl.blending import Training, fit_ensemble
+from ctlmeta.estimators.ctl.contexts import Contexts, context_columns
+from ctlmeta.estimators.ctl.contextual import Contextual, in_chunks, modality_shares
+from ctlmeta.estimators.ctl.ensemble import Ensemble
+from ctlmeta.estimators.ctl.features import Inputs
+from ctlmeta.estimators.ctl.fitted import CTLState, Predictor
+from ctlmeta.estimators.ctl.paper import Published, fit_published
+from ctlmeta.estimators.ctl.upstream import Signals
+from ctlmeta.estimators.supervised import Classifier, Forecast, Regressor, Supervised
+from ctlmeta.options import CTLOptions
+
+
+class CTLModel(CTLOptions, Contextual, Supervised):
+    """One linear model for each sample, chosen by its context, for targets of any kind.
+
+    A target is a category if it is text, has exactly two values or is listed in `categorical`.
+
+    Parameters
+    ----------
+    predictors : columns, optional
+        Those that get a coefficient. By default, every column that is not context.
+    context : dict of columns, optional
+        One entry for each modality. With neither this nor `predictors`, every column is both.
+    upstream : dict of models, optional
+        Frozen upstream models; see `Upstream`.
+    recipe : {"default", "paper"}
+    **settings
+        See `ctlmeta.options.CTLOptions`.
+
+    Examples
+    --------
+    >>> from ctlmeta import CTLRegressor
+    >>> from ctlmeta.data.simulation import simulate_cohort
+    >>> table = simulate_cohort().table
+    >>> model = CTLRegressor(predictors=["x*"], context={"clinical": ["c*"]}).fit(table, table["y"])
+    >>> model.coefficients(table).shape
+    (400, 7)
+    """
+
+    method = "ctl"
+    state_: CTLState
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Rows without any target, or with a weight of zero, are left out."""
+        table, rng = self._start(X)
+        outcomes, weights = as_targets(y, table), _row_weights(sample_weight, len(table))
+        predictors, context = self._roles(table, list(outcomes))
+        kinds = self._categorical_targets(table, outcomes)
+        if not (weights > 0).all():
+            table, outcomes, weights = table[weights > 0], outcomes[weights > 0], weights[weights > 0]
+        targets = fit_targets(outcomes, kinds)
+        scores, known = encode_targets(targets, outcomes)
+        for target, count in zip(targets, known.sum(axis=0), strict=True):
+            require_rows(count, f"with a value of '{target.name}'")
+        if not (used := known.any(axis=1)).all():
+            table, scores, known, weights = table[used], scores[used], known[used], weights[used]
+
+        categorical = self._categorical(table, list(outcomes))
+        encoding, contexts = (
+            Encoding.fit(table, predictors, categorical),
+            Contexts.fit(table, context, self, categorical),
+        )
+        self._check_inputs(table, contexts.columns, list(outcomes))
+        for name, upstream in contexts.upstreams.items():
+            if any(map(upstream.matches, targets)) and upstream.saw(table):
+                warn(
+                    f"The upstream '{name}' was fitted to these very rows and outcomes, so intervals will be too narrow."
+                )
+        subjects = self._subjects(table)
+        order = rng.permutation(len(table))
+        inputs = Inputs.of(*encoding.transform(table), contexts.transform(table)).rows(order)
+        training = Training(inputs, scores[order], (known * weights[:, None] / weights.mean())[order], subjects[order])
+        sample = training.inputs.rows(slice(2000))
+        values = np.where(sample.gaps, np.nan, np.hstack([sample.x, sample.context]))
+        refuse_copies(targets, training.y[:2000], training.weights[:2000] > 0, values, encoding.names + contexts.names)
+
+        predictor, intervals = self._fit_predictor(rng, targets, encoding, contexts, training)
+        first = slice(dictionary.ROWS)
+        self.state_ = self._describe(targets, intervals, predictor, table.iloc[order[first]], inputs.rows(first))
+        return self
+
+    def design(self, X: Any) -> pd.DataFrame:
+        """The predictors as `coefficients` multiplies them: indicators for labels, training means in gaps."""
+        table, predictors = self._table(X), self.state_.predictor.predictors
+        return pd.DataFrame(units.filled_values(predictors, table), index=table.index, columns=predictors.names)
+
+    def coefficients(self, X: Any) -> pd.DataFrame:
+        """Each sample's linear model, in the columns' own units.
+
+        `intercept` plus the other columns times `design(X)` is the prediction, or the logit of a category.
+        Several targets or classes add an outer level to the columns.
+        """
+        table, predictor = self._table(X), self.state_.predictor
+        inputs = predictor.inputs(table)
+        scores, slopes = self._bounded(predictor.scores(inputs)), predictor.slopes(table, inputs)
+        return units.coefficient_table(self.targets_, predictor.predictors, table, scores, slopes)
+
+    def coefficient_errors(self, X: Any) -> pd.DataFrame:
+        """Standard errors of `coefficients`, without the intercept. Upstream models count as known."""
+        table, predictor = self._table(X), self.state_.predictor
+        if not isinstance(predictor.model, Ensemble):
+            raise InputError("The paper recipe has no standard errors. Use the default recipe.")
+        inputs = predictor.inputs(table)
+        errors = in_chunks(predictor.model.errors, inputs, 1000 + 20 * inputs.x.shape[1])
+        errors = units.own_slopes(self.targets_, predictor.predictors, errors)
+        return units.model_frame(self.targets_, predictor.predictors.names, errors, table.index)
+
+    def inputs(self, X: Any) -> Inputs:
+        """Rows as the standardised arrays that the function from `to_jax` takes."""
+        return self.state_.predictor.inputs(self._table(X))
+
+    def to_jax(self) -> tuple[Tree, Callable[[Tree, Inputs], Array]]:
+        """The parameters, and a pure `apply(params, inputs)` that gives predictions or logits (rows, outputs)."""
+        check_is_fitted(self)
+        model, (center, scale) = self.state_.predictor.model, units.output_units(self.targets_)
+        return model.params, lambda params, inputs: center + scale * model.scores(inputs, params)
+
+    @property
+    def archetypes_(self) -> pd.DataFrame:
+        """The dictionary, in the columns' own units: `subtypes(X) @ archetypes_` is near `coefficients(X)`."""
+        names = [units.INTERCEPT, *self.state_.predictor.predictors.names]
+        index = pd.Index(dictionary.archetype_index(self.n_archetypes_))
+        return units.model_frame(self.targets_, names, self.state_.archetypes, index)
+
+    @property
+    def n_archetypes_(self) -> int:
+        return len(self.state_.archetypes)
+
+    @property
+    def dictionary_fidelity_(self) -> float:
+        """The share of the variance between samples' slopes that the dictionary reproduces."""
+        return self.state_.dictionary.fidelity if self.state_.dictionary else 1.0
+
+    @property
+    def heterogeneous_(self) -> bool | None:
+        """Whether varying models predicted held-out rows better than constant ones; None for "paper"."""
+        model = self.state_.predictor.model
+        return bool(model.heterogeneous.any()) if isinstance(model, Ensemble) else None
+
+    @property
+    def n_diverged_(self) -> int:
+        return self.state_.predictor.model.diverged
+
+    @property
+    def input_columns_(self) -> list[str]:
+        return list(dict.fromkeys([*self.state_.predictor.predictors.columns, *self.state_.contexts.columns]))
+
+    def _roles(self, table: pd.DataFrame, targets: list[str]) -> tuple[list[str], dict[str, list[str]]]:
+        reserved = self._reserved(table, targets)
+        context = context_columns(self, table, reserved)
+        taken = reserved.union(*context.values())
+        predictors = [name for name in table.columns if name not in taken]
+        if self.predictors is not None:
+            predictors = find_columns(self.predictors, table, "predictors", reserved)
+        elif self.context is None:
+            context = {"context": predictors}
+        if not predictors:
+            raise InputError("There are no predictors. Name the columns that should get a coefficient.")
+        self._check_inputs(table, [*predictors, *(name for names in context.values() for name in names)], targets)
+        return predictors, context
+
+    def _fit_predictor(
+        self,
+        rng: np.random.Generator,
+        targets: tuple[Target, ...],
+        encoding: Encoding,
+        contexts: Contexts,
+        training: Training,
+    ) -> tuple[Predictor, tuple[Conformal | None, ...]]:
+        model: Ensemble | Published
+        if self.recipe == "paper":
+            model, rows = fit_published(rng, self, targets, contexts, training)
+            held_out = Predictor(encoding, contexts, model).scores(training.inputs.rows(rows))
+        else:
+            model, held_out = fit_ensemble(rng, self, targets, contexts, training)
+            rows = np.arange(len(held_out))
+        intervals = tuple(
+            Conformal.fit(held_out[:, head.start], training.y[rows, head.start], training.weights[rows, number])
+            if head.kind == "continuous"
+            else None
+            for number, head in enumerate(heads_of(targets))
+        )
+        return Predictor(encoding, contexts, model), intervals
+
+    def _describe(
+        self,
+        targets: tuple[Target, ...],
+        intervals: tuple[Conformal | None, ...],
+        predictor: Predictor,
+        table: pd.DataFrame,
+        inputs: Inputs,
+    ) -> CTLState:
+        """Add the dictionary and the modality weights, from a sample of the training rows."""
+        encoding, slopes, scores = predictor.predictors, predictor.slopes(table, inputs), predictor.scores(inputs)
+        if isinstance(predictor.model, Published):
+            found, weights = None, predictor.model.subtypes(inputs)
+            corners = predictor.model.params["archetypes"][..., 1:]
+        else:
+            found = dictionary.Dictionary.fit(slopes.reshape(len(slopes), -1), self.n_archetypes)
+            weights = found.subtypes(slopes.reshape(len(slopes), -1))
+            corners = found.archetypes.reshape(weights.shape[1], *slopes.shape[1:])
+        # Context also moves the intercept by itself, so an archetype's is the best fit to its samples'.
+        intercepts = units.own_models(targets, encoding, units.filled_values(encoding, table), scores, slopes)[..., 0]
+        intercepts = np.linalg.lstsq(weights, intercepts, rcond=1e-6)[0]
+        archetypes = np.concatenate([intercepts[..., None], units.own_slopes(targets, encoding, corners)], axis=2)
+        shares = modality_shares(predictor.scores, predictor.contexts, inputs)
+        return CTLState(targets, intervals, predictor, found, archetypes, shares)
+
+    def _bounded(self, scores: np.ndarray) -> np.ndarray:
+        for target, head in zip(self.targets_, heads_of(self.targets_), strict=True):
+            if target.scale and not target.labels:
+                scores[:, head.start] = (
+                    target.bounded(target.decode(scores[:, head.start])) - target.center
+                ) / target.scale
+        return scores
+
+    def _forecast(self, table: pd.DataFrame) -> Forecast:
+        predictor = self.state_.predictor
+        scores = predictor.scores(predictor.inputs(table))
+        return Forecast(responses(scores, heads_of(self.targets_)), np.zeros_like(scores))
+
+    def _models(self, table: pd.DataFrame) -> np.ndarray:
+        predictor = self.state_.predictor
+        return predictor.slopes(table, predictor.inputs(table)).reshape(len(table), -1)
+
+    def _subtypes(self, table: pd.DataFrame) -> np.ndarray:
+        predictor = self.state_.predictor
+        if isinstance(predictor.model, Published):
+            return predictor.model.subtypes(predictor.inputs(table))
+        assert self.state_.dictionary
+        return self.state_.dictionary.subtypes(self._models(table))
+
+    def _own_slopes(self, table: pd.DataFrame) -> np.ndarray:
+        predictor = self.state_.predictor
+        return units.own_slopes(self.targets_, predictor.predictors, predictor.slopes(table, predictor.inputs(table)))
+
+    def _signals(self, table: pd.DataFrame, output: str, name: str) -> Signals:
+        if output == "networks":
+            raise InputError(f"The upstream '{name}' is a CTL model, which has no networks.")
+        if output == "coefficients":
+            return Signals(self._models(table), None)
+        predictor, (center, scale) = self.state_.predictor, units.output_units(self.targets_)
+        scores = None if output == "subtypes" else center + scale * predictor.scores(predictor.inputs(table))
+        return Signals(None if output == "predictions" else self._subtypes(table), scores)
+
+    def _facts(self) -> dict[str, Any]:
+        model = self.state_.predictor.model
+        notes = {
+            True: [
+                f"Effects vary with context: {self.n_archetypes_} archetypes reproduce "
+                f"{self.dictionary_fidelity_:.0%} of the variation between samples' coefficients."
+            ],
+            False: ["No heterogeneity was found: varying coefficients did not predict held-out rows clearly better."],
+            None: [],
+        }[self.heterogeneous_]
+        candidates = model.candidates if isinstance(model, Ensemble) else {}
+        return {
+            "targets": self._target_facts(),
+            "predictors": list(self.state_.predictor.predictors.columns),
+            **self._context_facts(),
+            "archetypes": self.n_archetypes_,
+            "dictionary_fidelity": self.dictionary_fidelity_,
+            "heterogeneous": self.heterogeneous_,
+            "candidates": {name: float(shares.mean()) for name, shares in candidates.items()},
+            "diverged": self.n_diverged_,
+            "notes": notes,
+        }
+
+
+class CTLRegressor(Regressor, CTLModel):
+    """`CTLModel` for numeric targets."""
+
+
+class CTLClassifier(Classifier, CTLModel):
+    """`CTLModel` for categorical targets."""
+
+
+def _row_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    weights = np.ones(rows) if sample_weight is None else np.asarray(sample_weight, float)
+    if weights.shape != (rows,) or not np.isfinite(weights).all() or (weights < 0).any():
+        raise InputError(f"sample_weight must be {rows:,} finite numbers, none of them negative.")
+    if not weights.any():
+        raise InputError("Every sample weight is zero.")
+    return weights

@@ -1,0 +1,72 @@
+"""Opening model files."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ctlmeta.core import mixture, splines
+from ctlmeta.core.losses import Head
+from ctlmeta.data.diary import Diary
+from ctlmeta.data.encoding import Encoding
+from ctlmeta.data.measures import Measures, Residuals
+from ctlmeta.data.scaling import Scaling
+from ctlmeta.data.targets import Target
+from ctlmeta.data.writing import PathLike
+from ctlmeta.errors import InputError
+from ctlmeta.estimators import model_file
+from ctlmeta.estimators.base import Estimator, Origin
+from ctlmeta.estimators.conformal import Conformal
+from ctlmeta.estimators.ctl import contexts, dictionary, ensemble, features, paper
+from ctlmeta.estimators.ctl.estimator import CTLClassifier, CTLModel, CTLRegressor
+from ctlmeta.estimators.ctl.fitted import CTLState, Predictor
+from ctlmeta.estimators.ctl.upstream import Foreign, Upstream
+from ctlmeta.estimators.network.estimator import ContextualNetwork, NetworkState
+from ctlmeta.estimators.network.graphs import Graphs
+from ctlmeta.estimators.zeroshot import checks, level, meta, post, surrogate
+from ctlmeta.estimators.zeroshot.estimator import ZeroShotClassifier, ZeroShotModel, ZeroShotRegressor
+from ctlmeta.estimators.zeroshot.fitted import ZeroShotState
+
+# A file can name only these. Their names and fields are the format: changing one needs a migration.
+_ESTIMATORS: list[type[Estimator]] = [
+    *(CTLModel, CTLRegressor, CTLClassifier, ContextualNetwork),
+    *(ZeroShotModel, ZeroShotRegressor, ZeroShotClassifier),
+]
+_RECORDS: list[type] = [
+    *(Origin, Target, Head, Conformal, Encoding, Scaling),
+    *(ZeroShotState, Measures, Residuals, Diary, post.PostModel, surrogate.Surrogate, level.Level),
+    *(meta.MetaModel, checks.GroupCheck, checks.HiddenMeasure),
+    *(CTLState, Predictor, contexts.Contexts, Upstream, Foreign, dictionary.Dictionary, paper.Published),
+    *(ensemble.Ensemble, ensemble.Params, features.Features, splines.Splines, mixture.Encoder, mixture.Mixture),
+    *(NetworkState, Graphs),
+]
+
+
+def load(path: PathLike, upstream: Mapping[str, Any] | None = None) -> Any:
+    """Open a model file. No code in it is run.
+
+    Parameters
+    ----------
+    upstream : dict, optional
+        By name, any upstream that is not a ctlmeta model. A file cannot hold those.
+    """
+    records: dict[str, Callable[..., Any]] = {kind.__name__: kind for kind in _RECORDS}
+    records |= {kind.__name__: kind._restored for kind in _ESTIMATORS}
+    records["Modality"] = partial(_modality, path, upstream or {})
+    model = model_file.read(path, records)
+    if not isinstance(model, Estimator):
+        raise InputError(f"{path} does not hold a ctlmeta model.")
+    return model
+
+
+def _modality(path: PathLike, supplied: Mapping[str, Any], **fields: Any) -> contexts.Modality:
+    modality = contexts.Modality(**fields)
+    if not (modality.upstream and isinstance(modality.upstream.model, Foreign)):
+        return modality
+    if (given := supplied.get(modality.name)) is None:
+        raise InputError(
+            f"{path} needs its upstream '{modality.name}', a {modality.upstream.model.description}, which a model file "
+            f"cannot hold. In Python, pass the same fitted one: load(path, upstream={{'{modality.name}': ...}})."
+        )
+    model = given.model if isinstance(given, Upstream) else given
+    return replace(modality, upstream=replace(modality.upstream, model=model))

@@ -1,0 +1,223 @@
+"""The network estimator."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ctlmeta.core import networks
+from ctlmeta.core.losses import Head
+from ctlmeta.data.encoding import Encoding
+from ctlmeta.data.folds import deal
+from ctlmeta.data.limits import check_limit
+from ctlmeta.data.roles import find_columns, loose, refuse_overlap
+from ctlmeta.errors import InputError, listing
+from ctlmeta.estimators.base import require_rows
+from ctlmeta.estimators.ctl import dictionary
+from ctlmeta.estimators.ctl.contexts import Contexts, context_columns
+from ctlmeta.estimators.ctl.contextual import Contextual, in_chunks, modality_shares
+from ctlmeta.estimators.ctl.ensemble import with_constant
+from ctlmeta.estimators.ctl.features import Features, Inputs
+from ctlmeta.estimators.ctl.upstream import Signals
+from ctlmeta.estimators.network.graphs import Graphs, fit_graphs
+from ctlmeta.estimators.regressions import ALL_ROWS, fit_ridges, prior
+from ctlmeta.options import NetworkOptions
+
+
+@dataclass(frozen=True)
+class NetworkState:
+    variables: Encoding
+    contexts: Contexts
+    means: np.ndarray  # (variables, 1 + context features): context's effect on each variable's level
+    spreads: np.ndarray  # of what that leaves
+    features: Features
+    graphs: Graphs
+    dictionary: dictionary.Dictionary
+    modality_weights: np.ndarray
+
+
+class ContextualNetwork(NetworkOptions, Contextual):
+    """One network of the variables for each sample, chosen by its context.
+
+    Context's linear effect on each variable's level is removed first, so that it makes no edges.
+
+    Parameters
+    ----------
+    kind : {"correlation", "markov", "neighborhood", "bayesian"}
+        Correlations; a precision matrix; each variable's regression on the others; or such regressions
+        without a cycle.
+    variables : columns, optional
+        The nodes. By default, every column that is not context.
+    context, upstream
+        As for `CTLModel`.
+    **settings
+        See `ctlmeta.options.NetworkOptions`.
+
+    Examples
+    --------
+    >>> from ctlmeta import ContextualNetwork
+    >>> from ctlmeta.data.simulation import simulate_cohort
+    >>> table = simulate_cohort().table
+    >>> ContextualNetwork(variables=["x*", "y"], context=["c*"]).fit(table).networks(table).shape
+    (400, 7, 7)
+    """
+
+    method = "network"
+    state_: NetworkState
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """`y` is ignored."""
+        table, rng = self._start(X)
+        require_rows(len(table), "in the table")
+        names, context = self._roles(table)
+        categorical = self._categorical(table)
+        variables, contexts = Encoding.fit(table, names, categorical), Contexts.fit(table, context, self, categorical)
+        if wide := [name for name, labels in variables.labels.items() if len(labels) > 2]:
+            raise InputError(f"{listing(wide)} has more than two labels, so it cannot be a node. Make it context.")
+        if len(variables.columns) < 2:
+            raise InputError(f"A network needs two variables that vary; there are {len(variables.columns)} feature(s).")
+
+        order = rng.permutation(len(table))
+        inputs, (z, gaps) = _inputs(contexts, table).rows(order), (part[order] for part in variables.transform(table))
+        means = _fit_means(with_constant(inputs.context), z, ~gaps)
+        residuals = (z - with_constant(inputs.context) @ means.T) * ~gaps
+        spreads = np.sqrt((residuals**2).sum(axis=0) / (~gaps).sum(axis=0)).clip(1e-3)
+        features, subjects = Features.fit(inputs, contexts, self.encoder == "additive"), self._subjects(table)[order]
+        expanded = in_chunks(features.expand, inputs, 1000)
+        rows = networks.Rows(residuals / spreads, expanded, np.ones(len(z)), deal(rng, subjects, np.zeros(len(z))))
+        graphs = fit_graphs(rng, self, features.layout(contexts), rows, subjects)
+
+        def flattened(sample: Inputs) -> np.ndarray:
+            return _networks(features, graphs, sample).reshape(len(sample.x), -1)
+
+        sample = inputs.rows(slice(dictionary.ROWS))
+        found = dictionary.Dictionary.fit(flattened(sample), self.n_archetypes)
+        shares = modality_shares(flattened, contexts, sample)
+        self.state_ = NetworkState(variables, contexts, means, spreads, features, graphs, found, shares)
+        return self
+
+    def networks(self, X: Any, standardized: bool = False) -> np.ndarray:
+        """(rows, variables, variables), in the order of `variables_`. Only the context is read.
+
+        Entry (i, j) of a neighborhood or Bayesian network is the coefficient of variable i for variable j.
+        Edges are in the variables' own units unless `standardized`.
+        """
+        table, state = self._table(X), self.state_
+        check_limit("cells", len(table) * len(self.variables_) ** 2, "Ask for the networks of fewer rows at a time.")
+        found = _networks(state.features, state.graphs, _inputs(state.contexts, table))
+        return found if standardized else found * self._units()
+
+    def residuals(self, X: Any) -> np.ndarray:
+        """The variables as the networks see them: standardised about their context's mean, zero if missing."""
+        table, state = self._table(X), self.state_
+        (z, gaps), context = state.variables.transform(table), state.contexts.transform(table).values
+        return (z - with_constant(context) @ state.means.T) * ~gaps / state.spreads
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Minus each row's loss under its own network, so that higher is better."""
+        table, state = self._table(X), self.state_
+        inputs = _inputs(state.contexts, table)._replace(x=self.residuals(table))
+
+        def losses(rows: Inputs) -> np.ndarray:
+            weights = state.graphs.weights(state.features.expand(rows))
+            return networks.row_losses(self.kind, state.graphs.pooled, weights, rows.x)
+
+        return -in_chunks(losses, inputs, 3 * state.graphs.pooled[:, 0].size)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        return float(self.score_samples(X).mean())
+
+    def predict_table(self, X: Any, level: float = 0.9) -> pd.DataFrame:
+        """The id, then a column for each edge. Networks have no intervals, so `level` is not used."""
+        table, names = self._table(X), self.variables_
+        symmetric = self.kind in networks.SYMMETRIC
+        edges = np.triu(np.ones((len(names),) * 2), self.kind == "correlation") if symmetric else 1 - np.eye(len(names))
+        starts, ends = np.nonzero(edges)
+        columns = [f"{names[i]} {'--' if symmetric else '->'} {names[j]}" for i, j in zip(starts, ends, strict=True)]
+        ids = [name for name in table.columns if self.origin_.id and loose(name) == loose(self.origin_.id)]
+        return pd.concat(
+            [table[ids], pd.DataFrame(self.networks(table)[:, starts, ends], table.index, columns)], axis=1
+        )
+
+    @property
+    def variables_(self) -> list[str]:
+        return self.state_.variables.names
+
+    @property
+    def archetypes_(self) -> np.ndarray:
+        """(archetypes, variables, variables), in own units."""
+        archetypes = self.state_.dictionary.archetypes.reshape(-1, *self._units().shape)
+        return networks.make_valid(self.kind, archetypes) * self._units()
+
+    @property
+    def n_archetypes_(self) -> int:
+        return len(self.state_.dictionary.corners)
+
+    @property
+    def heterogeneous_(self) -> bool:
+        """Whether the networks vary with context."""
+        return self.state_.graphs.heterogeneous
+
+    @property
+    def input_columns_(self) -> list[str]:
+        return list(dict.fromkeys(self.state_.contexts.columns))
+
+    def _roles(self, table: pd.DataFrame) -> tuple[list[str], dict[str, list[str]]]:
+        reserved = self._reserved(table)
+        context = context_columns(self, table, reserved)
+        taken = set().union(*context.values())
+        names = [name for name in table.columns if name not in taken and name not in reserved]
+        if self.variables is not None:
+            names = find_columns(self.variables, table, "variables", reserved)
+        check_limit("network variables", len(names))
+        refuse_overlap(names, taken, "{} is both a variable and context. Keep it in one of them.")
+        self._check_inputs(table, [*names, *taken])
+        return names, context
+
+    def _units(self) -> np.ndarray:
+        spread = self.state_.spreads * self.state_.variables.scaling.scale
+        if self.kind == "correlation":
+            return np.ones((len(spread), len(spread)))
+        return 1 / np.outer(spread, spread) if self.kind == "markov" else np.outer(1 / spread, spread)
+
+    def _models(self, table: pd.DataFrame) -> np.ndarray:
+        return self.networks(table, standardized=True).reshape(len(table), -1)
+
+    def _subtypes(self, table: pd.DataFrame) -> np.ndarray:
+        return self.state_.dictionary.subtypes(self._models(table))
+
+    def _signals(self, table: pd.DataFrame, output: str, name: str) -> Signals:
+        if output in ("coefficients", "predictions"):
+            raise InputError(f"The upstream '{name}' is a network model: it has networks and subtypes, not {output}.")
+        return Signals(self._subtypes(table) if output == "subtypes" else self.networks(table, standardized=True), None)
+
+    def _facts(self) -> dict[str, Any]:
+        varies = f"The network varies with context, among {self.n_archetypes_} archetypes."
+        same = "No heterogeneity was found: varying networks did not fit held-out rows clearly better."
+        return {
+            "kind": self.kind,
+            "variables": self.variables_,
+            **self._context_facts(),
+            "archetypes": self.n_archetypes_,
+            "heterogeneous": self.heterogeneous_,
+            "notes": [varies if self.heterogeneous_ else same],
+        }
+
+
+def _inputs(contexts: Contexts, table: pd.DataFrame) -> Inputs:
+    none = np.zeros((len(table), 0))
+    return Inputs.of(none, none > 0, contexts.transform(table))
+
+
+def _networks(features: Features, graphs: Graphs, inputs: Inputs) -> np.ndarray:
+    weights = in_chunks(lambda rows: graphs.weights(features.expand(rows)).T, inputs, 1000)
+    return np.tensordot(weights, graphs.pooled, 1)
+
+
+def _fit_means(design: np.ndarray, z: np.ndarray, known: np.ndarray) -> np.ndarray:
+    columns = design.shape[1]
+    stage = prior(np.append(np.nan, np.full(columns - 1, 0.02 / columns)), np.zeros(columns), 0.5)
+    jobs = [(index, ALL_ROWS, [stage]) for index in range(z.shape[1])]
+    fit = fit_ridges(design, z.T[..., None], 1.0 * known.T, np.zeros(len(z), int), Head("continuous"), jobs)
+    return fit.weights[:, 0, 0]

@@ -1,0 +1,170 @@
+"""Predictions in the user's own units and labels, for any estimator with targets."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags
+
+from ctlmeta.data.roles import find_columns, loose
+from ctlmeta.data.targets import Target, as_targets, heads_of, is_categorical
+from ctlmeta.data.values import label_codes
+from ctlmeta.errors import InputError
+from ctlmeta.estimators.base import Estimator, columns_with
+from ctlmeta.estimators.conformal import Conformal
+from ctlmeta.options import SupervisedOptions
+
+
+class Forecast(NamedTuple):
+    """Both are (rows, outputs), in standard scores or probabilities."""
+
+    mean: np.ndarray
+    variance: np.ndarray  # beyond that of the held-out residuals
+
+
+class Supervised(Estimator, SupervisedOptions):
+    """Subclasses give `_forecast`, and a `state_` with `targets` and their `intervals`."""
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Values or labels: (rows,) for one target, (rows, targets) for several."""
+        return self._points(self._forecast(self._table(X)))
+
+    def predict_table(self, X: Any, level: float = 0.9) -> pd.DataFrame:
+        """The id, then `TARGET_pred` with `TARGET_lower` and `_upper`, or with `TARGET_prob_LABEL`."""
+        table = self._table(X)
+        return self._tabulate(table, self._forecast(table), level)
+
+    @property
+    def targets_(self) -> tuple[Target, ...]:
+        return self.state_.targets
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.target_tags.multi_output = True
+        return tags
+
+    def _forecast(self, table: pd.DataFrame) -> Forecast:
+        raise NotImplementedError
+
+    def _categorical_targets(self, table: pd.DataFrame, targets: pd.DataFrame) -> list[str]:
+        declared = self._categorical(table, list(targets))
+        numeric = find_columns(self.continuous, columns_with(table, list(targets)), "continuous")
+        return [n for n in targets if n in declared or (n not in numeric and is_categorical(targets[n]))]
+
+    def _observed(self, table: pd.DataFrame, y: Any) -> pd.DataFrame:
+        """Outcomes given after the fit, under the fitted targets' names."""
+        given, names = as_targets(y, table), [target.name for target in self.targets_]
+        if set(names) <= set(given):
+            return given[names]
+        if given.shape[1] != len(names):
+            raise InputError(f"y has {given.shape[1]} columns, but the model has {len(names)} targets.")
+        return given.set_axis(names, axis=1)
+
+    def _means(self, forecast: Forecast) -> list[np.ndarray]:
+        """Expected values or probabilities of each target, (rows, width)."""
+        pairs = zip(self.targets_, heads_of(self.targets_), strict=True)
+        return [target.bounded(target.decode(forecast.mean[:, head.columns])) for target, head in pairs]
+
+    def _columns(self, forecast: Forecast) -> list[np.ndarray]:
+        return [
+            target.classes()[target.probabilities(means).argmax(axis=1)] if target.labels else means[:, 0]
+            for target, means in zip(self.targets_, self._means(forecast), strict=True)
+        ]
+
+    def _points(self, forecast: Forecast) -> np.ndarray:
+        columns = self._columns(forecast)
+        if len(columns) == 1:
+            return columns[0]
+        alike = len({column.dtype.kind for column in columns}) == 1
+        return np.column_stack([column if alike else column.astype(object) for column in columns])
+
+    def _bounds(self, forecast: Forecast, level: float) -> dict[str, np.ndarray]:
+        """(rows, 2) for each continuous target."""
+        check_level(level)
+        bounds = {}
+        intervals: tuple[Conformal | None, ...] = self.state_.intervals
+        for target, head, conformal in zip(self.targets_, heads_of(self.targets_), intervals, strict=True):
+            if conformal and not target.labels:
+                scores = conformal.bounds(forecast.mean[:, head.start], forecast.variance[:, head.start], level)
+                bounds[target.name] = target.bounded(target.decode(scores))
+        return bounds
+
+    def _tabulate(self, table: pd.DataFrame, forecast: Forecast, level: float) -> pd.DataFrame:
+        ids = [name for name in table.columns if self.origin_.id and loose(name) == loose(self.origin_.id)]
+        result, bounds = {name: table[name].array for name in ids[:1]}, self._bounds(forecast, level)
+        for target, point, means in zip(self.targets_, self._columns(forecast), self._means(forecast), strict=True):
+            suffixes = [f"prob_{label}" for label in target.labels] or ["lower", "upper"]
+            values = target.probabilities(means) if target.labels else bounds[target.name]
+            result[f"{target.name}_pred"] = point
+            result |= {f"{target.name}_{suffix}": column for suffix, column in zip(suffixes, values.T, strict=True)}
+        return pd.DataFrame(result, index=table.index)
+
+    def _target_facts(self) -> dict[str, Any]:
+        return {target.name: list(target.labels) or "continuous" for target in self.targets_}
+
+
+class Regressor(RegressorMixin, Supervised):
+    """Every target is a number."""
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
+        """Prediction intervals: (rows, 2) for one target, (rows, targets, 2) for several."""
+        bounds = list(self._bounds(self._forecast(self._table(X)), level).values())
+        return bounds[0] if len(bounds) == 1 else np.stack(bounds, axis=1)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² over the rows where a target is known, averaged over targets."""
+        table = self._table(X)
+        observed, scores = self._observed(table, y), []
+        for target, predicted in zip(self.targets_, self._columns(self._forecast(table)), strict=True):
+            actual = target.observed(observed[target.name])[:, 0]
+            scores.append(_known_score(r2_score, actual, predicted, ~np.isnan(actual), sample_weight))
+        return float(np.mean(scores))
+
+    def _categorical_targets(self, table: pd.DataFrame, targets: pd.DataFrame) -> list[str]:
+        return []
+
+
+class Classifier(ClassifierMixin, Supervised):
+    """Every target is a category."""
+
+    @property
+    def classes_(self) -> np.ndarray | list[np.ndarray]:
+        return _one_or_all([target.classes() for target in self.targets_])
+
+    def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
+        """(rows, classes) in the order of `classes_`; a list of those for several targets."""
+        return self._probabilities(self._forecast(self._table(X)))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy over the rows where a target is known, averaged over targets."""
+        table = self._table(X)
+        observed, scores = self._observed(table, y), []
+        for target, means in zip(self.targets_, self._means(self._forecast(table)), strict=True):
+            unseen = label_codes(observed[target.name], target.labels)[1]
+            actual = label_codes(observed[target.name], [*target.labels, *unseen])[0]
+            predicted = target.probabilities(means).argmax(axis=1)
+            scores.append(_known_score(accuracy_score, actual, predicted, actual >= 0, sample_weight))
+        return float(np.mean(scores))
+
+    def _probabilities(self, forecast: Forecast) -> np.ndarray | list[np.ndarray]:
+        return _one_or_all([t.probabilities(m) for t, m in zip(self.targets_, self._means(forecast), strict=True)])
+
+    def _categorical_targets(self, table: pd.DataFrame, targets: pd.DataFrame) -> list[str]:
+        return list(targets)
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"level must be between 0 and 1, such as 0.9, not {level}.")
+
+
+def _one_or_all(arrays: list[np.ndarray]) -> np.ndarray | list[np.ndarray]:
+    return arrays[0] if len(arrays) == 1 else arrays
+
+
+def _known_score(metric: Any, actual: np.ndarray, predicted: np.ndarray, known: np.ndarray, weights: Any) -> float:
+    return metric(
+        actual[known], predicted[known], sample_weight=None if weights is None else np.asarray(weights)[known]
+    )

@@ -1,0 +1,1 @@
+"""Prediction for a group in which the outcome was never measured."""

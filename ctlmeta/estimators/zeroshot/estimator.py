@@ -1,0 +1,199 @@
+"""The zero-shot estimators."""
+
+from dataclasses import asdict
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ctlmeta.data.folds import subject_codes
+from ctlmeta.data.measures import Measures, find_roles, from_baseline
+from ctlmeta.data.roles import find_column, loose
+from ctlmeta.data.targets import as_targets, fit_targets, heads_of
+from ctlmeta.data.values import Label
+from ctlmeta.errors import InputError
+from ctlmeta.estimators.ctl.upstream import Signals, as_logits
+from ctlmeta.estimators.supervised import Classifier, Forecast, Regressor, Supervised, check_level
+from ctlmeta.estimators.units import coefficient_table
+from ctlmeta.estimators.zeroshot.checks import GroupCheck
+from ctlmeta.estimators.zeroshot.fitted import ZeroShotState, fit_state
+from ctlmeta.estimators.zeroshot.groups import Output, group_rows
+from ctlmeta.options import ZeroShotOptions
+
+_ONE_SD = 0.6827
+
+
+class ZeroShotModel(ZeroShotOptions, Supervised):
+    """Predicts targets of any kind for groups in which they were not measured.
+
+    A target is a category if it is text, has exactly two values or is listed in `categorical`.
+
+    Parameters
+    ----------
+    group : column
+        Each person's group.
+    pre, post : columns
+        Inputs from before or during treatment, and measures from after it.
+    baseline : dict, optional
+        For a post measure or target, the pre column that is its earlier reading.
+    recipe : {"default", "paper"}
+    **settings
+        See `ctlmeta.options.ZeroShotOptions`.
+
+    Examples
+    --------
+    >>> from ctlmeta import ZeroShotRegressor
+    >>> from ctlmeta.data.simulation import simulate_trial
+    >>> table = simulate_trial().table
+    >>> model = ZeroShotRegressor(group="arm", pre=["age", "sex", "*_pre"], post=["*_post"])
+    >>> model.fit(table, table["endurance"]).predict_interval(table).shape
+    (240, 2)
+    """
+
+    method = "zeroshot"
+    state_: ZeroShotState
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit on the rows of every group. `y` is empty where a target was not measured."""
+        table, rng = self._start(X)
+        outcomes = as_targets(y, table)
+        roles = find_roles(self, table, list(outcomes))
+        outcomes = from_baseline(outcomes, table, roles.baseline, self.outcome)
+        measures = Measures.fit(table, roles, self._categorical(table, list(outcomes)), self.max_missing)
+        people = measures.people(table)
+        reference = None if self.reference_group is None else people.group == measures.code(self.reference_group)
+        targets = fit_targets(outcomes, self._categorical_targets(table, outcomes), reference)
+        subject = find_column(self.subject, table, "subject")
+        self.state_ = fit_state(rng, self, measures, people, targets, outcomes, subject, subject_codes(table, subject))
+        return self
+
+    def predict_under(self, X: Any, group: Any) -> np.ndarray:
+        """What each person's targets would be in `group`, from the pre columns alone."""
+        return self._points(self._forecast(self._table(X), group))
+
+    def predict_table(self, X: Any, level: float = 0.9, under: Any = None) -> pd.DataFrame:
+        """The id, then `TARGET_pred` with `TARGET_lower` and `_upper`, or with `TARGET_prob_LABEL`.
+
+        `under` is a group to predict everyone in. With "all", each name ends in `_under_GROUP`.
+        """
+        table = self._table(X)
+        if under != "all" or "all" in self.groups_:
+            return self._tabulate(table, self._forecast(table, under), level)
+        tables = {group: self.predict_table(X, level, group) for group in self.groups_}
+        ids = [name for name in tables[self.groups_[0]] if loose(name) == loose(self.origin_.id)]
+        parts = [part.drop(columns=ids).add_suffix(f"_under_{group}") for group, part in tables.items()]
+        return pd.concat([table[ids], *parts], axis=1)
+
+    def group_means(self, X: Any, y: Any = None, level: float = 0.9) -> pd.DataFrame:
+        """Each group's mean, and its difference from the rest of the rows, with intervals.
+
+        Values in `y` count as they are, and the rest as predicted. For a category the mean is a label's
+        share. The intervals include the error of transferring to an unmeasured group.
+        """
+        check_level(level)
+        table, state = self._table(X), self.state_
+        people = state.measures.people(table)
+        forecast = state.forecast(people)
+        subjects = subject_codes(table, state.subject if state.subject in table else None)
+        given = None if y is None else self._observed(table, y)
+        rows = []
+        for n, (target, head) in enumerate(zip(state.targets, heads_of(state.targets), strict=True)):
+            predicted = self._means(forecast)[n]
+            actual = np.nan * predicted if given is None else target.observed(given[target.name])
+            for column, name in enumerate(target.output_names):
+                covariance, mean = state.surrogates[n].level.covariance[column], predicted[:, column]
+                slope = noise = mean * (1 - mean)
+                if conformal := state.intervals[n]:
+                    gaps = (forecast.variance[:, head.start] - np.diag(covariance)[people.group]).clip(0)
+                    width = np.diff(conformal.bounds(forecast.mean[:, head.start], gaps, _ONE_SD))[:, 0]
+                    slope, noise = np.full(len(mean), target.scale), (target.scale * width / 2) ** 2
+                output = Output(actual[:, column], mean, slope, noise, covariance)
+                name = f"{name}={target.labels[1]}" if head.kind == "binary" else name
+                for code, row in group_rows(target, output, people.group, subjects, level):
+                    rows.append({"target": name, "group": self.groups_[code], **row})
+        return pd.DataFrame(rows)
+
+    def coefficients(self, X: Any, group: Any = None) -> pd.DataFrame:
+        """With `learner="ctl"`: each person's linear model of the pre inputs, in the columns' own units.
+
+        It gives the prediction from pre columns alone, under `group` or else the person's own.
+        """
+        table, state = self._table(X), self.state_
+        if self.learner != "ctl":
+            raise InputError("Per-person coefficients need a model fitted with learner='ctl'.")
+        people = state.measures.people(table, group)
+        scores, slopes = state.meta.scores(people.pre, people.group), state.meta.coefficients(people.pre, people.group)
+        return coefficient_table(state.targets, state.measures.pre, state.measures.extended(table), scores, slopes)
+
+    @property
+    def groups_(self) -> tuple[Label, ...]:
+        return self.state_.measures.groups
+
+    @property
+    def unmeasured_(self) -> dict[str, list[Label]]:
+        """For each target, the groups in which it is absent or rare."""
+        pairs = zip(self.targets_, self.state_.unmeasured, strict=True)
+        return {target.name: [self.groups_[code] for code in np.flatnonzero(row)] for target, row in pairs}
+
+    @property
+    def tasks_(self) -> dict[str, dict[str, float]]:
+        """For each target, the chosen tasks and their correlation with it."""
+        return dict(zip((name for t in self.targets_ for name in t.output_names), self.state_.tasks, strict=True))
+
+    @property
+    def checks_(self) -> tuple[GroupCheck, ...]:
+        """For each unmeasured group, the hidden-measure and overlap checks."""
+        return self.state_.checks
+
+    @property
+    def tuning_(self) -> pd.DataFrame:
+        """The settings that `tune` tried, best first."""
+        return pd.DataFrame(self.state_.trials)
+
+    @property
+    def embeddings_(self) -> pd.DataFrame:
+        """The base learner's group embeddings, for the first target from its first start."""
+        table = self.state_.meta.params["params"]["embedding"][0, self.state_.meta.usable[0].argmax()]
+        return pd.DataFrame(table.reshape(len(self.groups_), -1), index=pd.Index(self.groups_, name="group"))
+
+    @property
+    def input_columns_(self) -> list[str]:
+        return self.state_.measures.columns
+
+    def _forecast(self, table: pd.DataFrame, under: Any = None) -> Forecast:
+        return self.state_.forecast(self.state_.measures.people(table, under))
+
+    def _signals(self, table: pd.DataFrame, output: str, name: str) -> Signals:
+        if output not in ("auto", "predictions"):
+            raise InputError(f"The upstream '{name}' is a zero-shot model: it has predictions, not {output}.")
+        pairs = zip(self.targets_, self._means(self._forecast(table)), strict=True)
+        return Signals(None, np.hstack([means if t.kind == "continuous" else as_logits(means) for t, means in pairs]))
+
+    def _observed(self, table: pd.DataFrame, y: Any) -> pd.DataFrame:
+        return from_baseline(super()._observed(table, y), table, self.state_.measures.baseline, self.outcome)
+
+    def _facts(self) -> dict[str, Any]:
+        measures = self.state_.measures
+        return {
+            "targets": self._target_facts(),
+            "groups": list(self.groups_),
+            "unmeasured": self.unmeasured_,
+            "pre": list(measures.pre.columns),
+            "post": list(measures.post.columns),
+            "tasks": {name: list(tasks) for name, tasks in self.tasks_.items()},
+            "tuned": self.state_.trials[0] if self.state_.trials else None,
+            "checks": [asdict(check) for check in self.checks_],
+            "notes": [line for check in self.checks_ for line in check.sentences()],
+        }
+
+
+class ZeroShotRegressor(Regressor, ZeroShotModel):
+    """`ZeroShotModel` for numeric targets."""
+
+
+class ZeroShotClassifier(Classifier, ZeroShotModel):
+    """`ZeroShotModel` for categorical targets."""
+
+    def predict_proba_under(self, X: Any, group: Any) -> np.ndarray | list[np.ndarray]:
+        """The probabilities behind `predict_under`."""
+        return self._probabilities(self._forecast(self._table(X), group))

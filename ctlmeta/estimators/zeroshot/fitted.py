@@ -1,0 +1,132 @@
+"""A fitted zero-shot model on arrays: the surrogate, the meta-learner, and how they are combined."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctlmeta.core.losses import owners
+from ctlmeta.data.measures import Measures, People
+from ctlmeta.data.targets import Target, encode_targets, heads_of, refuse_copies
+from ctlmeta.data.tasks import choose_tasks
+from ctlmeta.errors import InputError, listing
+from ctlmeta.estimators.base import require_rows
+from ctlmeta.estimators.conformal import Conformal
+from ctlmeta.estimators.supervised import Forecast
+from ctlmeta.estimators.zeroshot.checks import GroupCheck, check_groups
+from ctlmeta.estimators.zeroshot.meta import Lessons, MetaModel, fit_meta, unmeasured_groups
+from ctlmeta.estimators.zeroshot.post import PostModel
+from ctlmeta.estimators.zeroshot.surrogate import Outlook, Surrogate, Training, fit_surrogate
+from ctlmeta.estimators.zeroshot.tuning import tune, with_settings
+from ctlmeta.options import ZeroShotOptions
+
+_META_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class ZeroShotState:
+    targets: tuple[Target, ...]
+    intervals: tuple[Conformal | None, ...]
+    measures: Measures
+    post: PostModel
+    surrogates: tuple[Surrogate, ...]
+    meta: MetaModel
+    meta_share: float  # of a prediction from pre inputs alone
+    own_post: bool  # whether a person's own post measures are used
+    subject: str | None
+    unmeasured: np.ndarray  # (targets, groups)
+    tasks: tuple[dict[str, float], ...]  # for each output, the chosen tasks and their correlation with it
+    checks: tuple[GroupCheck, ...]
+    trials: list[dict[str, Any]]
+
+    def forecast(self, people: People) -> Forecast:
+        """The fewer post measures a person has, the closer this comes to the forecast without any."""
+        unseen = people._replace(post=np.full_like(people.post, np.nan))
+        without = _outlook(self.surrogates, self.post, unseen)
+        own = _outlook(self.surrogates, self.post, people) if self.own_post else without
+        learned = self._as_probabilities(self.meta.apply(people.pre, people.group))
+        pull = self.meta_share * (learned - without.mean)
+        lacking = own.missing if self.own_post else 1.0
+        lacking = np.where(np.isnan(people.post).all(axis=1, keepdims=True), 1.0, lacking)
+        # The intervals are calibrated on the surrogate, so a step away from it widens them.
+        return Forecast(self._as_probabilities(own.mean + lacking * pull), own.variance + (lacking * pull) ** 2)
+
+    def _as_probabilities(self, values: np.ndarray) -> np.ndarray:
+        for head in heads_of(self.targets):
+            if head.kind != "continuous":
+                part = values[:, head.columns].clip(1e-4, 1 - 1e-4)
+                values[:, head.columns] = part if head.kind == "binary" else part / part.sum(axis=1, keepdims=True)
+        return values
+
+
+def fit_state(
+    rng: np.random.Generator,
+    options: ZeroShotOptions,
+    measures: Measures,
+    people: People,
+    targets: tuple[Target, ...],
+    outcomes: pd.DataFrame,
+    subject: str | None,
+    subjects: np.ndarray,
+) -> ZeroShotState:
+    # The solvers take a leading slice of the rows for a random sample.
+    order = rng.permutation(len(subjects))
+    people, subjects = People(*(part[order] for part in people)), subjects[order]
+    y, known = encode_targets(targets, outcomes.iloc[order])
+    heads, groups = heads_of(targets), len(measures.groups)
+    for target, count in zip(targets, known.sum(axis=0), strict=True):
+        require_rows(count, f"with a value of '{target.name}'")
+    inputs = np.hstack([np.where(people.pre == 0, np.nan, people.pre), people.post])
+    refuse_copies(targets, y, known, inputs, measures.pre.names + measures.post.names)
+
+    owner = owners(heads)
+    tasks = choose_tasks(options, measures, people, y, known[:, owner])
+    in_use = np.array([tasks.post_in_use(people.post.shape[1])[head.columns].any(axis=0) for head in heads])
+    unmeasured = unmeasured_groups(people.group, known, groups)
+    earlier = [measures.earlier(name) for name in measures.post.names]
+    training = Training(people, subjects, PostModel.fit(people, groups, earlier), earlier)
+    labelled = known.T @ np.eye(groups)[people.group] > 0
+    if (blind := ~labelled & (in_use @ training.post.counts.T == 0)).any():
+        names = listing(measures.groups[code] for code in np.flatnonzero(blind.any(axis=0)))
+        raise InputError(
+            f"No post measure was taken in {names}, "
+            "so nothing shows what that group's treatment did. Add a measure that it took, or leave the group out."
+        )
+    fits = [
+        fit_surrogate(rng, training, y[:, head.columns], known[:, n], head, measures.earlier(target.name), in_use[n])
+        for n, (target, head) in enumerate(zip(targets, heads, strict=True))
+    ]
+    surrogates, intervals = zip(*fits, strict=True)
+
+    categorical = np.array([head.kind != "continuous" for head in heads])[owner]
+    lessons = Lessons(measures, people, tasks, y, known[:, owner], categorical)
+    trials = tune(rng, options, lessons) if options.tune else []
+    published = options.recipe == "paper"
+    filled = None if published else _outlook(surrogates, training.post, people).mean
+    meta = fit_meta(rng, with_settings(options, trials[0] if trials else {}), lessons, filled)
+
+    chosen = tuple(
+        {name: float(r) for name, r, used in zip(tasks.names, correlation, row, strict=True) if used}
+        for correlation, row in zip(tasks.correlation, tasks.chosen, strict=True)
+    )
+    relevance = in_use.any(axis=0) * (abs(tasks.correlation).max(axis=0)[: in_use.shape[1]] + 1e-9)
+    return ZeroShotState(
+        targets=targets,
+        intervals=intervals,
+        measures=measures,
+        post=training.post,
+        surrogates=surrogates,
+        meta=meta,
+        meta_share=1.0 if published or options.learner == "ctl" else _META_SHARE,
+        own_post=not published,
+        subject=subject,
+        unmeasured=unmeasured,
+        tasks=chosen,
+        checks=check_groups(training, measures, unmeasured, relevance),
+        trials=trials,
+    )
+
+
+def _outlook(surrogates: tuple[Surrogate, ...], post: PostModel, people: People) -> Outlook:
+    return Outlook(*map(np.hstack, zip(*(surrogate.outlook(people, post) for surrogate in surrogates), strict=True)))

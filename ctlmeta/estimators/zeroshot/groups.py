@@ -1,0 +1,51 @@
+"""Each group's mean, and its difference from the other groups, with intervals."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from ctlmeta.data.targets import Target
+from ctlmeta.estimators.zeroshot.surrogate import design_effect
+
+
+class Output(NamedTuple):
+    """One score column of a target, for the rows at hand."""
+
+    actual: np.ndarray  # in the user's units, NaN where unknown
+    predicted: np.ndarray  # in the user's units
+    slope: np.ndarray  # of the prediction in the group's level
+    noise: np.ndarray  # variance of a person's outcome about the prediction
+    covariance: np.ndarray  # (groups, groups), of the levels
+
+
+def group_rows(
+    target: Target, output: Output, group: np.ndarray, subjects: np.ndarray, level: float
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Known values count as they are, and the rest as predicted.
+
+    An interval covers the sampling of people, their noise about the prediction, and the error of the level.
+    """
+    unknown = np.isnan(output.actual)
+    values, groups = np.where(unknown, output.predicted, output.actual), len(output.covariance)
+    sizes = np.bincount(group, minlength=groups)
+    centred = values - (np.bincount(group, values, groups) / np.maximum(sizes, 1))[group]
+    pooled = (centred**2).sum() / max(len(values) - (sizes > 0).sum(), 1)
+    # Two rows' worth of the pooled spread keep a tiny or uniform group from claiming certainty.
+    spread = (np.bincount(group, centred**2, groups) + 2 * pooled) / (sizes + 1)
+    variances = (spread[group] + unknown * output.noise) * design_effect(centred, group, subjects)
+
+    def estimate(weights: np.ndarray, people: int) -> np.ndarray:
+        exposure = np.bincount(group, weights * unknown * output.slope, groups)
+        error = np.sqrt(weights**2 @ variances + exposure @ output.covariance @ exposure)
+        return weights @ values + stdtrit(people + 1, (1 + level) / 2) * error * np.array([0, -1, 1])
+
+    for code in np.flatnonzero(sizes):
+        inside = group == code
+        people, own = len(np.unique(subjects[inside])), inside / inside.sum()
+        mean = target.bounded(estimate(own, people))
+        difference = np.full(3, np.nan) if inside.all() else estimate(own - ~inside / (~inside).sum(), people)
+        names = ("mean", "lower", "upper", "difference", "difference_lower", "difference_upper")
+        counts = {"rows": int(inside.sum()), "measured": int((inside & ~unknown).sum())}
+        yield int(code), counts | dict(zip(names, [*mean.tolist(), *difference.tolist()], strict=True))

@@ -1,0 +1,72 @@
+"""A randomised search over the base learner's settings, scored on measured groups only."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from ctlmeta.core.losses import masked_mean
+from ctlmeta.errors import InputError
+from ctlmeta.estimators.zeroshot.meta import Lessons, fit_meta, unmeasured_groups
+from ctlmeta.options import ZeroShotOptions
+from ctlmeta.progress import track
+
+_STRENGTHS = [0.0, *(10.0**-power for power in range(2, 7))]
+SPACE: dict[str, list[Any]] = {
+    "depth": [2, 4, 6, 8],
+    "width": [8, 16, 32, 64, 128],
+    "embedding_size": [8, 16, 32, 64, 128],
+    "activation": ["relu", "tanh"],
+    "optimizer": ["adam", "sgd"],
+    "dropout": [0.05, 0.1, 0.2],
+    "l1": _STRENGTHS,
+    "l2": _STRENGTHS,
+    "inner_steps": [1, 2, 5],
+    "meta_iterations": list(range(20, 101, 10)),
+    "epsilon": [0.25, 0.5, 0.75],
+    "shots": [5, 10, 15],
+    "tasks_per_iteration": [1, 2, 5],
+    "scaling": ["standardize", "normalize", "none"],
+}
+_MOST_SPLITS = 4
+
+
+def tune(rng: np.random.Generator, options: ZeroShotOptions, lessons: Lessons) -> list[dict[str, Any]]:
+    """Settings with their `score`, best first. The settings as given compete too, and any that the user
+    changed from the default stay as they are."""
+    defaults = ZeroShotOptions()
+    free = [name for name in SPACE if repr(getattr(options, name)) == repr(getattr(defaults, name))]
+    trials = [{name: getattr(options, name) for name in free}]
+    trials += [{name: SPACE[name][rng.integers(len(SPACE[name]))] for name in free} for _ in range(options.tune)]
+    outputs, hidden = _splits(rng, lessons)
+    tasks = lessons.tasks._replace(chosen=lessons.tasks.chosen[outputs], correlation=lessons.tasks.correlation[outputs])
+    y, known = lessons.y[:, outputs], lessons.known[:, outputs] & ~hidden
+    split = lessons._replace(tasks=tasks, y=y * known, known=known, categorical=lessons.categorical[outputs])
+    spread = masked_mean((y - masked_mean(y, 1.0 * known, axis=0)) ** 2, 1.0 * known, axis=0) + 1e-9
+    seed = rng.integers(2**31)
+    for trial in track(trials, "Tuning"):
+        try:
+            model = fit_meta(np.random.default_rng(seed), with_settings(options, trial | {"restarts": 1}), split)
+        except InputError:
+            trial["score"] = None
+            continue
+        errors = (model.apply(lessons.people.pre, lessons.people.group) - y) ** 2
+        trial["score"] = float(np.mean(masked_mean(errors, 1.0 * hidden, axis=0) / spread))
+    return sorted(trials, key=lambda trial: np.inf if trial["score"] is None else trial["score"])
+
+
+def with_settings(options: ZeroShotOptions, settings: dict[str, Any]) -> ZeroShotOptions:
+    changed = copy.copy(options)
+    vars(changed).update({name: value for name, value in settings.items() if name != "score"})
+    return changed
+
+
+def _splits(rng: np.random.Generator, lessons: Lessons) -> tuple[np.ndarray, np.ndarray]:
+    """Each split's output, and the known rows that it hides: a measured group, or half of the only one."""
+    group, outputs, hidden = lessons.people.group, [], []
+    for output, unmeasured in enumerate(unmeasured_groups(group, lessons.known, len(lessons.measures.groups))):
+        measured, half = rng.permutation(np.flatnonzero(~unmeasured))[:_MOST_SPLITS], rng.random(len(group)) < 0.5
+        for rows in [group == code for code in measured] if len(measured) > 1 else [half, ~half]:
+            outputs.append(output)
+            hidden.append(rows & lessons.known[:, output])
+    return np.array(outputs), np.column_stack(hidden)
