@@ -1,0 +1,5 @@
+"""`ctlmeta demo`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`ctlmeta evaluate`."""
+
+import typer
+
+app = typer.Typer()

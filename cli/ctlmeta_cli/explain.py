@@ -1,0 +1,5 @@
+"""`ctlmeta explain`."""
+
+import typer
+
+app = typer.Typer()

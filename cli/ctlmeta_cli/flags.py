@@ -1,0 +1,144 @@
+"""Flags made from the library's option declarations, and the study that they add up to."""
+
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import Field, fields
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from ctlmeta.data.study import Study, array_files, read_study
+from ctlmeta.errors import InputError
+from ctlmeta.options import MODEL, PREPARATION, ROLES, check_value, key_of
+
+Command = Callable[..., None]
+
+Data = Annotated[
+    Path, typer.Argument(metavar="DATA", help="The table, with a row for each sample.", show_default=False)
+]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file from `train`.", show_default=False)]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Arrays = Annotated[
+    list[str] | None, typer.Option("--array", metavar="NAME=FILE.npy", help="An array modality that the model needs.")
+]
+
+
+def parameter(name: str, kind: Any, default: Any, *names: str, **details: Any) -> inspect.Parameter:
+    annotation = Annotated[kind, typer.Option(*names, **details)]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def with_parameters(
+    wrapper: Command, command: Command, added: list[inspect.Parameter], without: Collection[str] = ()
+) -> Command:
+    """Make `wrapper` show Typer the command's parameters and some more."""
+    kept = [each for each in inspect.signature(command).parameters.values() if each.name not in without]
+    wrapper = wraps(command)(wrapper)
+    wrapper.__signature__ = inspect.Signature([*kept, *added])  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {each.name: each.annotation for each in (*kept, *added)}
+    return wrapper
+
+
+def study_flags(*options: type, only: Collection[str] = (), targets: bool = True) -> Callable[[Command], Command]:
+    """Give a command --study and a flag for each option. It receives `study`, in which the flags win.
+
+    The key "files" lists the files that the study reads, which no output may replace.
+    """
+    order = [ROLES, MODEL, PREPARATION]
+    declared = [each for kind in options for each in fields(kind) if not only or each.name in only]
+    declared.sort(key=lambda each: [*order, each.metadata["panel"]].index(each.metadata["panel"]))
+    added = [
+        parameter(
+            "study_file",
+            Path | None,
+            None,
+            "--study",
+            metavar="FILE.toml",
+            help="Roles and settings; flags win.",
+            rich_help_panel=ROLES,
+        )
+    ]
+    if targets:
+        help = "Outcomes. An empty cell means not measured."
+        added.append(
+            parameter("targets", list[str] | None, None, "--target", metavar="COLS", help=help, rich_help_panel=ROLES)
+        )
+
+    def decorate(command: Command) -> Command:
+        def wrapper(study_file: Path | None, targets: list[str] | None = None, **given: Any) -> None:
+            study = read_study(study_file) if study_file else {}
+            study |= {"targets": split(targets)} if targets else {}
+            for each in declared:
+                if (value := _value(each, given.pop(each.name))) is not None:
+                    old = study.get(key_of(each))
+                    study[key_of(each)] = old | value if isinstance(old, dict) else value
+            command(study=study | {"files": [study_file, *_files(study)]}, **given)
+
+        return with_parameters(wrapper, command, [*added, *map(_flag, declared)], without=["study"])
+
+    return decorate
+
+
+def split(values: list[str]) -> list[str]:
+    return [part.strip() for value in values for part in value.split(",") if part.strip()]
+
+
+def pairs(values: list[str] | None, flag: str, form: str) -> dict[str, str]:
+    for value in values or []:
+        if not all(value.partition("=")):
+            raise InputError(f"{flag} takes {form}, not '{value}'.")
+    return {name.strip(): rest.strip() for name, _, rest in (value.partition("=") for value in values or [])}
+
+
+def _name(declared: Field) -> str:
+    return "--" + key_of(declared).replace("_", "-")
+
+
+def _flag(declared: Field) -> inspect.Parameter:
+    details, name = declared.metadata, _name(declared)
+    form, metavar = details["form"], details.get("metavar")
+    kind: Any = form
+    if isinstance(form, tuple):
+        kind = Literal[form]
+    elif form in (list, dict):
+        kind, metavar = list[str], metavar or "COLS"
+    elif form is bool:
+        name += f"/--no-{name[2:]}"
+    elif "words" in details:
+        kind, metavar = str, "|".join(["N", *details["words"]])
+    elif form is not str:
+        metavar = "N" if form is int else "X"
+    shown = False if declared.default is None else str(declared.default)
+    return parameter(
+        declared.name,
+        kind | None,
+        None,
+        name,
+        help=details["help"],
+        metavar=metavar,
+        show_default=shown,
+        rich_help_panel=details["panel"],
+    )
+
+
+def _value(declared: Field, given: Any) -> Any:
+    form = declared.metadata["form"]
+    if given is None or given == []:
+        return None
+    if form is dict and declared.name == "baseline":
+        given = split(given)
+    if form is dict:
+        entries = pairs(given, _name(declared), declared.metadata["metavar"])
+        return {name: split([value]) for name, value in entries.items()} if declared.name == "context" else entries
+    if form is list:
+        return [int(part) if declared.name == "width" and part.isdecimal() else part for part in split(given)]
+    value = int(given) if form is int and str(given).isdecimal() else given
+    check_value(declared, value)
+    return value
+
+
+def _files(study: Study) -> list[str]:
+    models = [entry["model"] if isinstance(entry, dict) else entry for entry in study.get("upstream", {}).values()]
+    return [*models, *array_files(study).values()]

@@ -1,0 +1,5 @@
+"""`ctlmeta init`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,41 @@
+"""The `ctlmeta` command."""
+
+from typing import Annotated
+
+import typer
+
+from ctlmeta import __version__
+from ctlmeta_cli import archetypes, demo, evaluate, explain, init, models, simulate, train
+
+app = typer.Typer(
+    help="Prediction for small studies of people: fill in an unmeasured group, or give each patient a linear model.",
+    epilog="Example: ctlmeta demo",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"ctlmeta {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+app.add_typer(train.app, name="train")
+app.add_typer(evaluate.app, name="evaluate")
+for module in (demo, init, models, explain, archetypes, simulate):
+    app.add_typer(module.app)
+
+
+def main() -> None:
+    app(prog_name="ctlmeta")

@@ -1,0 +1,69 @@
+"""`ctlmeta predict` and `ctlmeta inspect`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ctlmeta.errors import InputError
+from ctlmeta_cli.flags import Arrays, Data, Json, ModelFile, pairs
+from ctlmeta_cli.printing import print_facts, print_json, print_text
+from ctlmeta_cli.running import command
+
+app = typer.Typer()
+
+
+@app.command(epilog="Example: ctlmeta predict model.ctlm data.csv -o predictions.csv")
+@command()
+def predict(
+    model_file: ModelFile,
+    data: Data,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE.csv", help="Write here, not to the screen.")
+    ] = None,
+    under: Annotated[
+        str | None,
+        typer.Option(metavar="GROUP|all", help="Zero-shot: predict everyone in this group, from pre columns."),
+    ] = None,
+    level: Annotated[float, typer.Option(metavar="X", min=0, max=1, help="Coverage of the intervals.")] = 0.9,
+    arrays: Arrays = None,
+    as_json: Json = False,
+) -> None:
+    """Predict the targets for each row, with intervals or probabilities."""
+    files = pairs(arrays, "--array", "NAME=FILE.npy")
+    from ctlmeta.data.writing import check_outputs, csv_text, write_csv
+
+    check_outputs([output], [model_file, data, *files.values()])
+    from ctlmeta.estimators.loading import load
+    from ctlmeta.estimators.studies import table_for
+
+    model = load(model_file)
+    if under is not None and model.method != "zeroshot":
+        raise InputError(f"--under needs a zero-shot model, and {model_file} is a {model.method} model.")
+    result = model.predict_table(table_for(model, data, files), level, **({} if under is None else {"under": under}))
+    if output:
+        write_csv(output, result)
+    if as_json:
+        print_json(result.astype(object).where(result.notna(), None).to_dict("records"))
+    elif not output:
+        sys.stdout.write(csv_text(result))
+
+
+@app.command(epilog="Example: ctlmeta inspect model.ctlm")
+@command()
+def inspect(model_file: ModelFile, as_json: Json = False) -> None:
+    """Show what a model file holds."""
+    from ctlmeta.estimators.loading import load
+
+    summary = load(model_file).summary()
+    if as_json:
+        return print_json(summary)
+    settings = {name: value for name, value in summary["settings"].items() if name not in summary}
+    print_facts(
+        {name: value for name, value in (summary | {"settings": settings}).items() if name not in ("notes", "checks")}
+    )
+    for note in summary["notes"]:
+        print()
+        print_text(note)
+    return None

@@ -1,0 +1,31 @@
+"""`ctlmeta simulate`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ctlmeta_cli.flags import Json
+from ctlmeta_cli.printing import print_json
+from ctlmeta_cli.running import command
+
+app = typer.Typer()
+
+
+@app.command(epilog="Example: ctlmeta simulate zeroshot -o trial")
+@command()
+def simulate(
+    kind: Annotated[Literal["zeroshot", "ctl", "transfer"], typer.Argument(help="The kind of study.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")],
+    rows: Annotated[int | None, typer.Option(metavar="N", min=20, max=5_000_000, help="Number of people.")] = None,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seed of every random choice.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Write a simulated study: its data, its study file and the truth."""
+    from ctlmeta.data.simulation import write_simulation
+
+    files = [str(path) for path in write_simulation(kind, output, rows=rows, seed=seed)]
+    if as_json:
+        print_json({"simulated": True, "files": files})
+    else:
+        print("\n".join(files))

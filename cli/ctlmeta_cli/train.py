@@ -1,0 +1,81 @@
+"""`ctlmeta train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ctlmeta.data.study import Study
+from ctlmeta.options import METHODS
+from ctlmeta_cli.flags import Data, Json, study_flags
+from ctlmeta_cli.printing import cell, print_facts, print_json, print_table, print_text
+from ctlmeta_cli.running import command
+
+app = typer.Typer(
+    help="Fit a model and save it.",
+    epilog="Example: ctlmeta train ctl data.csv --study study.toml -o model.ctlm",
+    no_args_is_help=True,
+)
+
+Output = Annotated[
+    Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.", show_default=False)
+]
+
+_HELP = {
+    "zeroshot": (
+        "Learn to predict targets for groups in which they were not measured.",
+        "trial.csv --group arm --target score --pre 'age,*_pre' --post '*_post'",
+    ),
+    "ctl": (
+        "Learn one linear model for each sample, chosen by its context.",
+        "cohort.csv --target y --predictors 'gene_*' --context clinical=age,sex",
+    ),
+    "network": (
+        "Learn one network of the variables for each sample, chosen by its context.",
+        "cohort.csv --variables 'gene_*' --context clinical=age,sex",
+    ),
+}
+_SHOWN = ("rows", "targets", "unmeasured", "kind", "modality_weights", "tuned")
+
+
+def _estimates(row: dict[str, float]) -> list[float | str]:
+    return [
+        part
+        for name, prefix in (("mean", ""), ("difference", "difference_"))
+        for part in (row[name], f"{cell(row[prefix + 'lower'])} to {cell(row[prefix + 'upper'])}")
+    ]
+
+
+def _add(method: str, help: str, example: str) -> None:
+    @app.command(method, help=help, epilog=f"Example: ctlmeta train {method} {example} -o model.ctlm")
+    @command(fits=True)
+    @study_flags(METHODS[method], targets=method != "network")
+    def train(data: Data, output: Output, study: Study, as_json: Json = False) -> None:
+        from ctlmeta.data.writing import check_outputs
+
+        check_outputs([output], [data, *study["files"]])
+        from ctlmeta.estimators.studies import open_study
+
+        opened = open_study(method, data, study)
+        model = opened.fit()
+        model.save(output)
+        summary = model.summary() | {"model": str(output)}
+        if method == "zeroshot":
+            summary["group_means"] = model.group_means(opened.table, opened.y).to_dict("records")
+        if as_json:
+            return print_json(summary)
+        print_facts({name: summary[name] for name in (*_SHOWN, "model") if summary.get(name)})
+        if means := summary.get("group_means"):
+            print()
+            print_table(
+                ["Target", "Group", "Rows", "Measured", "Mean", "90% interval", "Less the rest", "90% interval"],
+                [[row["target"], str(row["group"]), row["rows"], row["measured"], *_estimates(row)] for row in means],
+            )
+        for note in summary["notes"]:
+            print()
+            print_text(note)
+        return None
+
+
+for _method, _texts in _HELP.items():
+    _add(_method, *_texts)

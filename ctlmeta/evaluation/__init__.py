@@ -1,0 +1,1 @@
+"""Protocols, baselines, metrics and explanation, with results as plain data."""
