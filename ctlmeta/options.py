@@ -4,7 +4,7 @@ These classes are the estimators' parameters, the study file's keys and the comm
 They import nothing heavy, so that help and mistakes in flags are answered at once.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
@@ -13,10 +13,13 @@ from ctlmeta.errors import InputError, listing, suggestion
 
 Column = str | int  # a name, a glob such as "gene_*", or a position
 Columns = Sequence[Column] | Column | None
+Codes = Sequence[str | float] | str | float
+Missing = Mapping[Column, Codes] | Codes | None  # codes for every column, or for each column or glob
 
 ROLES = "Columns"
 MODEL = "Model"
 PREPARATION = "Preparation"
+READING = "Reading the file"
 LEARNER = "Base learner and Reptile"
 PENALTIES = "Encoder and penalties"
 
@@ -53,6 +56,26 @@ def check_value(declared: Field, value: Any) -> None:
         raise InputError(f"{name} must be true or false, not {value!r}.")
     if form is str and isinstance(value, list | tuple | Mapping):
         raise InputError(f"{name} takes one name, not {value!r}.")
+    if form is list and (isinstance(value, Mapping | bool) or not isinstance(value, Iterable | Integral)):
+        raise InputError(f"{name} takes a list, not {value!r}.")
+
+
+@dataclass(kw_only=True)
+class ReadingOptions:
+    """How a file becomes a table. What is left at None is found from the file."""
+
+    sheet: str | None = option(None, str, "Sheet of a workbook.", READING, metavar="NAME")
+    header_row: int | None = option(None, int, "Row that holds the column names.", READING, low=1, high=10_000)
+    separator: str | None = option(None, str, "Between fields: a character, or tab.", READING, metavar="CHAR")
+    decimal: str | None = option(None, (".", ","), "Decimal mark.", READING)
+    encoding: str | None = option(None, str, "Of text, such as cp1251.", READING, metavar="NAME")
+    codes: Columns = option(None, list, "SPSS, Stata or SAS columns to read as numbers, not labels.", READING)
+    visit: str | None = option(None, str, "Long table: the column that names each row's visit.", READING, metavar="COL")
+    join: Sequence[Any] | str | None = option(None, list, "Further tables, matched on the id.", READING, metavar="FILE")
+
+    def __post_init__(self) -> None:
+        for declared in fields(self):
+            check_value(declared, getattr(self, declared.name))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -62,6 +85,9 @@ class Options:
     id: Column | None = option(None, str, "Column that labels rows. Never an input.", metavar="COL")
     subject: Column | None = option(None, str, "Column whose rows stay together in folds.", metavar="COL")
     categorical: Columns = option(None, list, "Columns whose values are categories, as written.", PREPARATION)
+    missing: Missing = option(
+        None, dict, "Codes that mean missing, such as -99 or age=999.", PREPARATION, metavar="[COL=]CODES"
+    )
     random_state: int | None = option(0, int, "Seed of every random choice.", MODEL, key="seed", high=2**32 - 1)
 
     def check_options(self) -> None:

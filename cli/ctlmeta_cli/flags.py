@@ -1,6 +1,7 @@
 """Flags made from the library's option declarations, and the study that they add up to."""
 
 import inspect
+import re
 from collections.abc import Callable, Collection
 from dataclasses import Field, fields
 from functools import wraps
@@ -9,14 +10,15 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ctlmeta.data.study import Study, array_files, read_study
+from ctlmeta.data.study import Study, array_files, joined_files, read_study
 from ctlmeta.errors import InputError
-from ctlmeta.options import MODEL, PREPARATION, ROLES, check_value, key_of
+from ctlmeta.options import MODEL, PREPARATION, READING, ROLES, Options, ReadingOptions, check_value, key_of
 
 Command = Callable[..., None]
 
 Data = Annotated[
-    Path, typer.Argument(metavar="DATA", help="The table, with a row for each sample.", show_default=False)
+    Path,
+    typer.Argument(metavar="DATA", help="A CSV, Excel, Parquet, SPSS, Stata or SAS file, or -.", show_default=False),
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file from `train`.", show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -44,10 +46,13 @@ def with_parameters(
 def study_flags(*options: type, only: Collection[str] = (), targets: bool = True) -> Callable[[Command], Command]:
     """Give a command --study and a flag for each option. It receives `study`, in which the flags win.
 
-    The key "files" lists the files that the study reads, which no output may replace.
+    The reading options and --missing are always among them. The key "files" lists the files that the study
+    reads, which no output may replace.
     """
-    order = [ROLES, MODEL, PREPARATION]
+    order = [ROLES, MODEL, PREPARATION, READING]
     declared = [each for kind in options for each in fields(kind) if not only or each.name in only]
+    declared += [each for each in fields(Options) if each.name == "missing" and each not in declared]
+    declared += fields(ReadingOptions)
     declared.sort(key=lambda each: [*order, each.metadata["panel"]].index(each.metadata["panel"]))
     added = [
         parameter(
@@ -73,6 +78,8 @@ def study_flags(*options: type, only: Collection[str] = (), targets: bool = True
             for each in declared:
                 if (value := _value(each, given.pop(each.name))) is not None:
                     old = study.get(key_of(each))
+                    if each.name == "missing" and old is not None and not isinstance(old, dict):
+                        old = {"*": old}
                     study[key_of(each)] = old | value if isinstance(old, dict) else value
             command(study=study | {"files": [study_file, *_files(study)]}, **given)
 
@@ -127,6 +134,10 @@ def _value(declared: Field, given: Any) -> Any:
     form = declared.metadata["form"]
     if given is None or given == []:
         return None
+    if declared.name == "missing":
+        return _missing(given)
+    if declared.name == "join":
+        return [file for value in given for file in ([value] if Path(value).exists() else split([value]))]
     if form is dict and declared.name == "baseline":
         given = split(given)
     if form is dict:
@@ -139,6 +150,22 @@ def _value(declared: Field, given: Any) -> Any:
     return value
 
 
+def _missing(values: list[str]) -> dict[str, list[str]]:
+    """From "-99,-98" and "age=999,bmi=0". The sign in a code such as ">=5" names no column."""
+    codes: dict[str, list[str]] = {}
+    for value in values:
+        column = "*"
+        for part in split([value]):
+            if named := re.fullmatch(r"(.*?[^<>\s])\s*=\s*(.+)", part):
+                column, part = named.groups()
+            codes.setdefault(column, []).append(part)
+    return codes
+
+
 def _files(study: Study) -> list[str]:
     models = [entry["model"] if isinstance(entry, dict) else entry for entry in study.get("upstream", {}).values()]
-    return [*models, *array_files(study).values()]
+    return [*models, *array_files(study).values(), *joined_files(study)]
+
+
+# For a command that reads rows for a fitted model: pass its `study` on to `table_for`.
+reading_flags = study_flags(targets=False)

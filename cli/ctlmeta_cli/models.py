@@ -6,8 +6,10 @@ from typing import Annotated
 
 import typer
 
+from ctlmeta.data.study import Study
+from ctlmeta.data.writing import check_outputs, csv_text, write_csv
 from ctlmeta.errors import InputError
-from ctlmeta_cli.flags import Arrays, Data, Json, ModelFile, pairs
+from ctlmeta_cli.flags import Arrays, Data, Json, ModelFile, pairs, reading_flags
 from ctlmeta_cli.printing import print_facts, print_json, print_text
 from ctlmeta_cli.running import command
 
@@ -16,9 +18,11 @@ app = typer.Typer()
 
 @app.command(epilog="Example: ctlmeta predict model.ctlm data.csv -o predictions.csv")
 @command()
+@reading_flags
 def predict(
     model_file: ModelFile,
     data: Data,
+    study: Study,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE.csv", help="Write here, not to the screen.")
     ] = None,
@@ -31,17 +35,16 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Predict the targets for each row, with intervals or probabilities."""
-    files = pairs(arrays, "--array", "NAME=FILE.npy")
-    from ctlmeta.data.writing import check_outputs, csv_text, write_csv
-
-    check_outputs([output], [model_file, data, *files.values()])
+    files, output = pairs(arrays, "--array", "NAME=FILE.npy"), None if str(output) == "-" else output
+    check_outputs([output], [model_file, data, *files.values(), *study["files"]])
     from ctlmeta.estimators.loading import load
     from ctlmeta.estimators.studies import table_for
 
     model = load(model_file)
     if under is not None and model.method != "zeroshot":
         raise InputError(f"--under needs a zero-shot model, and {model_file} is a {model.method} model.")
-    result = model.predict_table(table_for(model, data, files), level, **({} if under is None else {"under": under}))
+    table = table_for(model, data, files, study)
+    result = model.predict_table(table, level, **({} if under is None else {"under": under}))
     if output:
         write_csv(output, result)
     if as_json:

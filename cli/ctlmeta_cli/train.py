@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ctlmeta.data.study import Study
+from ctlmeta.data.writing import check_outputs
 from ctlmeta.options import METHODS
 from ctlmeta_cli.flags import Data, Json, study_flags
 from ctlmeta_cli.printing import cell, print_facts, print_json, print_table, print_text
@@ -51,8 +52,6 @@ def _add(method: str, help: str, example: str) -> None:
     @command(fits=True)
     @study_flags(METHODS[method], targets=method != "network")
     def train(data: Data, output: Output, study: Study, as_json: Json = False) -> None:
-        from ctlmeta.data.writing import check_outputs
-
         check_outputs([output], [data, *study["files"]])
         from ctlmeta.estimators.studies import open_study
 

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.data.limits import check_limit
+from ctlmeta.data.missing import warn_of_codes
 from ctlmeta.data.roles import select
 from ctlmeta.data.scaling import Scaling
-from ctlmeta.data.values import Label, find_labels, is_numeric, label_codes, numbers
+from ctlmeta.data.values import LARGEST, Label, find_labels, is_numeric, label_codes, numbers
 from ctlmeta.errors import InputError, listing, warn
 
 
@@ -29,13 +30,14 @@ class Encoding:
         """Learn from training rows. Columns that are constant or too empty are dropped and named."""
         table = table[list(columns)]
         labels = {
-            name: _categories(table[name], name in categorical)
+            name: categories(table[name], name in categorical)
             for name, dtype in zip(columns, table.dtypes, strict=True)
             if name in categorical or (dtype.kind not in "iuf" and not is_numeric(table[name]))
         }
         owners = np.repeat(np.arange(len(columns)), _widths(columns, labels))
         check_limit("cells", len(table) * len(owners))
         values = _features(table, labels)
+        warn_of_codes(values, [columns[index] for index in owners.tolist()])
         missing = np.isnan(values).mean(axis=0)
         values[0, missing == 1] = 0
         scaling = Scaling.fit(values)
@@ -90,7 +92,8 @@ class Encoding:
         return listing(self.columns[index] for index in np.unique(self.owners[features]))
 
 
-def _categories(column: pd.Series, declared: bool) -> tuple[Label, ...]:
+def categories(column: pd.Series, declared: bool) -> tuple[Label, ...]:
+    """The labels of an input. Free text and ids are refused."""
     distinct, present = column.nunique(), column.count()
     if not declared and present >= 20 and distinct > 0.9 * present:
         raise InputError(f"'{column.name}' has other text in almost every row, like an id. Leave it out.")
@@ -116,7 +119,7 @@ def _features(table: pd.DataFrame, labels: dict[str, tuple[Label, ...]]) -> np.n
     values = np.empty((len(table), widths.sum()), order="F")
     # Plain numbers go in one step, as there may be tens of thousands of such columns.
     values[:, starts[plain]] = table.iloc[:, plain].to_numpy(np.float64, na_value=np.nan)
-    plain[plain] = ~np.isinf(values).sum(axis=0).astype(bool)[starts[plain]]
+    plain[plain] = ~np.any((values > LARGEST) | (values < -LARGEST), axis=0)[starts[plain]]
     for index in np.flatnonzero(~plain):
         name, start, width = names[index], starts[index], widths[index]
         if name not in labels:

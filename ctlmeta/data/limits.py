@@ -3,6 +3,7 @@
 from ctlmeta.errors import InputError
 
 LIMITS = {
+    "bytes in a file": 4_000_000_000,
     "rows": 5_000_000,
     "columns": 100_000,
     "cells": 400_000_000,
@@ -10,6 +11,7 @@ LIMITS = {
     "classes in a target": 50,
     "targets": 100,
     "groups": 100,
+    "visits": 200,
     "pre inputs": 2_000,
     "post measures": 300,
     "context features": 2_000,
@@ -20,3 +22,8 @@ LIMITS = {
 def check_limit(what: str, count: int, remedy: str = "") -> None:
     if count > LIMITS[what]:
         raise InputError(f"There are {count:,} {what}; the limit is {LIMITS[what]:,}. {remedy}".strip())
+
+
+def check_size(rows: int, columns: int) -> None:
+    for what, count in {"rows": rows, "columns": columns, "cells": rows * columns}.items():
+        check_limit(what, count)

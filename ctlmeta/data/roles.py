@@ -1,8 +1,9 @@
 """Finding the columns that roles name."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from fnmatch import translate
 from numbers import Integral
 from typing import Any
@@ -11,9 +12,20 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
-from ctlmeta.data.limits import check_limit
+from ctlmeta.data.limits import check_size
 from ctlmeta.errors import InputError, listing, suggestion
 from ctlmeta.options import Column, Columns
+
+# The key in `DataFrame.attrs` for what reading made of a file. A model keeps it, to read new rows alike.
+SHAPING = "ctlmeta_shaping"
+
+_UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.\d+")  # as pandas and R call a column without a name
+_PERSON = re.compile(
+    r"(u?subj(ect)?|pat(ient)?|pt|participant|person|rec(ord)?|p)?[ _.]?(id|(?<=\w\w)(no|nr|num|number))"
+    r"|subject|patient|participant|mrn|seqn",
+    re.I,
+)
+_ROW_LABEL = re.compile(r"(?i:(^|[^a-z])id$|^id[^a-z]|^(index|row[ _.]?(names?|number)?|no\.?|nr\.?|#)$)|[a-z]I[Dd]$")
 
 
 def as_table(data: Any) -> pd.DataFrame:
@@ -21,8 +33,7 @@ def as_table(data: Any) -> pd.DataFrame:
     if not isinstance(data, pd.DataFrame):
         values = check_array(data, dtype=None, ensure_all_finite=False, input_name="X")
         data = pd.DataFrame(values, columns=range(values.shape[1]), copy=False)
-    for what, count in {"rows": len(data), "columns": data.shape[1], "cells": data.size}.items():
-        check_limit(what, count)
+    check_size(*data.shape)
     if not len(data):
         raise InputError("The table has no rows.")
     names = [f"x{name}" if isinstance(name, Integral) else str(name) for name in data.columns]
@@ -32,17 +43,19 @@ def as_table(data: Any) -> pd.DataFrame:
 
 
 def loose(name: object) -> str:
-    """A name or label without differences of spacing and letter case."""
-    return " ".join(str(name).split()).casefold()
+    """A name or label without differences of spacing, letter case and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
 
 
 def find_columns(wanted: Columns, table: pd.DataFrame, role: str, never: Collection[str] = ()) -> list[str]:
-    """The columns that names, globs and positions stand for. Globs pass over the columns in `never`."""
-    if wanted is None:
-        return []
+    """The columns that names, globs and positions stand for.
+
+    Globs pass over unnamed columns and those in `never`. Their matches are sorted, so that the order of a
+    file's columns cannot change a fit.
+    """
     names = list(table.columns)
     known, found = set(names), []
-    for item in [wanted] if isinstance(wanted, str | Integral) else wanted:  # type: ignore[union-attr]
+    for item in as_list(wanted):
         if isinstance(item, Integral):
             if not -len(names) <= int(item) < len(names):
                 raise InputError(f"{role} names position {item}, but the table has {len(names)} columns.")
@@ -50,6 +63,23 @@ def find_columns(wanted: Columns, table: pd.DataFrame, role: str, never: Collect
         else:
             found += [str(item)] if item in known else _matches(str(item), names, role, never)
     return list(dict.fromkeys(found))
+
+
+def matching(wanted: Columns, names: Sequence[str]) -> list[str]:
+    """Like `find_columns`, for a setting that may also name columns which this table lacks."""
+    items = as_list(wanted)
+    positions = {int(item) % max(len(names), 1) for item in items if isinstance(item, Integral)}
+    spelt = {loose(item) for item in items if not isinstance(item, Integral)}
+    globs = re.compile("|".join(translate(item) for item in spelt if re.search(r"[*?[]", item)) or "(?!)")
+    keys = enumerate(map(loose, names)) if items else ()
+    return [names[index] for index, key in keys if index in positions or key in spelt or globs.match(key)]
+
+
+def as_list(given: Any) -> list[Any]:
+    """One item, several or None, as a list."""
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def find_column(wanted: Column | None, table: pd.DataFrame, role: str) -> str | None:
@@ -82,11 +112,26 @@ def refuse_overlap(first: Iterable[str | None], second: Collection[str], message
 def refuse_row_labels(table: pd.DataFrame, inputs: Iterable[str]) -> None:
     """An id that was not declared as one still must not predict."""
     for name in inputs:
-        named_like_id = re.search(r"(?i:(^|[^a-z])id$)|[a-z]I[Dd]$|^(?i:(subj|pat|rec|usubj)\w*id)$", name)
-        if named_like_id and len(table) >= 10 and table[name].is_unique:
-            values = pd.to_numeric(table[name], errors="coerce")
-            if np.all(values.isna() | (values % 1 == 0)):
-                raise InputError(f"'{name}' looks like an id: every row has its own. Name it as the id.")
+        if is_unnamed(name):
+            raise InputError(f"'{name}' has no name, like a saved row number. Name it as the id, or leave it out.")
+        if looks_like_id(table, name):
+            raise InputError(f"'{name}' looks like an id. Name it as the id or the subject, or leave it out.")
+
+
+def is_unnamed(name: str) -> bool:
+    return bool(_UNNAMED.fullmatch(name))
+
+
+def looks_like_id(table: pd.DataFrame, name: str) -> bool:
+    """By its name and its values. A person's id may repeat; any other must differ in every row."""
+    person = _PERSON.fullmatch(name)
+    if name not in table or not (person or _ROW_LABEL.search(name) or name == "X"):
+        return False
+    column = table[name].dropna()
+    values = pd.to_numeric(column.astype(str), errors="coerce")
+    if name == "X":  # what R calls its own row numbers when it reads them back
+        return len(values) >= 10 and np.array_equal(values, np.arange(1, len(values) + 1))
+    return column.nunique() >= 10 and bool(person or column.is_unique) and not (values % 1 > 0).any()
 
 
 def _spellings(names: Iterable[str]) -> dict[str, list[str]]:
@@ -100,9 +145,14 @@ def _matches(item: str, names: list[str], role: str, never: Collection[str]) -> 
     alike = _spellings(names).get(loose(item), [])
     if len(alike) > 1:
         raise InputError(f"'{item}' in {role} could be any of {listing(alike)}. Spell it exactly.")
-    for flags in (0, re.IGNORECASE):
-        pattern = re.compile(translate(item.strip()), flags)
-        alike = alike or [name for name in names if pattern.match(name) and name not in never]
+    if not alike:
+        barred = set(map(loose, never))
+        alike = [name for name in matching(item, names) if loose(name) not in barred and not is_unnamed(name)]
     if not alike:
         raise InputError(f"The table has no column '{item}', named in {role}.{suggestion(item, names)}")
-    return alike
+    return sorted(alike, key=_natural)
+
+
+def _natural(name: str) -> list[str | int]:
+    """Puts gene_2 before gene_10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", loose(name)))]

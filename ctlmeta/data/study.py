@@ -3,40 +3,70 @@
 import json
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from ctlmeta.errors import InputError, suggestion
-from ctlmeta.options import METHODS, key_of
+from ctlmeta.options import METHODS, ReadingOptions, check_value, key_of
 
 Study = dict[str, Any]
 
 # Keys that are no estimator's parameter.
 OWN_KEYS = ("targets", "never_hold_out")
+_LISTS = ("targets", "predictors", "pre", "post", "variables", "categorical", "missing", "join")
 
 
 def read_study(path: str | PathLike[str]) -> Study:
-    """The file's keys. Paths of upstream models and arrays are taken from the file's own folder."""
+    """The file's keys. Paths of joined files, upstream models and arrays are taken from the file's own folder."""
     try:
         study = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the study file {path}: {getattr(error, 'strerror', None) or error}") from None
-    known = {*OWN_KEYS, *(key_of(declared) for options in METHODS.values() for declared in fields(options))}
-    for key in study:
-        if key not in known:
-            raise InputError(f"{path} has an unknown key '{key}'.{suggestion(key, known)}")
-    for table in ("baseline", "upstream"):
-        if not isinstance(study.get(table, {}), dict):
-            raise InputError(f"In {path}, '{table}' must be a table: a line [{table}], then NAME = VALUE lines.")
+    check_keys(study, str(path))
+    _refuse_misplaced(study, str(path))
+    if "join" in study:
+        study["join"] = [str(Path(path).parent / file) for file in joined_files(study)]
     for name, entry in study.get("upstream", {}).items():
         entry = entry if isinstance(entry, dict) else {"model": entry}
         study["upstream"][name] = entry | {"model": str(Path(path).parent / str(entry.get("model", "")))}
     for name, file in array_files(study).items():
         study["context"][name] = str(Path(path).parent / file)
     return study
+
+
+def check_keys(study: Study, source: str, also: Collection[str] = ()) -> None:
+    known = {*OWN_KEYS, *also, *(key_of(each) for kind in METHODS.values() for each in fields(kind))}
+    known |= {each.name for each in fields(ReadingOptions)}
+    for key in study:
+        if key not in known:
+            raise InputError(f"{source} has an unknown key '{key}'.{suggestion(key, known)}")
+    for table in ("baseline", "upstream"):
+        if not isinstance(study.get(table) or {}, Mapping):
+            raise InputError(f"In {source}, '{table}' must be a table: a line [{table}], then NAME = VALUE lines.")
+    for each in fields(ReadingOptions):
+        check_value(each, study.get(each.name))
+
+
+def _refuse_misplaced(study: Study, path: str) -> None:
+    """In TOML, a line added at the end of the file lands in the last table."""
+    settings = {key_of(each) for kind in METHODS.values() for each in fields(kind) if each.metadata["form"] is not list}
+    for table in ("context", "baseline"):
+        for key, value in study[table].items() if isinstance(study.get(table), dict) else ():
+            if key in _LISTS or (key in settings and not isinstance(value, list)):
+                raise InputError(f"In {path}, '{key}' is inside [{table}]. Move it above the first line in brackets.")
+
+
+def joined_files(study: Study) -> list[str]:
+    files = study.get("join") or []
+    return [str(file) for file in ([files] if isinstance(files, str | int | PathLike) else files)]
+
+
+def reading_options(study: Study) -> dict[str, Any]:
+    """The study's keys that say how to read its data."""
+    return {each.name: study[each.name] for each in fields(ReadingOptions) if each.name in study}
 
 
 def array_files(study: Study) -> dict[str, str]:
@@ -52,15 +82,16 @@ def parameters(study: Study, method: str) -> dict[str, Any]:
     return {declared.name: study[key_of(declared)] for declared in fields(METHODS[method]) if key_of(declared) in study}
 
 
+def toml_line(key: str, value: Any) -> str:
+    name = key if re.fullmatch(r"[\w-]+", key, re.ASCII) else json.dumps(key, ensure_ascii=False)
+    return f"{name} = {json.dumps(value, ensure_ascii=False)}\n"
+
+
 def study_text(study: Study) -> str:
     """The study as TOML."""
 
-    def line(key: str, value: Any) -> str:
-        name = key if re.fullmatch(r"[\w-]+", key, re.ASCII) else json.dumps(key, ensure_ascii=False)
-        return f"{name} = {json.dumps(value, ensure_ascii=False)}\n"
-
-    text = "".join(line(key, value) for key, value in study.items() if not isinstance(value, dict))
+    text = "".join(toml_line(key, value) for key, value in study.items() if not isinstance(value, dict))
     for key, table in study.items():
         if isinstance(table, dict):
-            text += f"\n[{key}]\n" + "".join(line(*entry) for entry in table.items())
+            text += f"\n[{key}]\n" + "".join(toml_line(*entry) for entry in table.items())
     return text

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import xlogy
 from sklearn.utils import check_array
 
 from ctlmeta.core.losses import Head, Heads
 from ctlmeta.data.limits import check_limit
+from ctlmeta.data.missing import warn_of_codes
 from ctlmeta.data.scaling import Scaling
 from ctlmeta.data.values import Label, find_labels, is_numeric, label_codes, numbers
 from ctlmeta.errors import InputError, warn
@@ -67,6 +69,8 @@ class Target:
         values = find_labels(column) if categorical else _known(column)
         if not len(values):
             raise InputError(f"The target '{name}' is empty in every row.")
+        if not isinstance(values, tuple) or not any(isinstance(label, str) for label in values):
+            warn_of_codes(np.array(values, float)[:, None], [name])
         target = (
             cls._of_labels(name, values) if isinstance(values, tuple) else cls._of_numbers(column, values, reference)
         )
@@ -158,18 +162,36 @@ def encode_targets(targets: tuple[Target, ...], columns: pd.DataFrame) -> tuple[
 def refuse_copies(
     targets: tuple[Target, ...], y: np.ndarray, known: np.ndarray, x: np.ndarray, names: list[str]
 ) -> None:
-    """Refuse an input that is a target in other units. `x` is NaN where missing."""
+    """Refuse an input that is a target in other units or codes. `x` is NaN where missing."""
     for index, (target, head) in enumerate(zip(targets, heads_of(targets), strict=True)):
         rows = np.flatnonzero(known[:, index])[:2000]
-        present = ~np.isnan(x[rows])
-        count = np.maximum(present.sum(axis=0), 1)
-        inputs = np.nan_to_num(x[rows] - np.nansum(x[rows], axis=0) / count)
         outputs = y[rows, head.columns]
-        spread = (outputs**2).T @ present - (outputs.T @ present) ** 2 / count
-        copied = (outputs.T @ inputs) ** 2 > (1 - 1e-6) * spread * (inputs**2).sum(axis=0)
-        # In a handful of rows, or of cases, two different columns can agree by chance.
-        copied = (copied & (spread > 4)).all(axis=0) & (count >= 30) & ((inputs**2).sum(axis=0) > 1e-9)
+        copied = _recoded(outputs, x[rows]) if target.labels else _rescaled(outputs[:, 0], x[rows])
         if copied.any():
             raise InputError(
                 f"The input '{names[copied.argmax()]}' is a copy of the target '{target.name}'. Leave it out."
             )
+
+
+def _rescaled(values: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """The inputs that lie on a line with the values, up to rounding."""
+    present = ~np.isnan(x)
+    count = np.maximum(present.sum(axis=0), 1)
+    inputs = np.nan_to_num(x - np.nansum(x, axis=0) / count)
+    spread, squares = values**2 @ present - (values @ present) ** 2 / count, (inputs**2).sum(axis=0)
+    # In a handful of rows, or of distinct values, two different columns can agree by chance.
+    enough = count >= (10 if len(np.unique(values)) >= 8 else 30)
+    return ((values @ inputs) ** 2 > (1 - 1e-4) * spread * squares) & enough & (spread > 4) & (squares > 1e-9)
+
+
+def _recoded(indicators: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """The inputs that are constant within each class, if between them they tell all the classes apart."""
+    classes = np.unique(indicators, axis=0, return_inverse=True)[1].ravel()
+    parts = [x[classes == code] for code in range(classes.max() + 1)]
+    low, high = (np.array([end.reduce(part, axis=0) for part in parts]) for end in (np.fmin, np.fmax))
+    counts = np.array([(~np.isnan(part)).sum(axis=0) for part in parts])
+    # With a handful of cases, one of many rare inputs matches them by chance.
+    log_chance = xlogy(counts, counts / np.maximum(counts.sum(axis=0), 1)).sum(axis=0)
+    enough = log_chance < np.log(1e-4 / max(x.shape[1], 1))
+    steady = (low == high).all(axis=0) & (low != low[0]).any(axis=0) & enough
+    return steady & (steady.any() and len(np.unique(low[:, steady], axis=0)) == len(parts))

@@ -1,31 +1,43 @@
 """Writing files so that a failure loses nothing."""
 
 import os
+import re
 import secrets
 import stat
 from collections.abc import Iterable
 from pathlib import Path
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from ctlmeta.errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 PathLike = str | os.PathLike[str]
+
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".sav", ".dta", ".sas7bdat", ".xpt", ".parquet", ".gz")
+_unfinished: set[Path] = set()
 
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None] = ()) -> None:
     """Before any work, refuse an output that cannot be written or that is an input or another output."""
-    taken = [Path(path) for path in inputs if path]
+    # Standard input may be redirected from the very file that is named as the output.
+    taken = [Path("/dev/stdin" if str(path) == "-" else path) for path in inputs if path]
     for path in (Path(output) for output in outputs if output):
         for other in taken:
-            if path.resolve() == other.resolve() or (path.exists() and other.exists() and path.samefile(other)):
+            if _same_file(path, other):
                 raise InputError(
                     f"Writing {path} would replace {other}, which this command also uses. Choose another name."
                 )
-        if path.is_dir():
+        if os.path.isdir(path):
             raise InputError(f"{path} is a folder. Give the name of a file.")
+        if path.suffix.lower() in _OTHER_FORMATS:
+            raise InputError(f"ctlmeta writes no {path.suffix} files. Tables are written as CSV, so name them .csv.")
+        if os.path.exists(path) and not os.access(path, os.W_OK):
+            raise InputError(f"{path} is read-only. Choose another name.")
         if not _is_stream(path):
             try:
+                path.exists()  # a name that is too long fails here
                 probe = _beside(path)
                 probe.touch(exist_ok=False)
                 probe.unlink()
@@ -47,9 +59,11 @@ def write_bytes(path: PathLike, content: bytes) -> None:
     """Write beside the file and rename, so that a kill or a full disk leaves the old file whole."""
     path = Path(path)
     partial = _beside(path)
+    _unfinished.add(partial)
     try:
         if _is_stream(path):
-            path.write_bytes(content)
+            with path.open("ab") as stream:
+                stream.write(content)
             return
         with partial.open("xb") as file:
             if path.exists():
@@ -57,15 +71,22 @@ def write_bytes(path: PathLike, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path.resolve())
+        partial.replace(os.path.realpath(path))
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Any earlier file is unchanged.") from None
     finally:
         if os.path.lexists(partial):
             partial.unlink()
+        _unfinished.discard(partial)
 
 
-def csv_text(table: pd.DataFrame) -> str:
+def discard_unfinished() -> None:
+    """For a process that is about to exit in the middle of a write."""
+    for partial in list(_unfinished):
+        partial.unlink(missing_ok=True)
+
+
+def csv_text(table: "pd.DataFrame") -> str:
     """CSV in which no text can become a spreadsheet formula: such text gets a leading apostrophe."""
     safe = table.copy(deep=False)
     for name in table.columns[[dtype.kind not in "iufb" for dtype in table.dtypes]]:
@@ -73,22 +94,28 @@ def csv_text(table: pd.DataFrame) -> str:
     return safe.rename(columns=_inert).to_csv(index=False, lineterminator="\n")
 
 
-def write_csv(path: PathLike, table: pd.DataFrame) -> None:
+def write_csv(path: PathLike, table: "pd.DataFrame") -> None:
     text = csv_text(table)
     # Excel reads other letters than ASCII correctly only after a byte-order mark.
     write_bytes(path, text.encode("utf-8" if text.isascii() else "utf-8-sig"))
 
 
 def _inert(value: object) -> object:
-    if isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")):
-        return value if pd.notna(pd.to_numeric(value, errors="coerce")) else f"'{value}"
+    if isinstance(value, str) and re.match(r"\s*[-=+@]|[\t\r]", value):
+        return value if re.fullmatch(r"[-+]\d*\.?\d+([eE][-+]?\d+)?", value) else f"'{value}"
     return value
 
 
+def _same_file(path: Path, other: Path) -> bool:
+    if os.path.exists(path) and os.path.exists(other):
+        return path.is_file() and path.samefile(other)
+    return os.path.realpath(path) == os.path.realpath(other)
+
+
 def _beside(path: Path) -> Path:
-    return path.resolve().parent / f".ctlmeta-{secrets.token_hex(6)}.partial"
+    return Path(os.path.realpath(path)).parent / f".ctlmeta-{secrets.token_hex(6)}.partial"
 
 
 def _is_stream(path: Path) -> bool:
     """A pipe or a device such as /dev/stdout, which renaming would destroy."""
-    return path.exists() and not path.is_file()
+    return str(path) == "/dev/stdout" or (os.path.exists(path) and not path.is_file())

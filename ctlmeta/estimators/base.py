@@ -1,7 +1,8 @@
 """What all estimators share: checking tables, saving, and describing themselves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +11,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ctlmeta.data.roles import as_table, find_column, find_columns
+from ctlmeta.data.missing import blank_codes, by_column, check_missing
+from ctlmeta.data.roles import SHAPING, as_table, find_column, find_columns
 from ctlmeta.data.writing import PathLike
 from ctlmeta.errors import InputError
 from ctlmeta.estimators import model_file
@@ -28,6 +30,7 @@ class Origin:
     named: bool
     id: str | None
     versions: dict[str, str]
+    shaping: dict[str, Any] = field(default_factory=dict)  # what `read_table` made of visits, joins and value labels
 
 
 class Estimator(BaseEstimator, Options):
@@ -94,8 +97,23 @@ class Estimator(BaseEstimator, Options):
         table = as_table(X)
         named = isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
         row_id = find_column(self.id, table, "id")
-        self.origin_ = Origin(len(table), tuple(table.columns), named, row_id, model_file.library_versions())
-        return table, np.random.default_rng(self.random_state)
+        versions, shaping = model_file.library_versions(), table.attrs.get(SHAPING, {})
+        self.origin_ = Origin(len(table), tuple(table.columns), named, row_id, versions, shaping)
+        if not self.__sklearn_tags__().target_tags.required:
+            self._check_missing()
+        return self._blanked(table), np.random.default_rng(self.random_state)
+
+    def _check_missing(self, targets: Sequence[str] = ()) -> None:
+        check_missing(self.missing, [*self.origin_.columns, *targets, *self.origin_.shaping.get("spread", ())])
+
+    def _blanked(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Without the missing codes. Positions count in the training table, whatever this one's order."""
+        named = {self._named(columns): codes for columns, codes in by_column(self.missing).items()}
+        return blank_codes(table, named, [self.origin_.id, self._named(self.subject)])
+
+    def _named(self, column: Any) -> Any:
+        known = isinstance(column, Integral) and -self.n_features_in_ <= int(column) < self.n_features_in_
+        return self.origin_.columns[column] if known else column
 
     def _categorical(self, table: pd.DataFrame, targets: Sequence[str] = ()) -> list[str]:
         return find_columns(self.categorical, columns_with(table, targets), "categorical") if self.categorical else []
@@ -105,13 +123,13 @@ class Estimator(BaseEstimator, Options):
         check_is_fitted(self)
         table = as_table(X)
         if isinstance(X, pd.DataFrame) and (self.origin_.named or not all(isinstance(n, str) for n in X.columns)):
-            return table
+            return self._blanked(table)
         if table.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        return table.set_axis(list(self.origin_.columns), axis=1)
+        return self._blanked(table.set_axis(list(self.origin_.columns), axis=1))
 
     def _saved_fields(self) -> dict[str, Any]:
         return {"parameters": self.get_params(deep=False), "origin": self.origin_, "state": self.state_}

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from importlib.metadata import version
 from typing import Any
 
@@ -73,7 +73,7 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         return {"pairs": [[_encode(key, arrays), _encode(item, arrays)] for key, item in value.items()]}
     elif isinstance(value, tuple):
         return {"tuple": [_encode(item, arrays) for item in value]}
-    elif isinstance(value, list | range | np.ndarray | pd.Index):
+    elif isinstance(value, list | range | Set | np.ndarray | pd.Index | pd.Series):
         return [_encode(item, arrays) for item in value]
     else:
         return value.item() if isinstance(value, np.generic) else value

@@ -1,16 +1,18 @@
 """From a data file and a study to a table, its targets and an estimator."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from ctlmeta.data.arrays import attach_arrays, holds_arrays, stacked
+from ctlmeta.data.missing import by_column, check_missing
 from ctlmeta.data.reading import read_table
-from ctlmeta.data.roles import as_table, find_columns
-from ctlmeta.data.study import Study, array_files, parameters, read_study
+from ctlmeta.data.roles import as_list, find_column, find_columns, loose, select
+from ctlmeta.data.study import Study, array_files, check_keys, parameters, read_study, reading_options
 from ctlmeta.data.writing import PathLike
-from ctlmeta.errors import InputError, listing
+from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.estimators.archetypes import ArchetypeEstimate, estimate_archetypes
 from ctlmeta.estimators.base import Estimator
 from ctlmeta.estimators.ctl.contexts import context_columns
@@ -21,6 +23,7 @@ from ctlmeta.estimators.network.estimator import ContextualNetwork
 from ctlmeta.estimators.zeroshot.estimator import ZeroShotModel
 
 ESTIMATORS: dict[str, Any] = {"zeroshot": ZeroShotModel, "ctl": CTLModel, "network": ContextualNetwork}
+_NAMING = ("id", "group", "targets", "variables")
 
 
 class OpenStudy(NamedTuple):
@@ -47,13 +50,37 @@ def open_study(method: str, data: PathLike | pd.DataFrame, study: PathLike | Stu
         return OpenStudy(model, table, None)
     if not study.get("targets"):
         raise InputError("No target is named. Give --target COLUMN, or `targets` in the study file.")
-    return OpenStudy(model, table, table[find_columns(study["targets"], table, "targets")])
+    labels = [name for key in ("id", "subject", "group") for name in find_columns(study.get(key), table, key)]
+    return OpenStudy(model, table, table[find_columns(study["targets"], table, "targets", labels)])
 
 
-def table_for(model: Estimator, data: PathLike, arrays: Mapping[str, str] | None = None) -> pd.DataFrame:
-    """Read rows for a fitted model, with any .npy files that it needs."""
-    labels = [model.origin_.id, model.subject, getattr(model, "group", None)]
-    return attach_arrays(as_table(read_table(data, [str(name) for name in labels if name])), arrays or {})
+def table_for(
+    model: Estimator, data: PathLike, arrays: Mapping[str, str] | None = None, study: Study | None = None
+) -> pd.DataFrame:
+    """Read rows for a fitted model as its training table was read, with any .npy files that it needs.
+
+    `study` may add reading options and missing codes.
+    """
+    study, origin = study or {}, model.origin_
+    missing = {model._named(columns): codes for columns, codes in by_column(model.missing).items()}
+    for columns, codes in by_column(study.get("missing")).items():
+        missing[columns] = missing.get(columns, []) + codes
+    labels = [*as_list(getattr(model, "group", None)), *as_list(model.categorical)]
+    table = read_table(
+        data,
+        model._named(model.subject),
+        id=origin.id,
+        categorical=list(map(model._named, labels)),
+        missing=missing,
+        expected=[*model.input_columns_[:100], *origin.shaping.get("spread", ())[:100]],
+        like=origin.shaping,
+        **reading_options(study),
+    )
+    check_missing(study.get("missing"), [*table, *origin.columns, *origin.shaping.get("spread", ())])
+    table = attach_arrays(_respelt(table, [origin.id]), arrays or {})
+    if (joined := origin.shaping.get("joined")) and not study.get("join"):
+        select(table, model.input_columns_, f"The model was trained with --join {','.join(joined)}. It")
+    return table
 
 
 def study_archetypes(data: PathLike | pd.DataFrame, study: Study, epsilon: float = 0.1) -> ArchetypeEstimate:
@@ -68,11 +95,33 @@ def study_archetypes(data: PathLike | pd.DataFrame, study: Study, epsilon: float
 
 
 def _study_table(data: PathLike | pd.DataFrame, study: Study) -> tuple[pd.DataFrame, Study]:
-    labels = [str(study[key]) for key in ("id", "subject", "group") if study.get(key)]
-    table = as_table(data if isinstance(data, pd.DataFrame) else read_table(data, labels))
+    check_keys(study, "The study", also=["files"])
+    named = [name for key in _NAMING for name in as_list(study.get(key)) if isinstance(name, str)]
+    table = read_table(
+        data,
+        study.get("subject"),
+        id=study.get("id"),
+        categorical=[*as_list(study.get("group")), *as_list(study.get("categorical"))],
+        missing=study.get("missing"),
+        expected=named,
+        **reading_options(study),
+    )
+    table = _respelt(table, [study.get("id"), *as_list(study.get("targets"))])
+    row_id = find_column(study.get("id"), table, "id")
+    if row_id and study.get("subject") is None and not table[row_id].dropna().is_unique:
+        warn(f"'{row_id}' repeats, so rows that share it stay together in folds. For one row a person, give --visit.")
+        study = study | {"subject": row_id}
     if arrays := array_files(study):
         return attach_arrays(table, arrays), study | {"context": study["context"] | {name: [name] for name in arrays}}
     return table, study
+
+
+def _respelt(table: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
+    """Output is headed by the names that the user typed, whatever their letter case in this file."""
+    spellings = {loose(name): name.strip() for name in names if isinstance(name, str) and name not in table}
+    found = Counter(map(loose, table.columns)) if spellings else {}
+    renamed = {name: spellings[key] for name in table if (key := loose(name)) in spellings and found[key] == 1}
+    return table.rename(columns=renamed) if renamed else table
 
 
 def _upstream(name: str, entry: Any) -> Any:

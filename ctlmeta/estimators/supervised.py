@@ -53,14 +53,20 @@ class Supervised(Estimator, SupervisedOptions):
         numeric = find_columns(self.continuous, columns_with(table, list(targets)), "continuous")
         return [n for n in targets if n in declared or (n not in numeric and is_categorical(targets[n]))]
 
+    def _outcomes(self, table: pd.DataFrame, y: Any) -> pd.DataFrame:
+        """The outcomes to fit, without the missing codes."""
+        outcomes = as_targets(y, table)
+        self._check_missing(list(outcomes))
+        return self._blanked(outcomes)
+
     def _observed(self, table: pd.DataFrame, y: Any) -> pd.DataFrame:
         """Outcomes given after the fit, under the fitted targets' names."""
         given, names = as_targets(y, table), [target.name for target in self.targets_]
         if set(names) <= set(given):
-            return given[names]
+            return self._blanked(given[names])
         if given.shape[1] != len(names):
             raise InputError(f"y has {given.shape[1]} columns, but the model has {len(names)} targets.")
-        return given.set_axis(names, axis=1)
+        return self._blanked(given.set_axis(names, axis=1))
 
     def _means(self, forecast: Forecast) -> list[np.ndarray]:
         """Expected values or probabilities of each target, (rows, width)."""
