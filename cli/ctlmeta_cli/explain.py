@@ -1,5 +1,56 @@
 """`ctlmeta explain`."""
 
+from pathlib import Path
+from typing import Annotated, Literal
+
 import typer
 
+from ctlmeta_cli.flags import Arrays, Data, Json, ModelFile, pairs
+from ctlmeta_cli.printing import print_json, print_text
+from ctlmeta_cli.results import Report, print_tables
+from ctlmeta_cli.running import command
+
 app = typer.Typer()
+
+
+@app.command(epilog="Example: ctlmeta explain model.ctlm data.csv --report report.html")
+@command()
+def explain(
+    model_file: ModelFile,
+    data: Data,
+    report: Report = None,
+    coefficients: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Write each row's id and coefficients or edges.")
+    ] = None,
+    row: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="The data row to break down; else one at random.")
+    ] = None,
+    embedding: Annotated[Literal["pca", "umap"], typer.Option(help="Of the map; umap needs the extra.")] = "pca",
+    show_ids: Annotated[bool, typer.Option("--show-ids", help="Name that row by its id.")] = False,
+    arrays: Arrays = None,
+    as_json: Json = False,
+) -> None:
+    """Show what a model does: its coefficients, and which contexts change them."""
+    files = pairs(arrays, "--array", "NAME=FILE.npy")
+    from ctlmeta.data.writing import check_outputs, write_csv
+
+    check_outputs([report, coefficients], [model_file, data, *files.values()])
+    from ctlmeta.estimators.loading import load
+    from ctlmeta.estimators.studies import table_for
+    from ctlmeta.evaluation import explanation
+    from ctlmeta.report.tables import breakdown_tables, explanation_tables
+
+    model = load(model_file)
+    table = table_for(model, data, files)
+    result = explanation.explain(model, table, row=row and row - 1, embedding=embedding, show_ids=show_ids)
+    if coefficients:
+        write_csv(coefficients, explanation.coefficient_columns(model, table))
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_text(" ".join(result.findings))
+        print_tables([*explanation_tables(result), *(breakdown_tables(result) if row else ())])
+    if report:
+        from ctlmeta.report import write_report
+
+        write_report(result, report, title=f"{model_file.name} on {data.name}")

@@ -1,0 +1,152 @@
+"""`evaluate`: a model beside its baselines, on rows that none of them learned from."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctlmeta.errors import DataWarning
+from ctlmeta.estimators.supervised import check_level
+from ctlmeta.evaluation import provenance, upstreams, wording
+from ctlmeta.evaluation.contenders import choose_contenders, fit_model
+from ctlmeta.evaluation.explanation import explain
+from ctlmeta.evaluation.held_out import hold_out
+from ctlmeta.evaluation.problem import Problem
+from ctlmeta.evaluation.protocols import Protocol, choose_protocol
+from ctlmeta.evaluation.resampling import Resampling
+from ctlmeta.evaluation.results import Evaluation
+from ctlmeta.evaluation.scoring import score_rows, subsets
+from ctlmeta.evaluation.verdicts import judge
+from ctlmeta.options import Columns
+
+
+def evaluate(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    baselines: str | Sequence[str] = "quick",
+    folds: int | None = None,
+    repeats: int | None = None,
+    split: str | float | None = None,
+    site: str | None = None,
+    test: Any = None,
+    never_hold_out: Any = None,
+    by: Columns = None,
+    level: float = 0.9,
+    explained: bool = False,
+) -> Evaluation:
+    """Score a model and its baselines on held-out rows.
+
+    A zero-shot model has each measured group's targets hidden in turn. Other models are cross-validated,
+    unless `split`, `site` or `test` is given. The model's `random_state` seeds everything.
+
+    Parameters
+    ----------
+    model
+        A ctlmeta estimator. Clones of it are fitted; it is left as it is.
+    X, y
+        As for its `fit`.
+    baselines
+        "quick", "all", or a list of those and of baselines' names.
+    folds, repeats
+        By default 5 stratified folds that keep subjects together, dealt twice for up to 1,000 rows.
+    split
+        A column that says train or test, or the share of subjects to hold out.
+    site
+        A column whose values are held out one at a time.
+    test
+        Separate test rows: `(X, y)`, or a table for a network.
+    never_hold_out
+        Groups or sites that are always trained on.
+    by
+        Columns whose subgroups are scored too.
+    level
+        Of the prediction intervals whose coverage is measured.
+    explained
+        Also fit the model to all rows and `explain` it, as a full report needs.
+
+    Examples
+    --------
+    >>> from ctlmeta import CTLRegressor
+    >>> from ctlmeta.data.simulation import simulate_cohort
+    >>> table = simulate_cohort().table
+    >>> evaluate(CTLRegressor(predictors=["x*"], context=["c*"]), table, table["y"]).verdict.result
+    'better'
+    """
+    check_level(level)
+    with _noted() as noted:
+        problem = Problem.of(model, X, y, test)
+        rng = np.random.default_rng(problem.model.random_state)
+        protocol = choose_protocol(
+            problem, rng, folds=folds, repeats=repeats, split=split, site=site, never_hold_out=never_hold_out
+        )
+        contenders, parts = choose_contenders(problem.model, baselines), subsets(problem, protocol, by)
+        refit = _exposed(problem, protocol)
+        predictions, roles = hold_out(problem, protocol, contenders, refit, level)
+        explanation = None
+        if explained:
+            fitted = fit_model(problem, np.ones(len(problem.table), bool), refit)
+            targets = [target.name for target in getattr(fitted, "targets_", ())]
+            explanation = explain(fitted, problem.table, problem.y[targets] if targets else None)
+
+    resampling = Resampling.draw(rng, problem.subjects, protocol.units, protocol.inflation)
+    verdicts = {each.name: judge([each], predictions, resampling, protocol.unit) for each in problem.outcomes}
+    scores = [
+        row
+        for each in problem.outcomes
+        for row in score_rows(
+            each, predictions[each.name], verdicts[each.name].baseline, parts, resampling, protocol.column
+        )
+    ]
+    tested = np.any([results[contenders[0].name].tested for results in predictions.values()], axis=0)
+    return Evaluation(
+        method=problem.method,
+        verdict=judge(problem.outcomes, predictions, resampling, protocol.unit),
+        verdicts=verdicts,
+        scores=pd.DataFrame(scores),
+        contenders=tuple(contenders),
+        outcomes=problem.outcomes,
+        predictions=predictions,
+        protocol=protocol,
+        level=level,
+        counts={
+            "rows": len(problem.table),
+            "subjects": int(problem.subjects.max()) + 1,
+            "with_target": int(problem.known.any(axis=1).sum()),
+            "held_out": int(tested.sum()),
+        },
+        columns=provenance.missing_values(problem.table, problem.y, roles),
+        assumptions=wording.assumptions(problem, protocol, refit),
+        warnings=noted,
+        methods=wording.methods(problem, protocol, contenders, resampling.draws, level),
+        settings=provenance.settings_of(problem.model),
+        versions=provenance.versions(),
+        explanation=explanation,
+    )
+
+
+def _exposed(problem: Problem, protocol: Protocol) -> list[str]:
+    if not getattr(problem.model, "upstream", None):
+        return []
+    whole = problem.table.assign(**problem.y)
+    parts = [] if protocol.name == "folds" else [whole[split.test] for split in protocol.splits]
+    return upstreams.exposed(problem.model, [whole, *parts], list(problem.y))
+
+
+@contextmanager
+def _noted() -> Iterator[list[str]]:
+    """Folds repeat their warnings. Each is passed on once, and those about the data are kept for the report."""
+    noted: list[str] = []
+    caught: list[warnings.WarningMessage] = []
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", DataWarning)
+            yield noted
+    finally:
+        for text, each in {str(each.message): each for each in caught}.items():
+            noted += [text] if each.category is DataWarning else []
+            warnings.warn(each.message, stacklevel=4)

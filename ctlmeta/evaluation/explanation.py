@@ -1,0 +1,258 @@
+"""`explain`: what a fitted model does, and what the data say about it."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctlmeta.data.encoding import Encoding
+from ctlmeta.data.folds import subject_codes
+from ctlmeta.data.roles import loose
+from ctlmeta.errors import InputError
+from ctlmeta.estimators.base import Estimator
+from ctlmeta.estimators.supervised import Supervised
+from ctlmeta.evaluation import modifiers, provenance, wording
+from ctlmeta.evaluation.contenders import local_context
+from ctlmeta.evaluation.effects import Effects, edge_effects, linear_effects
+from ctlmeta.evaluation.groups import GroupFindings
+from ctlmeta.evaluation.maps import context_values, umap_class
+from ctlmeta.evaluation.modifiers import ALPHA, Features
+from ctlmeta.evaluation.plain import plain
+from ctlmeta.evaluation.problem import NETWORK
+from ctlmeta.progress import track
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 10_000_000
+_MOST_TESTS_LISTED = 100
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """What a fitted model does on some rows. `ctlmeta.report` makes tables, figures and a page of it.
+
+    Attributes
+    ----------
+    findings
+        The main points, in sentences.
+    effects
+        For each target or class, its per-sample coefficients, on up to 2,000 of the rows.
+    contexts
+        The context of those same rows.
+    patient
+        Names the row that is broken down.
+    modifiers
+        A test for each pair of a predictor and a context, strongest first; None without outcomes.
+    networks
+        A network model's mean network and its archetypes, standardised.
+    groups
+        For a zero-shot model.
+    """
+
+    method: str
+    findings: list[str]
+    effects: dict[str, Effects]
+    contexts: pd.DataFrame
+    patient: str
+    modality_weights: pd.Series
+    modifiers: pd.DataFrame | None
+    networks: dict[str, pd.DataFrame]
+    groups: GroupFindings | None
+    counts: dict[str, int]
+    columns: pd.DataFrame
+    assumptions: list[str]
+    methods: str
+    settings: dict[str, Any]
+    versions: dict[str, str]
+
+    def __repr__(self) -> str:
+        return f"<Explanation of a {self.method} model on {self.counts['rows']:,} rows>"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data. Of single rows it holds the one breakdown only; of the tests, the strongest."""
+        names = "method findings patient modality_weights counts columns assumptions methods settings versions"
+        result = {name: getattr(self, name) for name in names.split()}
+        result["effects"] = {
+            name: {
+                "unit": each.unit,
+                "importance": each.importance.reset_index(),
+                "influence": each.map.influence,
+                "archetypes": each.archetypes,
+                "curves": each.curves,
+                "start": each.start,
+                "breakdown": None if each.breakdown is None else each.breakdown.reset_index(names="predictor"),
+            }
+            for name, each in self.effects.items()
+        }
+        result["networks"] = {name: network.to_dict("index") for name, network in self.networks.items()}
+        if (tests := self.modifiers) is not None:
+            listed = max(_MOST_TESTS_LISTED, (tests["adjusted_p"] < ALPHA).sum())
+            result |= {"modifiers": tests.head(listed), "tests": len(tests)}
+        if groups := self.groups:
+            result["groups"] = {name: getattr(groups, name) for name in ("anova", "means", "tasks", "checks")}
+            result["groups"]["embeddings"] = groups.embeddings.reset_index()
+        return plain(result)
+
+
+def explain(
+    model: Any, X: Any, y: Any = None, *, row: int | None = None, embedding: str = "pca", show_ids: bool = False
+) -> Explanation:
+    """Describe a fitted model on these rows.
+
+    Parameters
+    ----------
+    model
+        A fitted ctlmeta model.
+    X, y
+        Rows, and their outcomes if `X` does not hold them. Without outcomes there are no tests.
+    row
+        The position of the row whose prediction is broken down; by default one drawn at random.
+    embedding : {"pca", "umap"}
+        Of the map of per-sample models.
+    show_ids
+        Name that row by its id, and not by its number.
+
+    Examples
+    --------
+    >>> from ctlmeta import CTLRegressor
+    >>> from ctlmeta.data.simulation import simulate_cohort
+    >>> table = simulate_cohort().table
+    >>> model = CTLRegressor(predictors=["x*"], context=["c*"]).fit(table, table["y"])
+    >>> len(explain(model, table).modifiers)
+    48
+    """
+    if not isinstance(model, Estimator) or not model.__sklearn_is_fitted__():
+        raise InputError("explain takes a fitted ctlmeta model. Call fit first, or load a model file.")
+    if embedding not in ("pca", "umap"):
+        raise InputError(f"embedding must be 'pca' or 'umap', not {embedding!r}.")
+    if embedding == "umap":
+        umap_class()
+    return _explained(model, model._table(X), y, row, embedding, show_ids)
+
+
+def coefficient_columns(model: Any, X: Any) -> pd.DataFrame:
+    """The id, then every row's coefficients or edges, with one level of column names."""
+    if model.method == NETWORK:
+        return model.predict_table(X)
+    table, coefficients = model._table(X), model.coefficients(X)
+    if coefficients.columns.nlevels > 1:
+        coefficients.columns = coefficients.columns.map(": ".join)
+    return pd.concat([table[_present(table, [model.origin_.id])], coefficients], axis=1)
+
+
+def _explained(model: Any, table: pd.DataFrame, y: Any, row: int | None, embedding: str, show_ids: bool) -> Explanation:
+    if row is not None and not (isinstance(row, Integral) and 0 <= row < len(table)):
+        raise InputError(f"There is no such row to break down: the table has {len(table):,}.")
+    y, seed = _outcomes(model, table, y), model.random_state or 0
+    subjects = subject_codes(table, next(iter(_present(table, [model.subject])), None))
+    width = len(model.variables_) ** 2 if model.method == NETWORK else len(model.input_columns_)
+    order = np.random.default_rng(seed).permutation(len(table))
+    order = order if row is None else np.append(row, order[order != row])
+    sample = table.iloc[order[: np.clip(_SAMPLE_CELLS // width, 50, _SAMPLE_ROWS)]].reset_index(drop=True)
+    ids = _present(table, [model.origin_.id]) if show_ids else []
+
+    zero_shot, effects, networks = model.method == "zeroshot", {}, {}
+    contexts = context_values(model, sample)
+    if model.method == NETWORK:
+        effects, networks = {NETWORK: edge_effects(model, sample, contexts, embedding, seed)}, _networks(model, sample)
+    elif not zero_shot or model.learner == "ctl":
+        effects = linear_effects(model, sample, contexts, embedding, seed)
+    tests = None if zero_shot else _tests(model, table, y, subjects)
+    return Explanation(
+        method=model.method,
+        findings=[*model.summary()["notes"], *_findings(model, tests)],
+        effects=effects,
+        contexts=contexts,
+        patient=f"{ids[0]} {sample[ids[0]].iloc[0]}" if ids else f"data row {order[0] + 1}",
+        modality_weights=pd.Series(dtype=float) if zero_shot else model.modality_weights_,
+        modifiers=tests,
+        networks=networks,
+        groups=GroupFindings.of(model, table, y, subjects) if zero_shot else None,
+        counts={"rows": len(table), "subjects": int(subjects.max()) + 1, "fitted_to": model.origin_.rows},
+        columns=provenance.missing_values(table, table[[]] if y is None else y, _read(model, table)),
+        assumptions=wording.model_assumptions(model),
+        methods=wording.explanation_methods(model, len(sample) if effects else 0, tests is not None),
+        settings=provenance.settings_of(model),
+        versions=provenance.versions(),
+    )
+
+
+def _present(table: pd.DataFrame, names: list[Any]) -> list[str]:
+    """Those of the names that the table has, as it spells them."""
+    spelling = {loose(name): name for name in table.columns}
+    return [spelling[loose(name)] for name in names if name is not None and loose(name) in spelling]
+
+
+def _read(model: Any, table: pd.DataFrame) -> dict[str, str]:
+    """A network's variables may be absent, as only its context is needed to describe it."""
+    roles = provenance.used_columns(model)
+    return {name: role for name, role in roles.items() if role != "variable" or _present(table, [name])}
+
+
+def _outcomes(model: Any, table: pd.DataFrame, y: Any) -> pd.DataFrame | None:
+    if model.method == NETWORK:
+        return None
+    names = [target.name for target in model.targets_]
+    if y is not None:
+        # The zero-shot model's own method would turn them into changes, which its findings do later.
+        return Supervised._observed(model, table, y)
+    found = {name: table[column] for name in names for column in _present(table, [name])}
+    return pd.DataFrame(found).reindex(columns=names) if found else None
+
+
+def _features(encoding: Encoding, table: pd.DataFrame) -> Features:
+    return Features(*encoding.transform(table), encoding.names, encoding.scaling.scale)
+
+
+def _tests(model: Any, table: pd.DataFrame, y: pd.DataFrame | None, subjects: np.ndarray) -> pd.DataFrame | None:
+    """Upstream outputs are not tested as contexts: they may have been fitted to these outcomes."""
+    local, values, gaps = local_context(model, table)
+    scales = [
+        each.encoding.scaling.scale if each.encoding and each.axes is None else np.ones(len(each.names))
+        for each in local.modalities
+    ]
+    first = ~pd.Index(local.names).duplicated()
+    names, scale = np.array(local.names, str)[first].tolist(), np.concatenate([[], *scales])[first]
+    contexts, jobs = Features(values[:, first], gaps[:, first], names, scale), []
+    if model.method == NETWORK:
+        encoding = model.state_.variables
+        if len(_present(table, encoding.columns)) < len(encoding.columns):
+            return None
+        nodes, own = _features(encoding, table), encoding.values(table)
+        return modifiers.corrected(
+            [
+                modifiers.score_tests(name, own[:, n], False, nodes.without(n), contexts, subjects)
+                for n, name in track(list(enumerate(nodes.names)), "Testing modifiers")
+            ]
+        )
+    if y is None:
+        return None
+    predictors = _features(model.state_.predictor.predictors, table)
+    for target in model.targets_:
+        for name, column in zip(target.output_names, target.observed(y[target.name]).T, strict=True):
+            jobs.append(modifiers.score_tests(name, column, bool(target.labels), predictors, contexts, subjects))
+    return modifiers.corrected(jobs)
+
+
+def _networks(model: Any, sample: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    found = {"Mean network": model.networks(sample, standardized=True).mean(axis=0)}
+    if model.n_archetypes_ > 1:
+        found |= {f"Archetype {n}": each / model._units() for n, each in enumerate(model.archetypes_, 1)}
+    return {name: pd.DataFrame(each, model.variables_, model.variables_) for name, each in found.items()}
+
+
+def _findings(model: Any, tests: pd.DataFrame | None) -> list[str]:
+    if model.method == "zeroshot":
+        return [] if model.checks_ else ["Every group was measured, so no transfer to an unmeasured one was checked."]
+    if tests is None or tests.empty:
+        why = "the table has no outcomes" if tests is None else "that needs a context column and 20 subjects"
+        return [f"No context was tested as a modifier: {why}."]
+    found = tests[tests["adjusted_p"] < ALPHA]
+    scope = (
+        f"Of {len(tests):,} pairs of a predictor and a context, corrected for their number at the {ALPHA:.0%} level,"
+    )
+    if found.empty:
+        return [f"{scope} none shows that the context modifies the effect. A weak modifier could still be missed."]
+    pairs = list(dict.fromkeys(f"{each.predictor} by {each.context}" for each in found.itertuples()))
+    more = ", and others" if len(pairs) > 4 else ""
+    return [f"{scope} the context modifies the effect in {len(found):,}: {', '.join(pairs[:4])}{more}."]

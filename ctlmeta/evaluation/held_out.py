@@ -1,0 +1,66 @@
+"""Every contender's predictions for rows that it did not learn from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ctlmeta.errors import InputError, listing
+from ctlmeta.evaluation.contenders import Contender, Predicted, fit_model, predict_split
+from ctlmeta.evaluation.problem import Outcome, Problem
+from ctlmeta.evaluation.protocols import Protocol, Split
+from ctlmeta.evaluation.provenance import used_columns
+from ctlmeta.progress import track
+
+
+@dataclass
+class HeldOut:
+    """One contender on one target. Rows that were never held out are NaN."""
+
+    values: np.ndarray  # (repeats, rows, width)
+    bounds: np.ndarray  # (repeats, rows, 2)
+    training: np.ndarray  # (2, rows): the sum of a row's losses while it was trained on, and their number
+    splits: list[tuple[str, float, float]] = field(default_factory=list)  # name, training loss, held-out loss
+
+    @classmethod
+    def empty(cls, outcome: Outcome, repeats: int) -> "HeldOut":
+        rows = len(outcome.values)
+        values, bounds = (np.full((repeats, rows, width), np.nan) for width in (outcome.width, 2))
+        return cls(values, bounds, np.zeros((2, rows)))
+
+    def add(self, split: Split, predicted: Predicted) -> None:
+        outcome = predicted.outcome
+        train, test, losses = split.train & outcome.known, split.test & outcome.known, outcome.losses(predicted.values)
+        if not test.any():
+            return
+        self.values[split.repeat, test] = predicted.values[test]
+        if predicted.bounds is not None:
+            self.bounds[split.repeat, test] = predicted.bounds[test]
+        self.training[:, train] += [losses[train], np.ones(train.sum())]
+        self.splits.append((split.name, float(losses[train].mean()), float(losses[test].mean())))
+
+    @property
+    def tested(self) -> np.ndarray:
+        return ~np.isnan(self.values[..., 0]).any(axis=0)
+
+
+Predictions = dict[str, dict[str, HeldOut]]  # by target, then by contender
+
+
+def hold_out(
+    problem: Problem, protocol: Protocol, contenders: Sequence[Contender], refit: Sequence[str], level: float
+) -> tuple[Predictions, dict[str, str]]:
+    """The predictions, and the role of every column that some fold's model read."""
+    results = {
+        outcome.name: {each.name: HeldOut.empty(outcome, protocol.repeats) for each in contenders}
+        for outcome in problem.outcomes
+    }
+    roles: dict[str, str] = {}
+    for split in track(protocol.splits, "Evaluating"):
+        model = fit_model(problem, split.train, refit)
+        roles |= used_columns(model)
+        if absent := [name for name in problem.absent if name in roles]:
+            raise InputError(f"The model needs {listing(absent)}, which the test table does not have.")
+        for predicted in predict_split(problem, split, contenders, model, refit, level):
+            results[predicted.outcome.name][predicted.contender].add(split, predicted)
+    return results, roles

@@ -1,0 +1,57 @@
+"""What a result rests on: its columns, missing values, settings and versions."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from importlib.metadata import version
+from typing import Any
+
+import pandas as pd
+
+from ctlmeta.data.roles import select
+from ctlmeta.data.values import MISSING_WORDS
+from ctlmeta.estimators.model_file import library_versions
+from ctlmeta.options import METHODS, ROLES, key_of
+
+
+def used_columns(model: Any) -> dict[str, str]:
+    """The role of each column that a fitted model reads."""
+    state = model.state_
+    if model.method == "zeroshot":
+        measures = state.measures
+        roles = {measures.group: "group"} | dict.fromkeys(measures.post.columns, "post")
+        return {name: roles.get(name, "pre") for name in measures.columns}
+    roles = {name: f"context: {each.name}" for each in state.contexts.modalities[::-1] for name in each.columns}
+    if model.method == "network":
+        return dict.fromkeys(state.variables.columns, "variable") | roles
+    predictors = dict.fromkeys(state.predictor.predictors.columns, "predictor")
+    return predictors | {name: f"predictor, {role}" if name in predictors else role for name, role in roles.items()}
+
+
+def missing_values(table: pd.DataFrame, y: pd.DataFrame, roles: Mapping[str, str]) -> pd.DataFrame:
+    """A row for each target and input, with its role and how many of its cells are missing."""
+    rows = []
+    for source, named in ((y, dict.fromkeys(y, "target")), (select(table, roles), roles)):
+        counts = source.isna().sum()
+        for name, dtype in source.dtypes.items():
+            if dtype.kind not in "iufb" and named[name] != "group":
+                words = [isinstance(cell, str) and cell.strip().casefold() in MISSING_WORDS for cell in source[name]]
+                counts[name] += sum(words)
+        rows += [(name, role, int(counts[name])) for name, role in named.items()]
+    return pd.DataFrame(rows, columns=["column", "role", "missing"])
+
+
+def settings_of(model: Any) -> dict[str, Any]:
+    """The recipe, the seed, and every setting that is not its default."""
+    return {
+        key_of(declared): getattr(model, declared.name)
+        for declared in fields(METHODS[model.method])
+        if declared.metadata["panel"] != ROLES
+        and (
+            declared.name in ("recipe", "kind", "random_state")
+            or repr(getattr(model, declared.name)) != repr(declared.default)
+        )
+    }
+
+
+def versions() -> dict[str, str]:
+    return library_versions() | {name: version(name) for name in ("scikit-learn", "scipy")}

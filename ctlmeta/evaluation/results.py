@@ -1,0 +1,83 @@
+"""What `evaluate` returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from ctlmeta.evaluation.contenders import Contender
+from ctlmeta.evaluation.explanation import Explanation
+from ctlmeta.evaluation.held_out import Predictions
+from ctlmeta.evaluation.plain import plain
+from ctlmeta.evaluation.problem import Outcome
+from ctlmeta.evaluation.protocols import Protocol
+from ctlmeta.evaluation.verdicts import Verdict
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """Held-out scores of a model and its baselines. `ctlmeta.report` makes tables, figures and a page of it.
+
+    Attributes
+    ----------
+    verdict, verdicts
+        Over all targets, and for each.
+    scores
+        A row for each target, set of rows (`by` and `level`, empty for all rows), model and metric: the
+        `estimate`, and its `difference` from the target's best baseline, each with a 95% interval. Where
+        either is NaN, `note` says why.
+    predictions
+        `predictions[target][model].values` is (repeats, rows, 1 or labels), NaN where a row was not held out.
+    columns
+        The role of each column in use, and its number of missing values.
+    explanation
+        Of the model fitted to all rows, if that was asked for.
+    """
+
+    method: str
+    verdict: Verdict
+    verdicts: dict[str, Verdict]
+    scores: pd.DataFrame
+    contenders: tuple[Contender, ...]
+    outcomes: tuple[Outcome, ...]
+    predictions: Predictions
+    protocol: Protocol
+    level: float
+    counts: dict[str, int]
+    columns: pd.DataFrame
+    assumptions: list[str]
+    warnings: list[str]
+    methods: str
+    settings: dict[str, Any]
+    versions: dict[str, str]
+    explanation: Explanation | None = None
+
+    def __repr__(self) -> str:
+        return f"<Evaluation: {self.verdict.sentences[0]}>"
+
+    def table(self, metric: str, by: str = "") -> pd.DataFrame:
+        """One metric's estimates, with a column for each model."""
+        chosen = self.scores[(self.scores["metric"] == metric) & (self.scores["by"] == by)]
+        index = ["target", "level"] if by else ["target"]
+        return chosen.pivot_table("estimate", index, "model", sort=False, dropna=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, with None for what is undefined, and nothing about any one row."""
+        result = {
+            "method": self.method,
+            "verdict": _verdict(self.verdict),
+            "targets": {
+                each.name: {"kind": each.kind, "labels": each.labels, "verdict": _verdict(self.verdicts[each.name])}
+                for each in self.outcomes
+            },
+            "protocol": {"name": self.protocol.name, "description": self.protocol.description},
+            "models": [{"name": each.name, "sees": each.sees, "own_post": each.own_post} for each in self.contenders],
+            "counts": self.counts,
+        }
+        rest = ("level", "scores", "columns", "assumptions", "warnings", "methods", "settings", "versions")
+        explained = {"explanation": self.explanation.to_dict()} if self.explanation else {}
+        return plain(result | {name: getattr(self, name) for name in rest} | explained)
+
+
+def _verdict(verdict: Verdict) -> dict[str, Any]:
+    return {name: value for name, value in vars(verdict).items() if name != "sentences"} | {"text": str(verdict)}

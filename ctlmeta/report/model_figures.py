@@ -1,0 +1,239 @@
+"""Figures of per-sample coefficients and networks."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from ctlmeta.evaluation.effects import Effects
+from ctlmeta.evaluation.explanation import Explanation
+from ctlmeta.evaluation.modifiers import ALPHA
+from ctlmeta.report import style
+from ctlmeta.report.style import BLUE, GREY, INK, ORANGE, Plot, name_columns, name_rows, panels, rows_height, short
+from ctlmeta.report.tables import number
+
+_MOST_OUTPUTS, _MOST_PREDICTORS, _MOST_CONTEXTS, _MOST_NODES = 6, 20, 8, 30
+_INFLUENTIAL = 0.02
+_DIVERGING = "PuOr_r"
+
+
+def model_plots(explanation: Explanation) -> Iterator[Plot]:
+    if explanation.networks:
+        yield _networks(explanation.networks)
+    for output, effects in list(explanation.effects.items())[:_MOST_OUTPUTS]:
+        plots = [
+            _importance(effects, "edge" if explanation.networks else "coefficient"),
+            _map(effects, explanation.contexts),
+            _curves(effects, explanation, output),
+            _archetypes(effects),
+            _breakdown(effects, explanation.patient),
+        ]
+        yield from (plot._replace(name=f"{plot.name}: {output}") for plot in plots if plot)
+    if len(weights := explanation.modality_weights) > 1:
+        figure, (axes,) = panels(height=rows_height(len(weights)))
+        axes.bar_label(axes.barh(name_rows(axes, weights.index), weights, color=BLUE), fmt="%.2f", padding=3)
+        axes.set(xlabel="Share of the context's effect on the model's output", xlim=(0, 1.08))
+        yield Plot("modalities", "Modality weights: how far the output moves when each is set to its mean.", figure)
+
+
+@style.styled()
+def coefficient_curves(
+    explanation: Explanation, output: str, predictors: Sequence[str], contexts: Sequence[str]
+) -> Figure:
+    """A panel for each of these predictors and contexts, from `explanation.effects[output].curves`."""
+    curves = explanation.effects[output].curves
+    figure, grid = panels(len(predictors) * len(contexts), len(contexts), 1.5, sharex="col", sharey="row")
+    figure.set_figheight(figure.get_figheight() + 0.8)
+    for index, axes in enumerate(grid):
+        row, column = divmod(index, len(contexts))
+        curve = curves[(curves["predictor"] == predictors[row]) & (curves["context"] == contexts[column])]
+        if explanation.contexts[contexts[column]].dtype.kind == "f" and len(curve) > 2:
+            places = curve["value"].astype(float)
+            axes.fill_between(places, curve["lower"], curve["upper"], color=BLUE, alpha=0.2, linewidth=0)
+            axes.plot(places, curve["coefficient"], color=BLUE)
+        else:
+            axes.vlines(range(len(curve)), curve["lower"], curve["upper"], color=BLUE)
+            axes.plot(range(len(curve)), curve["coefficient"], "o", color=BLUE, markersize=4)
+            name_columns(axes, [f"{v:g}" if isinstance(v, float) else v for v in curve["value"]], 84 // len(contexts))
+            axes.set_xlim(-0.5, len(curve) - 0.5)
+        axes.axhline(0, color=INK, linewidth=0.6, linestyle=":")
+        axes.set_ylabel("" if column else short(predictors[row], 18, 2))
+        axes.set_xlabel(short(contexts[column], 24, 2) if row == len(predictors) - 1 else "")
+    figure.align_labels()
+    return figure
+
+
+def _importance(effects: Effects, what: str) -> Plot:
+    top = effects.importance.head(_MOST_PREDICTORS)
+    figure, (axes,) = panels(height=rows_height(len(top)) + 0.3)
+    places = name_rows(axes, top.index)
+    for rows, colour, hatch, label in (
+        (top["mean"] >= 0, ORANGE, "", "positive"),
+        (top["mean"] < 0, BLUE, "///", "negative"),
+    ):
+        if rows.any():
+            axes.barh(
+                places[rows],
+                top["size"][rows],
+                color=colour,
+                hatch=hatch,
+                edgecolor="white",
+                label=f"{label} on average",
+            )
+    unit = "standardised" if what == "edge" else f"{effects.unit}, per standard deviation"
+    axes.set_xlabel(short(f"Mean absolute {what} ({unit})", 75, 2))
+    figure.legend(loc="outside upper right", ncols=2)
+    return Plot("predictors", f"The {len(top)} largest of {len(effects.importance):,} {what}s, over samples.", figure)
+
+
+def _map(effects: Effects, contexts: pd.DataFrame) -> Plot | None:
+    points, influence = effects.map.points, effects.map.influence
+    caption = "A point for each sample; near points have like models."
+    if points.shape[1] == 0:
+        return None
+    if points.shape[1] == 1:
+        jitter = pd.Series(np.random.default_rng(0).random(len(points)), name="Random spread")
+        points = pd.concat([points, jitter if effects.prediction is None else effects.prediction], axis=1)
+        caption = "A point for each sample. The models differ in one direction only, the horizontal one."
+    if not effects.importance["variation"].any():
+        caption += " All share the same coefficients: context moves the intercept alone."
+    shown = influence[(influence >= _INFLUENTIAL) | (np.arange(len(influence)) == 0)].head(_MOST_CONTEXTS)
+    colourings = [] if effects.prediction is None else [(short(effects.prediction.name, 26, 2), effects.prediction)]
+    colourings += [(f"{short(name, 22)} ({share:.0%})", contexts[name]) for name, share in shown.items()]
+    if not colourings:
+        return None
+    figure, grid = panels(len(colourings), 2 if len(colourings) <= 6 else 3, 2.5, sharex=True, sharey=True)
+    figure.set_figheight(figure.get_figheight() + 0.4)
+    for axes, (title, values) in zip(grid, colourings, strict=True):
+        _coloured(axes, points.to_numpy(), values)
+        axes.set_title(title)
+        axes.tick_params(labelbottom=True)
+    figure.supxlabel(points.columns[0], fontsize=9)
+    figure.supylabel(short(points.columns[1], 44), fontsize=9)
+    caption += " Each influential context has a panel, with the share of the models' variation that goes with it."
+    return Plot("map", caption, figure)
+
+
+def _coloured(axes: Axes, points: np.ndarray, values: pd.Series) -> None:
+    x, y = points.T
+    look: dict[str, Any] = {"s": 14 if len(points) < 600 else 7, "linewidths": 0, "rasterized": True}
+    if values.dtype.kind == "f" and values.nunique() > 3:
+        axes.scatter(
+            x[values.isna()], y[values.isna()], color="#CCCCCC", marker="x", s=8, linewidths=0.6, rasterized=True
+        )
+        low, high = values.quantile([0.01, 0.99])
+        dots = axes.scatter(x, y, c=values, cmap="viridis", vmin=low, vmax=high, **look)
+        axes.figure.colorbar(dots, cax=axes.inset_axes((1.03, 0, 0.04, 1)))
+        return
+    counts = values.value_counts()
+    common = list(counts.index[counts > 0][:6])
+    sets = [(f"{v:g}" if isinstance(v, float) else v, values == v) for v in common]
+    looks = [*zip(sets, style.COLOURS, style.MARKERS, strict=False)]
+    if (rest := ~values.isin(common)).any():
+        looks.insert(0, (("missing" if values[rest].isna().all() else "other", rest), "#BBBBBB", "X"))
+    handles = [axes.scatter(x[rows], y[rows], color=c, marker=m, alpha=0.8, **look) for (_, rows), c, m in looks]
+    labels = [short(label, 14) for (label, _), _, _ in looks]
+    axes.legend(
+        handles,
+        labels,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        fontsize=8,
+        markerscale=1.8,
+        handletextpad=0,
+        borderaxespad=0,
+        borderpad=0,
+    )
+
+
+def _curves(effects: Effects, explanation: Explanation, output: str) -> Plot | None:
+    if effects.curves.empty:
+        return None
+    chosen = {role: list(effects.curves[role].unique()) for role in ("predictor", "context")}
+    if (tests := explanation.modifiers) is not None:
+        found = tests[(tests["output"] == output) & (tests["adjusted_p"] < ALPHA)]
+        for role, names in chosen.items():
+            # A category is tested as one indicator for each label, and drawn as one context.
+            first = [name for each in found[role] for name in names if each == name or each.startswith(f"{name}=")]
+            chosen[role] = list(dict.fromkeys([*first, *names]))
+    figure = coefficient_curves(explanation, output, chosen["predictor"][:4], chosen["context"][:3])
+    caption = "How the edges that vary most change with context."
+    if effects.prediction is not None:
+        bands = ", with 95% bands" if effects.curves["lower"].notna().any() else "; this model has no standard errors"
+        caption = f"How coefficients change with context, in {effects.unit} for one unit of the predictor{bands}."
+    if not effects.importance["variation"].any():
+        caption += " They are flat because the model kept the same ones for everyone."
+    return Plot("curves", caption, figure)
+
+
+def _archetypes(effects: Effects) -> Plot | None:
+    if effects.archetypes is None or len(effects.archetypes) < 2:
+        return None
+    profiles = effects.archetypes[effects.archetypes.std().sort_values(ascending=False).index[:_MOST_PREDICTORS]].T
+    figure, (axes,) = panels(height=rows_height(len(profiles)) + 0.7)
+    limit = abs(profiles).max(axis=None) or 1
+    image = axes.imshow(profiles, cmap=_DIVERGING, vmin=-limit, vmax=limit, aspect="auto", interpolation="none")
+    name_rows(axes, profiles.index)
+    axes.set_xticks(range(profiles.shape[1]), [str(n + 1) for n in range(profiles.shape[1])])
+    axes.set_xlabel("Archetype")
+    if profiles.shape[1] <= 10:
+        for (row, column), value in np.ndenumerate(profiles):
+            colour = "white" if abs(value) > 0.65 * limit else INK
+            axes.text(column, row, number(value, limit), ha="center", va="center", color=colour, fontsize=8)
+    figure.colorbar(image, label="Coefficient per SD")
+    caption = f"Archetype profiles, in {effects.unit} per standard deviation. Each sample's model is a mix of these."
+    return Plot("archetypes", caption, figure)
+
+
+def _breakdown(effects: Effects, patient: str) -> Plot | None:
+    if effects.breakdown is None or effects.prediction is None:
+        return None
+    top, rest = effects.breakdown.iloc[:10], effects.breakdown.iloc[10:]
+    names = [f"{short(name, 24)}: {value:.4g}" for name, value in top["value"].items()]
+    steps = list(top["contribution"])
+    if len(rest):
+        names, steps = [*names, f"{len(rest):,} others"], [*steps, rest["contribution"].sum()]
+    ends = effects.start + np.cumsum(steps)
+    figure, (axes,) = panels(height=rows_height(len(steps) + 2))
+    places = name_rows(axes, ["This context, average predictors", *names, "Prediction"])
+    bars = axes.barh(places[1:-1], steps, left=ends - steps, color=[ORANGE if step > 0 else BLUE for step in steps])
+    axes.bar_label(bars, [number(step, max(map(abs, steps)), signed=True) for step in steps], padding=3, fontsize=8)
+    axes.vlines([effects.start, *ends], places[:-1], places[1:], color=GREY, linewidth=0.6)
+    for place, value in ((0, effects.start), (places[-1], ends[-1])):
+        axes.plot(value, place, "D", color=INK, markersize=5)
+        axes.annotate(number(value), (value, place), (7, 0), textcoords="offset points", va="center", fontsize=8)
+    axes.use_sticky_edges = False
+    axes.margins(x=0.14)
+    axes.set_xlabel(short(effects.unit, 70))
+    result = f"{effects.prediction.name} is {number(effects.prediction.iloc[0])}"
+    caption = (
+        f"One prediction broken down ({patient}): each bar is a coefficient times that value's distance from the mean."
+    )
+    return Plot("patient", f"{caption} {result}.", figure)
+
+
+def _networks(networks: dict[str, pd.DataFrame]) -> Plot:
+    stack = np.array(list(networks.values())[:7]) * (1 - np.eye(len(next(iter(networks.values())))))
+    nodes = np.sort(np.argsort(-(abs(stack).sum(axis=(0, 1)) + abs(stack).sum(axis=(0, 2))))[:_MOST_NODES])
+    names = [short(name, 18) for name in next(iter(networks.values())).index[nodes]]
+    across = 3 if len(nodes) <= 10 else 2
+    figure, grid = panels(len(stack), across, 6 if len(stack) == 1 and len(nodes) > 10 else 8.4 / across)
+    limit, size = abs(stack).max() or 1, 8 if len(nodes) <= 15 or len(stack) == 1 else 6
+    for axes, title, network in zip(grid, networks, stack, strict=False):
+        image = axes.imshow(
+            network[np.ix_(nodes, nodes)], cmap=_DIVERGING, vmin=-limit, vmax=limit, interpolation="none"
+        )
+        axes.set_xticks(range(len(nodes)), names, rotation=90, fontsize=size)
+        axes.set_yticks(range(len(nodes)), names, fontsize=size)
+        axes.set_title(title)
+    figure.colorbar(image, ax=grid, label="Standardised edge", shrink=0.6, ticks=MaxNLocator(5))
+    most = (
+        f" The {len(nodes)} best connected of {stack.shape[1]} variables are shown."
+        if len(nodes) < stack.shape[1]
+        else ""
+    )
+    return Plot("networks", f"Edges from the row's variable to the column's; the diagonal is left blank.{most}", figure)

@@ -1,0 +1,72 @@
+"""One self-contained HTML page for an evaluation or an explanation."""
+
+import base64
+from collections.abc import Iterator
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from ctlmeta.data.writing import PathLike, write_bytes
+from ctlmeta.evaluation import Evaluation, Explanation
+from ctlmeta.progress import track
+from ctlmeta.report import style, tables
+from ctlmeta.report.group_figures import group_plots
+from ctlmeta.report.model_figures import model_plots
+from ctlmeta.report.score_figures import score_plots
+
+Result = Evaluation | Explanation
+
+_COUNTS = {
+    "rows": "Rows",
+    "subjects": "Subjects",
+    "with_target": "Rows with a target",
+    "held_out": "Rows held out and scored",
+    "fitted_to": "Rows the model was fitted to",
+}
+
+
+def figures(result: Result) -> dict[str, Figure]:
+    """The report's figures by name, to save or restyle."""
+    return {plot.name: plot.figure for part in _parts(result) if part for plot in _plots(part)}
+
+
+def render(result: Result, title: str = "") -> str:
+    """The page as text. It loads nothing and runs no script."""
+    evaluation, explanation = _parts(result)
+    environment = Environment(
+        loader=PackageLoader("ctlmeta.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    return environment.get_template("report.html").render(
+        title=title,
+        result=result,
+        evaluation=evaluation,
+        explanation=explanation,
+        counts={_COUNTS[name]: f"{count:,}" for name, count in result.counts.items()},
+        columns=tables.column_table(result.columns, result.counts["rows"]),
+        score_tables=list(tables.evaluation_tables(evaluation)) if evaluation else [],
+        score_images=list(_images(evaluation)),
+        model_tables=list(tables.explanation_tables(explanation)) if explanation else [],
+        model_images=list(_images(explanation)),
+    )
+
+
+def write_report(result: Result, path: PathLike, title: str = "") -> None:
+    """Write the page. For every figure, evaluate with `explained=True`."""
+    write_bytes(path, render(result, title).encode(errors="replace"))
+
+
+def _parts(result: Result) -> tuple[Evaluation | None, Explanation | None]:
+    return (result, result.explanation) if isinstance(result, Evaluation) else (None, result)
+
+
+@style.styled()
+def _plots(result: Result) -> list[style.Plot]:
+    if isinstance(result, Evaluation):
+        return list(score_plots(result))
+    return [*(group_plots(result.groups) if result.groups else ()), *model_plots(result)]
+
+
+def _images(result: Result | None) -> Iterator[dict[str, Any]]:
+    for plot in track(_plots(result), "Drawing") if result else ():
+        yield {"name": plot.name, "caption": plot.caption, "data": base64.b64encode(style.svg(plot.figure)).decode()}
