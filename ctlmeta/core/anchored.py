@@ -180,7 +180,12 @@ def fit_member(member: Member, shared: Shared, structure: Structure) -> Fitted:
     batches = jnp.arange(steps, dtype=jnp.int32), shared.starts
     result = training.train(start, batches, loss, training.annealed_adam(member.rate, steps))
     encoder, model, _ = assemble(result.params)
-    return Fitted(encoder, model, result.diverged)
+    # The population model is then the mean of the samples' models.
+    usual = losses.masked_mean(mixture.subtypes(encoder, first.features).T, first_weights, axis=0)
+    centre = jnp.tensordot(usual, model.archetypes, 1)
+    return Fitted(
+        encoder, mixture.Mixture(model.population + centre, model.effects, model.archetypes - centre), result.diverged
+    )
 
 
 def _asked_penalty(

@@ -9,6 +9,7 @@ from ctlmeta.core import losses, training
 from ctlmeta.core.arrays import Array
 
 _STEPS = 80
+_SHARPNESS_SPREAD = 0.2  # prior on the log of the factor that calibrates logits
 
 
 class HeldOut(NamedTuple):
@@ -18,7 +19,8 @@ class HeldOut(NamedTuple):
 
 
 class Stack(NamedTuple):
-    weights: Array  # (candidates,), convex
+    weights: Array  # (candidates,); convex for a number, times a calibrating factor for classes
+    offset: Array  # (outputs,), which keeps the mean score where it was
     losses: Array  # (rows,), negative log likelihood up to a constant
 
 
@@ -36,12 +38,17 @@ def fit_member(prior: Array, held_out: HeldOut, head: losses.Head) -> Stack:
     def log_weights(logits: Array) -> Array:
         return jax.nn.log_softmax(jnp.where(prior > 0, logits, -1e4))
 
-    def blended(logits: Array) -> Array:
-        return scale * errors(jnp.tensordot(jnp.exp(log_weights(logits)), held_out.scores, 1))
+    means = losses.masked_mean(held_out.scores, held_out.weights[None, :, None], axis=1)
 
-    def loss(logits: Array, _: Array) -> Array:
-        return blended(logits) @ held_out.weights - prior @ log_weights(logits)
+    def blended(params: tuple[Array, Array]) -> Stack:
+        shares = jnp.exp(log_weights(params[0]))
+        sharpness = 1.0 if head.kind == "continuous" else jnp.exp(_SHARPNESS_SPREAD * params[1])
+        offset = (1 - sharpness) * shares @ means
+        scores = sharpness * jnp.tensordot(shares, held_out.scores, 1) + offset
+        return Stack(sharpness * shares, offset, scale * errors(scores))
 
-    start = jnp.log(prior + 1e-6)
-    logits = training.train(start, jnp.arange(_STEPS), loss, training.annealed_adam(0.3, _STEPS)).params
-    return Stack(jnp.exp(log_weights(logits)), blended(logits))
+    def loss(params: tuple[Array, Array], _: Array) -> Array:
+        return blended(params).losses @ held_out.weights - prior @ log_weights(params[0]) + 0.5 * params[1] ** 2
+
+    start = jnp.log(prior + 1e-6), jnp.zeros((), prior.dtype)
+    return blended(training.train(start, jnp.arange(_STEPS), loss, training.annealed_adam(0.3, _STEPS)).params)

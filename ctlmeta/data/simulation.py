@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ctlmeta.core.arrays import softmax
+from ctlmeta.core.arrays import sigmoid, softmax
 from ctlmeta.data.study import study_text
 from ctlmeta.data.writing import csv_text, make_folder, write_bytes
 from ctlmeta.errors import InputError
@@ -89,6 +89,25 @@ def simulate_transfer(rows: int = 150, *, seed: int = 0, upstream_rows: int = 30
     """A large upstream cohort and a small local one, with different outcomes and the same subtypes."""
     shape: dict[str, Any] = {"seed": seed, "predictors": 10, "contexts": 50, "informative": 10}
     return simulate_cohort(upstream_rows, outcome=1, draw=1, **shape), simulate_cohort(rows, **shape)
+
+
+def simulate_network(
+    rows: int = 427, *, seed: int = 0, variables: int = 10, contexts: int = 4, draw: int = 0
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Variables v1… from a sparse acyclic network, half of whose edges fade out as context c1 rises.
+
+    Returns the table, and each row's coefficients (rows, variables, variables) from parent to child.
+    """
+    population, people = np.random.default_rng([seed, 0]), np.random.default_rng([seed, 1, draw])
+    order = population.permutation(variables)
+    c, z = people.normal(size=(rows, contexts)), people.normal(size=(rows, variables))
+    edges = np.zeros((rows, variables, variables))
+    for place, child in enumerate(order[1:], 1):
+        parent, strength = order[population.integers(max(place - 4, 0), place)], population.choice([-0.8, 0.8])
+        edges[:, parent, child] = strength * (1.2 * sigmoid(-3 * c[:, 0]) if place % 2 else 1)
+        z[:, child] += edges[:, parent, child] * z[:, parent]
+    names = [f"v{n}" for n in range(1, variables + 1)] + [f"c{n}" for n in range(1, contexts + 1)]
+    return pd.DataFrame(np.hstack([z, c]), columns=names), edges
 
 
 def write_simulation(kind: str, folder: str | Path, *, rows: int | None = None, seed: int = 0) -> list[Path]:

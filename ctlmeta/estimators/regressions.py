@@ -26,7 +26,7 @@ def score_variance(head: Head) -> float:
 
 
 def fit_ridges(
-    design: np.ndarray,
+    blocks: list[np.ndarray],
     y: np.ndarray,
     weights: np.ndarray,
     fold: np.ndarray,
@@ -35,9 +35,9 @@ def fit_ridges(
 ) -> ridge.Fit:
     """Each job is a problem (along the first axis of `y` and `weights`), a fold to leave out, and stages.
 
-    The result's leading axes are jobs and stages.
+    The design is the `blocks` side by side. The result's leading axes are jobs and stages.
     """
-    (rows, columns), problems = design.shape, len(y)
+    rows, columns, problems = len(fold), sum(block.shape[1] for block in blocks), len(y)
     tall, wide = bucket(rows, 32), bucket(columns, 16)
 
     def padded(stage: ridge.Prior) -> ridge.Prior:
@@ -50,8 +50,8 @@ def fit_ridges(
         )
 
     chosen = stack([ridge.Member(problem, out, stack(list(map(padded, stages)))) for problem, out, stages in jobs])
-    if design.shape != (tall, wide):
-        design = pad(design.astype(np.float32, copy=False), tall, wide)
+    design = np.zeros((tall, wide), np.float32)
+    np.concatenate(blocks, axis=1, out=design[:rows, :columns])
     shared = ridge.Rows(design, pad(y, problems, tall), pad(weights, problems, tall), pad(fold, tall))
     sampled, outputs, iterations = min(tall, 16_384), y.shape[2], 4 * len(jobs[0][2])
     fit = members.run(

@@ -1,21 +1,27 @@
-"""The priors of the population models that anchor the default CTL ensemble."""
+"""The population models that anchor the default CTL ensemble."""
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
-from ctlmeta.core import ridge
+from ctlmeta.core import anchored, ridge
+from ctlmeta.core.arrays import take
 from ctlmeta.core.losses import Head
-from ctlmeta.data.targets import Target
+from ctlmeta.data.folds import FOLDS
+from ctlmeta.data.targets import Target, heads_of
 from ctlmeta.estimators.ctl.contexts import Contexts
-from ctlmeta.estimators.ctl.features import CURVE, FLAG, LINE, SCORE, Layout
+from ctlmeta.estimators.ctl.features import CURVE, FLAG, LINE, SCORE, Layout, Training
 from ctlmeta.estimators.ctl.wide import Basis
-from ctlmeta.estimators.regressions import prior, score_variance
+from ctlmeta.estimators.regressions import fit_ridges, prior, score_variance
 
-SPARSE_STAGE = 2
-# Prior counts in the blend: ridge, a penalty for each kind of column, one for each column, and for an
-# upstream model of the same outcome: that model nearly unchanged, and recalibrated.
-STAGE_COUNTS = np.array([1.0, 0.5, 1.0, 3.0, 1.5])
+# One penalty, one for each kind of column, and one for each column. Then, for an upstream model of the same
+# outcome: that model nearly unchanged, and recalibrated.
+STAGE_NAMES = ("ridge", "ridge by kind", "ridge by column", "upstream", "upstream recalibrated")
+BY_COLUMN, _LOCAL_STAGES = 2, 3
+# Validation on few rows is noisy, so beside such an upstream the local models must earn their place.
+_LOCAL_COUNTS = np.array([1.0, 0.5, 1.0, 0.0, 0.0])
+_TRANSFER_COUNTS = np.array([0.1, 0.05, 0.1, 3.0, 1.5])
 _PREDICTOR, _UPSTREAM = 10, 20  # more kinds of column; each upstream modality is its own
 
 
@@ -90,3 +96,51 @@ def stages(design: Design, head: Head, fold: int, centre: np.ndarray | None) -> 
             prior(scales(0.2 * slope + (0.02 + 0.2 * left) * even), shared, strength, mean=centre),
         ]
     return result
+
+
+class Anchors(NamedTuple):
+    fits: anchored.Anchor  # leaves lead with (folds, stages)
+    uncertainty: np.ndarray  # like the weights
+    counts: np.ndarray  # (stages, targets): prior counts in the blend, zero for a stage that a target lacks
+
+
+def fit_anchors(
+    blocks: list[np.ndarray],
+    training: Training,
+    fold: np.ndarray,
+    targets: tuple[Target, ...],
+    contexts: Contexts,
+    design: Design,
+) -> Anchors:
+    centres = [upstream_centre(target, contexts, design) for target in targets]
+    numbers = np.arange(_LOCAL_STAGES if all(centre is None for centre in centres) else len(STAGE_NAMES))
+    parts, counts = [], []
+    for number, (head, centre) in enumerate(zip(heads_of(targets), centres, strict=True)):
+        jobs = [(0, left_out, stages(design, head, left_out, centre)) for left_out in range(FOLDS)]
+        y, weights = training.y[None, :, head.columns], training.weights[None, :, number]
+        fit = fit_ridges(blocks, y, weights, fold, head, jobs)
+        shape = fit.weights.shape
+        anchor = anchored.Anchor(
+            fit.weights,
+            np.broadcast_to([np.broadcast_to(stage.mean, shape[2:]) for stage in jobs[0][2]], shape),
+            np.broadcast_to(fit.variance[:, :, None], shape),
+            np.broadcast_to(fit.noise[..., None], shape[:3]),
+            fit.freedom,
+        )
+        parts.append(take((anchor, fit.uncertainty), (slice(None), np.minimum(numbers, shape[1] - 1))))
+        counts.append((_LOCAL_COUNTS if centre is None else _TRANSFER_COUNTS)[numbers])
+    fits, uncertainty = jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=2), *parts)
+    return Anchors(fits, uncertainty, np.column_stack(counts))
+
+
+def slope_variance(anchors: Anchors, shares: np.ndarray, design: Design) -> np.ndarray:
+    """Posterior variance of the population slopes: within the stages, and between them."""
+    size, basis = 1 + design.basis.size, design.basis
+    shares = (shares + 0.1 * (np.arange(len(shares)) < _LOCAL_STAGES)[:, None])[..., None]
+    shares = shares / shares.sum(axis=0)
+    means = basis.restore(anchors.fits.weights[..., :size].mean(axis=0))
+    within = basis.restore(anchors.uncertainty[..., :size].mean(axis=0), power=2)
+    if len(basis.axes):
+        # What the components do not span keeps its prior variance.
+        within[..., 1:] += anchors.fits.variance[..., 1:2].mean(axis=0) * (1 - (basis.axes**2).sum(axis=0)).clip(0)
+    return (shares * (within + (means - (shares * means).sum(axis=0)) ** 2)).sum(axis=0)

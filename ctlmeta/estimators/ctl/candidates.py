@@ -6,10 +6,11 @@ import jax
 import numpy as np
 
 from ctlmeta.core import anchored, hull, members, mixture
-from ctlmeta.core.arrays import bucket, pad, stack
+from ctlmeta.core.arrays import bucket, pad, stack, take
 from ctlmeta.core.losses import Heads
 from ctlmeta.data.folds import FOLDS
-from ctlmeta.estimators.ctl.anchors import Design
+from ctlmeta.errors import warn
+from ctlmeta.estimators.ctl.anchors import BY_COLUMN, Design
 from ctlmeta.estimators.ctl.contexts import Contexts
 from ctlmeta.estimators.ctl.features import CURVE, Layout, start_encoder
 from ctlmeta.options import CTLOptions
@@ -68,19 +69,24 @@ def train_members(
     rows: anchored.Rows,
     real_rows: int,
     heads: Heads,
-    anchors: list[anchored.Anchor],
+    anchors: anchored.Anchor,
 ) -> anchored.Fitted:
     """`rows` is padded. The result's leaves are not, and lead with (folds, candidates × restarts)."""
     basis, layout = design.basis, design.layout
     predictors, features, outputs = rows.x.shape[1], rows.features.shape[1], rows.y.shape[1]
-    most, real = max(candidate.archetypes for candidate in candidates), 1 + basis.size
+    most, real = max((candidate.archetypes for candidate in candidates), default=0), 1 + basis.size
+    count, anchors = len(layout.kind), take(anchors, (slice(None), 0 if options.alpha else BY_COLUMN))
+    if not candidates:
+        shapes = [(1, count), (1,), (1, 0), (outputs, real), (outputs, count), (1, outputs, real)]
+        none = [np.zeros((FOLDS, 0, *shape)) for shape in shapes]
+        return anchored.Fitted(mixture.Encoder(*none[:3]), mixture.Mixture(*none[3:]), np.zeros((FOLDS, 0), bool))
 
     def padded(columns: np.ndarray) -> np.ndarray:
         return np.hstack([pad(columns[:, :real], outputs, predictors), pad(columns[:, real:], outputs, features)])
 
     def member(fold: int, candidate: Candidate) -> anchored.Member:
         attention = candidate.variance * layout.attention(candidate.read, candidate.curves, most, options.encoder)
-        anchor = anchors[fold]
+        anchor = take(anchors, fold)
         return anchored.Member(
             fold=fold,
             anchor=anchored.Anchor._make([*map(padded, anchor[:3]), *anchor[3:]]),
@@ -117,10 +123,18 @@ def train_members(
         description="Archetypes",
     )
     fitted = jax.tree.map(lambda leaf: leaf.reshape(FOLDS, len(leaf) // FOLDS, *leaf.shape[1:]), fitted)
-    (population, effects, archetypes), count = fitted.model, len(layout.kind)
+    population, effects, archetypes = fitted.model
     encoder = fitted.encoder._replace(kernel=fitted.encoder.kernel[..., :count])
     model = mixture.Mixture(population[..., :real], effects[..., :count], archetypes[..., :real])
-    return anchored.Fitted(encoder, model, fitted.diverged)
+    if (diverged := fitted.diverged).any():
+        warn(f"{diverged.sum()} of {diverged.size} members diverged and were dropped.")
+        for leaf in (*encoder, model.archetypes):
+            leaf[diverged] = 0
+        # Each gives way to its fold's anchor.
+        model.population[diverged], model.effects[diverged] = np.split(
+            anchors.weights[diverged.nonzero()[0]], [real], -1
+        )
+    return anchored.Fitted(encoder, model, diverged)
 
 
 def padded_sizes(rows: int, design: Design) -> tuple[int, int, int]:

@@ -11,17 +11,17 @@ from ctlmeta.core.arrays import Array, Tree
 from ctlmeta.core.losses import responses
 from ctlmeta.data.encoding import Encoding
 from ctlmeta.data.roles import find_columns
-from ctlmeta.data.targets import Target, as_targets, encode_targets, fit_targets, heads_of, refuse_copies
+from ctlmeta.data.targets import Target, encode_targets, fit_targets, heads_of, refuse_copies
 from ctlmeta.errors import InputError, warn
 from ctlmeta.estimators import units
 from ctlmeta.estimators.base import require_rows
 from ctlmeta.estimators.conformal import Conformal
 from ctlmeta.estimators.ctl import dictionary
-from ctlmeta.estimators.ctl.blending import Training, fit_ensemble
+from ctlmeta.estimators.ctl.blending import fit_ensemble
 from ctlmeta.estimators.ctl.contexts import Contexts, context_columns
 from ctlmeta.estimators.ctl.contextual import Contextual, in_chunks, modality_shares
 from ctlmeta.estimators.ctl.ensemble import Ensemble
-from ctlmeta.estimators.ctl.features import Inputs
+from ctlmeta.estimators.ctl.features import Inputs, Training
 from ctlmeta.estimators.ctl.fitted import CTLState, Predictor
 from ctlmeta.estimators.ctl.paper import Published, fit_published
 from ctlmeta.estimators.ctl.upstream import Signals
@@ -62,7 +62,7 @@ class CTLModel(CTLOptions, Contextual, Supervised):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Rows without any target, or with a weight of zero, are left out."""
         table, rng = self._start(X)
-        outcomes, weights = as_targets(y, table), _row_weights(sample_weight, len(table))
+        outcomes, weights = self._outcomes(table, y), _row_weights(sample_weight, len(table))
         predictors, context = self._roles(table, list(outcomes))
         kinds = self._categorical_targets(table, outcomes)
         if not (weights > 0).all():
@@ -82,9 +82,7 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         self._check_inputs(table, contexts.columns, list(outcomes))
         for name, upstream in contexts.upstreams.items():
             if any(map(upstream.matches, targets)) and upstream.saw(table):
-                warn(
-                    f"The upstream '{name}' was fitted to these very rows and outcomes, so intervals will be too narrow."
-                )
+                warn(f"The upstream '{name}' was fitted to these very outcomes, so intervals will be too narrow.")
         subjects = self._subjects(table)
         order = rng.permutation(len(table))
         inputs = Inputs.of(*encoding.transform(table), contexts.transform(table)).rows(order)

@@ -31,6 +31,15 @@ class Inputs(NamedTuple):
         return Inputs(*(part[index] for part in self))
 
 
+class Training(NamedTuple):
+    """Shuffled rows."""
+
+    inputs: Inputs
+    y: np.ndarray  # (rows, outputs)
+    weights: np.ndarray  # (rows, targets), zero where unknown
+    subjects: np.ndarray
+
+
 @dataclass(frozen=True)
 class Features:
     """Context columns, flags for often missing inputs, curves of the columns, and upstream predictions."""

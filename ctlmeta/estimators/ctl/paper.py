@@ -14,11 +14,10 @@ from ctlmeta.data.folds import deal, strata_of
 from ctlmeta.data.targets import Target, heads_of
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.archetypes import estimate_archetypes
-from ctlmeta.estimators.ctl.blending import Training
 from ctlmeta.estimators.ctl.candidates import schedule
 from ctlmeta.estimators.ctl.contexts import Contexts
 from ctlmeta.estimators.ctl.ensemble import with_constant
-from ctlmeta.estimators.ctl.features import SAMPLE, Inputs
+from ctlmeta.estimators.ctl.features import SAMPLE, Inputs, Training
 from ctlmeta.estimators.ctl.wide import is_wide
 from ctlmeta.options import CTLOptions
 

@@ -219,5 +219,5 @@ def _fit_means(design: np.ndarray, z: np.ndarray, known: np.ndarray) -> np.ndarr
     columns = design.shape[1]
     stage = prior(np.append(np.nan, np.full(columns - 1, 0.02 / columns)), np.zeros(columns), 0.5)
     jobs = [(index, ALL_ROWS, [stage]) for index in range(z.shape[1])]
-    fit = fit_ridges(design, z.T[..., None], 1.0 * known.T, np.zeros(len(z), int), Head("continuous"), jobs)
+    fit = fit_ridges([design], z.T[..., None], 1.0 * known.T, np.zeros(len(z), int), Head("continuous"), jobs)
     return fit.weights[:, 0, 0]

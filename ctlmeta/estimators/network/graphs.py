@@ -10,9 +10,9 @@ from ctlmeta.core import members, mixture, networks
 from ctlmeta.core.arrays import bucket, pad, stack, take
 from ctlmeta.data.folds import FOLDS
 from ctlmeta.errors import InputError
-from ctlmeta.estimators.ctl.blending import clear_gain
 from ctlmeta.estimators.ctl.candidates import schedule
 from ctlmeta.estimators.ctl.features import Layout, start_encoder
+from ctlmeta.estimators.ctl.weighing import clear_gain
 from ctlmeta.estimators.network.population import free_entries, population_network
 from ctlmeta.options import NetworkOptions
 

@@ -91,7 +91,7 @@ def _hide_each(
     ]
     y, known = np.nan_to_num(people.post).T[order, :, None], (present & ~inside[:, None]).T[order]
     fits = fit_ridges(
-        design, y, 1.0 * known, 0 * people.group, head, [(n, ALL_ROWS, each) for n, each in enumerate(stages)]
+        [design], y, 1.0 * known, 0 * people.group, head, [(n, ALL_ROWS, each) for n, each in enumerate(stages)]
     )
     results = []
     for number, index in enumerate(order):

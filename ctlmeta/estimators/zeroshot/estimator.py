@@ -9,7 +9,7 @@ import pandas as pd
 from ctlmeta.data.folds import subject_codes
 from ctlmeta.data.measures import Measures, find_roles, from_baseline
 from ctlmeta.data.roles import find_column, loose
-from ctlmeta.data.targets import as_targets, fit_targets, heads_of
+from ctlmeta.data.targets import fit_targets, heads_of
 from ctlmeta.data.values import Label
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.ctl.upstream import Signals, as_logits
@@ -56,7 +56,7 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
     def fit(self, X: Any, y: Any) -> Self:
         """Fit on the rows of every group. `y` is empty where a target was not measured."""
         table, rng = self._start(X)
-        outcomes = as_targets(y, table)
+        outcomes = self._outcomes(table, y)
         roles = find_roles(self, table, list(outcomes))
         outcomes = from_baseline(outcomes, table, roles.baseline, self.outcome)
         measures = Measures.fit(table, roles, self._categorical(table, list(outcomes)), self.max_missing)
@@ -93,7 +93,7 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         check_level(level)
         table, state = self._table(X), self.state_
         people = state.measures.people(table)
-        forecast = state.forecast(people)
+        forecast, (own, steps) = state.forecast(people), state.parts(people)
         subjects = subject_codes(table, state.subject if state.subject in table else None)
         given = None if y is None else self._observed(table, y)
         rows = []
@@ -104,10 +104,11 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
                 covariance, mean = state.surrogates[n].level.covariance[column], predicted[:, column]
                 slope = noise = mean * (1 - mean)
                 if conformal := state.intervals[n]:
-                    gaps = (forecast.variance[:, head.start] - np.diag(covariance)[people.group]).clip(0)
+                    gaps = (own.variance[:, head.start] - np.diag(covariance)[people.group]).clip(0)
                     width = np.diff(conformal.bounds(forecast.mean[:, head.start], gaps, _ONE_SD))[:, 0]
                     slope, noise = np.full(len(mean), target.scale), (target.scale * width / 2) ** 2
-                output = Output(actual[:, column], mean, slope, noise, covariance)
+                step = target.scale * steps[:, head.start + column]
+                output = Output(actual[:, column], mean, slope, noise, step, covariance)
                 name = f"{name}={target.labels[1]}" if head.kind == "binary" else name
                 for code, row in group_rows(target, output, people.group, subjects, level):
                     rows.append({"target": name, "group": self.groups_[code], **row})

@@ -41,16 +41,20 @@ class ZeroShotState:
     trials: list[dict[str, Any]]
 
     def forecast(self, people: People) -> Forecast:
-        """The fewer post measures a person has, the closer this comes to the forecast without any."""
-        unseen = people._replace(post=np.full_like(people.post, np.nan))
-        without = _outlook(self.surrogates, self.post, unseen)
+        """The intervals are calibrated on the surrogate, so a step away from it widens them."""
+        own, step = self.parts(people)
+        return Forecast(self._as_probabilities(own.mean + step), own.variance + step**2)
+
+    def parts(self, people: People) -> tuple[Outlook, np.ndarray]:
+        """The surrogate's outlook, and the step from it toward the meta-learner.
+
+        The fewer post measures a person has, the more of the step they take.
+        """
+        without = _outlook(self.surrogates, self.post, people._replace(post=np.full_like(people.post, np.nan)))
         own = _outlook(self.surrogates, self.post, people) if self.own_post else without
         learned = self._as_probabilities(self.meta.apply(people.pre, people.group))
-        pull = self.meta_share * (learned - without.mean)
-        lacking = own.missing if self.own_post else 1.0
-        lacking = np.where(np.isnan(people.post).all(axis=1, keepdims=True), 1.0, lacking)
-        # The intervals are calibrated on the surrogate, so a step away from it widens them.
-        return Forecast(self._as_probabilities(own.mean + lacking * pull), own.variance + (lacking * pull) ** 2)
+        lacking = np.where(np.isnan(people.post).all(axis=1, keepdims=True) | (not self.own_post), 1.0, own.missing)
+        return own, lacking * self.meta_share * (learned - without.mean)
 
     def _as_probabilities(self, values: np.ndarray) -> np.ndarray:
         for head in heads_of(self.targets):

@@ -17,6 +17,7 @@ class Output(NamedTuple):
     predicted: np.ndarray  # in the user's units
     slope: np.ndarray  # of the prediction in the group's level
     noise: np.ndarray  # variance of a person's outcome about the prediction
+    step: np.ndarray  # from the prediction that the intervals are calibrated on
     covariance: np.ndarray  # (groups, groups), of the levels
 
 
@@ -38,7 +39,8 @@ def group_rows(
 
     def estimate(weights: np.ndarray, people: int) -> np.ndarray:
         exposure = np.bincount(group, weights * unknown * output.slope, groups)
-        error = np.sqrt(weights**2 @ variances + exposure @ output.covariance @ exposure)
+        transfer = exposure @ output.covariance @ exposure + (weights @ (unknown * output.step)) ** 2
+        error = np.sqrt(weights**2 @ variances + transfer)
         return weights @ values + stdtrit(people + 1, (1 + level) / 2) * error * np.array([0, -1, 1])
 
     for code in np.flatnonzero(sizes):

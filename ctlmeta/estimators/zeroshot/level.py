@@ -16,7 +16,7 @@ _RETURN_SPREAD = 0.5
 _SHIFT_SPREAD = 0.3
 _PROFILE_SPREAD = 0.7  # groups with like post measures have like levels
 _DIRECT_EFFECTS = np.geomspace(0.04, 2.0, 15)
-_USUAL_DIRECT_EFFECT, _DIRECT_SPREAD = 0.3, 0.7  # a log-normal prior on the spread of direct effects
+_USUAL_DIRECT_EFFECT, _DIRECT_SPREAD = 0.25, 0.7  # a log-normal prior on the spread of direct effects
 
 
 class Evidence(NamedTuple):

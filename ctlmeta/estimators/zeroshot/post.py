@@ -31,7 +31,7 @@ class PostModel:
             scale = np.array([np.nan, 0.1 / max(inputs, 1), 0.3, 2.0])[block]
             jobs.append((index, ALL_ROWS, [prior(scale, block, np.where(block == 3, 100.0, 1.0))]))
         values = np.nan_to_num(people.post)
-        fit = fit_ridges(design, values.T[..., None], 1.0 * present.T, 0 * people.group, Head("continuous"), jobs)
+        fit = fit_ridges([design], values.T[..., None], 1.0 * present.T, 0 * people.group, Head("continuous"), jobs)
         weights = fit.weights[:, 0, 0]
 
         residuals = (values - design @ weights.T) * present

@@ -70,7 +70,7 @@ def fit_surrogate(
     fold[known] = deal(rng, training.subjects[known], strata_of(y[known]))
     stages = surrogate_stages(training, head, baseline, in_use)
     jobs = [(0, left_out, stages) for left_out in (*range(FOLDS), ALL_ROWS)]
-    fits = fit_ridges(design, y[None], 1.0 * known[None], fold, head, jobs)
+    fits = fit_ridges([design], y[None], 1.0 * known[None], fold, head, jobs)
     surrogate = with_level(training, design, take(fits, FOLDS), y, known, head)
     if head.kind != "continuous":
         return surrogate, None

@@ -1,0 +1,101 @@
+"""CTL's accuracy on real studies, beside ridge, tree ensembles, EBM and Contextualized-ML.
+
+For each of three seeds the rows are permuted; the first min(size, 80%) train, and up to 2,000 of the rest
+test. The mean squared error or Brier score, averaged over seeds, is divided by that of tuned ridge.
+"""
+
+import numpy as np
+import pandas as pd
+from harness import Runs, arguments, run_peer, show, standardized, studies, with_geometric_mean
+from sklearn.base import clone
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
+
+from ctlmeta.evaluation.baselines import fit_baseline
+
+MODELS = ("ridge", "ridge + interactions", "random forest", "gradient boosting", "EBM", "Contextualized-ML")
+MODELS += ("paper", "default")
+SIZES = {"341": 341, "80": 80, "full": 10**9}
+
+
+def features(study, train, test):
+    """Predictors and context for the baselines. Wide predictors become 50 principal components."""
+    x = standardized(train, study["predictors"], test)
+    if x[0].shape[1] > 500:
+        pca = PCA(50, random_state=0).fit(x[0])
+        x = [pca.transform(part) / np.sqrt(pca.explained_variance_.mean()) for part in x]
+    return x, standardized(train, [name for names in study["context"].values() for name in names], test)
+
+
+def baseline(name, x, c, y, binary, seed, peer):
+    both = [np.hstack(parts) for parts in zip(x, c, strict=True)]
+    if name == "Contextualized-ML":
+        center, scale = (0, 1) if binary else (y.mean(), y.std())
+        fit = run_peer(peer, c=c[0], x=x[0], y=(y - center) / scale, test_c=c[1], test_x=x[1], binary=binary)
+        return center + scale * fit["predicted"]
+    if name == "EBM":
+        from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
+
+        model = (ExplainableBoostingClassifier if binary else ExplainableBoostingRegressor)(random_state=seed, n_jobs=1)
+        model.fit(both[0], y)
+        return model.predict_proba(both[1])[:, 1] if binary else model.predict(both[1])
+    if name == "ridge + interactions":
+        # Together the products get the prior weight of the main effects, so that they do not swamp them.
+        products = [(a[:, :, None] * b[:, None]).reshape(len(a), -1) for a, b in zip(x, c, strict=True)]
+        weight = np.sqrt(both[0].shape[1] / products[0].shape[1])
+        name, both = "ridge", [np.hstack([a, weight * b]) for a, b in zip(both, products, strict=True)]
+    predicted = fit_baseline(name, both[0], y, 2 * binary, seed=seed)(both[1])
+    return predicted[:, 1] if binary else predicted
+
+
+def run(name, study, model, table, targets, size, seed, peer):
+    order, target = np.random.default_rng(seed).permutation(len(table)), targets.columns[0]
+    count = min(size, int(0.8 * len(table)))
+    train, test = table.iloc[order[:count]], table.iloc[order[count : count + 2000]]
+    y, actual, binary = train[target].to_numpy(float), test[target].to_numpy(float), table[target].nunique() == 2
+    result = {}
+    if name in ("default", "paper"):
+        fitted = clone(model).set_params(recipe=name, random_state=seed).fit(train, train[[target]])
+        columns = fitted.predict_table(test.drop(columns=target))
+        predicted = columns[f"{target}_prob_1" if binary else f"{target}_pred"].to_numpy()
+        result["heterogeneous"] = bool(fitted.heterogeneous_)
+        if binary:
+            logits = np.log(predicted.clip(1e-6) / (1 - predicted).clip(1e-6))[:, None]
+            result["calibration slope"] = LogisticRegression(C=1e6).fit(logits, actual).coef_[0, 0]
+        else:
+            result["90% coverage"] = np.mean(
+                (columns[f"{target}_lower"] <= actual) & (actual <= columns[f"{target}_upper"])
+            )
+    else:
+        predicted = baseline(name, *features(study, train, test), y, binary, seed, peer)
+    return result | {"error": np.mean((predicted - actual) ** 2)}
+
+
+def main():
+    parser = arguments(__doc__, MODELS)
+    parser.add_argument("--sizes", nargs="+", default=list(SIZES), choices=list(SIZES))
+    options = parser.parse_args()
+    runs, loaded = Runs(options, "ctl"), list(studies(options, "ctl"))
+    for size in options.sizes:
+        # The slow and the weak models run at the main size only.
+        wanted = options.models if size == "341" else [name for name in options.models if name in ("EBM", "default")]
+        names = [name for name in dict.fromkeys(["ridge", *wanted]) if options.peer or name != "Contextualized-ML"]
+        results = pd.DataFrame(
+            {"study": folder.name, "model": name}
+            | runs.get(name, (folder.name, size, seed), run, name, *rest, SIZES[size], seed, options.peer)
+            for folder, *rest in loaded
+            for name in names
+            for seed in range(3)
+        )
+        errors = results.pivot_table("error", "study", "model")[names]
+        show(options, f"CTL at {size} rows", with_geometric_mean(errors.div(errors.pop("ridge"), axis=0)))
+        if "default" in names:
+            checks = (
+                results[results.model == "default"].drop(columns=["model", "error"]).astype({"heterogeneous": float})
+            )
+            checks = checks.groupby("study").mean()
+            show(options, f"CTL intervals at {size} rows", pd.concat([checks, checks.mean().to_frame("**mean**").T]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,140 @@
+"""Recovery of planted truth: coefficients, their intervals, the number of archetypes, and a broken assumption."""
+
+import resource
+import time
+
+import numpy as np
+import pandas as pd
+from harness import Runs, arguments, run_peer, show
+
+from ctlmeta import CTLRegressor, ZeroShotRegressor
+from ctlmeta.data.simulation import simulate_cohort, simulate_trial
+
+SHAPES = {
+    "6 predictors, 8 contexts": {},
+    "10 predictors, 50 contexts": {"predictors": 10, "contexts": 50, "informative": 10},
+}
+
+
+def fitted(cohort, **settings):
+    model = CTLRegressor(predictors=cohort.study["predictors"], context=cohort.study["context"], **settings)
+    return model.fit(cohort.table, cohort.table["y"])
+
+
+def coefficients(name, rows, shape, seed, peer):
+    train, test = simulate_cohort(rows, seed=seed, **shape), simulate_cohort(1000, seed=seed, draw=1, **shape)
+    x, c = train.study["predictors"], train.study["context"]["clinical"]
+    truth = test.truth[x].to_numpy()
+    if name == "Contextualized-ML":
+        y = train.table["y"].to_numpy()
+        arrays = {"x": train.table[x], "c": train.table[c], "test_x": test.table[x], "test_c": test.table[c]}
+        return {name: np.mean((y.std() * run_peer(peer, y=(y - y.mean()) / y.std(), **arrays)["slopes"] - truth) ** 2)}
+    model = fitted(train, random_state=seed)
+    errors = model.coefficients(test.table)[x].to_numpy() - truth
+    covered = abs(errors) <= 1.645 * model.coefficient_errors(test.table).to_numpy()
+    return {name: np.mean(errors**2), "90% coverage": covered.mean()}
+
+
+def coefficient_table(options, runs):
+    names, table = ["default"] + ["Contextualized-ML"] * bool(options.peer), {}
+    for label, shape in SHAPES.items():
+        for rows in (341, 2000):
+            found = [
+                runs.get(name, (label, rows, seed), coefficients, name, rows, shape, seed, options.peer)
+                for name in names
+                for seed in range(3)
+            ]
+            table[label, f"{rows} rows"] = pd.DataFrame(found).mean()
+    table = pd.DataFrame(table).T
+    if options.peer:
+        table["ratio"] = table["default"] / table["Contextualized-ML"]
+    show(options, "Squared error of coefficients", table, 4)
+
+
+def archetype_table(options, runs):
+    def count(planted, seed):
+        shape = {"predictors": 8, "informative": 6, "sharpness": 3.0, "noise": 0.25}
+        cohort = simulate_cohort(2000, seed=seed, archetypes=planted, **shape)
+        return fitted(cohort).count_archetypes(cohort.table).count
+
+    table = {
+        f"seed {seed}": {
+            f"{planted} planted": runs.get("default", ("count", planted, seed), count, planted, seed)
+            for planted in range(3, 7)
+        }
+        for seed in range(4)
+    }
+    show(options, "Archetypes counted", pd.DataFrame(table))
+
+
+def constant_table(options, runs):
+    def constant(seed):
+        cohort = simulate_cohort(341, seed=seed, archetypes=1)
+        model, x = fitted(cohort), cohort.study["predictors"]
+        errors = model.coefficients(cohort.table)[x] - cohort.truth[x]
+        covered = (abs(errors) <= 1.645 * model.coefficient_errors(cohort.table)).to_numpy().mean()
+        return {"heterogeneity reported": float(model.heterogeneous_), "90% coverage": covered}
+
+    found = pd.DataFrame([runs.get("default", ("constant", seed), constant, seed) for seed in range(40)])
+    show(options, "Constant effects", found.mean().to_frame("40 runs").T)
+
+
+def assumption_table(options, runs):
+    def trial(effect, seed):
+        table, study, truth = simulate_trial(seed=seed, direct_effect=effect)
+        roles = {name: study[name] for name in ("group", "pre", "post", "baseline")}
+        model, hidden = ZeroShotRegressor(**roles).fit(table, table["endurance"]), table["endurance"].isna()
+        mean, actual = (
+            model.group_means(table, table["endurance"]).set_index("group").loc["diet"],
+            truth["endurance"][hidden],
+        )
+        lower, upper = model.predict_interval(table[hidden]).T
+        return {
+            "error of the group mean in SD": abs(mean["mean"] - actual.mean()) / actual.std(),
+            "group mean covered": float(mean.lower <= actual.mean() <= mean.upper),
+            "people covered": np.mean((lower <= actual) & (actual <= upper)),
+            "hidden measures covered": model.checks_[0].inside / len(model.checks_[0].hidden),
+        }
+
+    table = {
+        f"direct effect of {effect} SD": pd.DataFrame(
+            [runs.get("default", ("trial", effect, seed), trial, effect, seed) for seed in range(20)]
+        ).mean()
+        for effect in (0, 0.25, 0.5, 1)
+    }
+    show(options, "When the zero-shot assumption fails", pd.DataFrame(table).T, 2)
+
+
+def wide_table(options, runs):
+    """This part runs first, as its memory figure is the whole process's."""
+    rng = np.random.default_rng(0)
+    genes = pd.DataFrame(rng.normal(size=(427, 40_000)), columns=[f"g{n}" for n in range(40_000)])
+    table = pd.concat([genes, pd.DataFrame(rng.normal(size=(427, 10))).add_prefix("c")], axis=1)
+    y = table["g0"] * (1 + np.tanh(table["c0"])) - table["g1"] + table["g2"] + rng.normal(size=427)
+    start = time.perf_counter()
+    model = CTLRegressor(predictors="g*", context={"clinical": "c*"}).fit(table, y)
+    seconds, largest = time.perf_counter() - start, model.coefficients(table).iloc[:, 1:].abs().mean().nlargest(3)
+    result = {"seconds": seconds, "peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}
+    result["planted genes among the top 3"] = len({"g0", "g1", "g2"} & set(largest.index))
+    show(options, "Wide predictors", pd.DataFrame([result], ["427 × 40,000"]), 1)
+
+
+PARTS = {
+    "wide": wide_table,
+    "coefficients": coefficient_table,
+    "archetypes": archetype_table,
+    "constant": constant_table,
+    "assumption": assumption_table,
+}
+
+
+def main():
+    parser = arguments(__doc__, studies=False)
+    parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=list(PARTS))
+    options = parser.parse_args()
+    for part in options.parts:
+        PARTS[part](options, Runs(options, "planted"))
+
+
+if __name__ == "__main__":
+    main()
