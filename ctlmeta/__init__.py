@@ -19,8 +19,11 @@ _HOMES = {
     "ZeroShotRegressor": "estimators.zeroshot.estimator",
     "attach_arrays": "data.arrays",
     "estimate_archetypes": "estimators.archetypes",
+    "evaluate": "evaluation",
+    "explain": "evaluation",
     "load": "estimators.loading",
     "open_study": "estimators.studies",
+    "read_table": "data.reading",
 }
 __all__ = sorted(_HOMES)
 
