@@ -7,6 +7,7 @@ They import nothing heavy, so that help and mistakes in flags are answered at on
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
+from os import PathLike
 from typing import Any
 
 from ctlmeta.errors import InputError, listing, suggestion
@@ -56,8 +57,12 @@ def check_value(declared: Field, value: Any) -> None:
         raise InputError(f"{name} must be true or false, not {value!r}.")
     if form is str and isinstance(value, list | tuple | Mapping):
         raise InputError(f"{name} takes one name, not {value!r}.")
-    if form is list and (isinstance(value, Mapping | bool) or not isinstance(value, Iterable | Integral)):
+    if form is list and (isinstance(value, Mapping | bool) or not isinstance(value, Iterable | Integral | PathLike)):
         raise InputError(f"{name} takes a list, not {value!r}.")
+    if form is list and "high" in details:
+        items = value if isinstance(value, Iterable) else [value]
+        if not all(isinstance(item, Integral) and low <= item <= high for item in items):
+            raise InputError(f"{name} must be whole numbers from {low:,} to {high:,}, not {value!r}.")
 
 
 @dataclass(kw_only=True)
@@ -132,7 +137,9 @@ class ZeroShotOptions(SupervisedOptions):
 
     learner: str = option("network", ("network", "ctl"), "ctl gives per-person coefficients.", LEARNER)
     depth: int = option(2, int, "Hidden layers.", LEARNER, high=16)
-    width: int | Sequence[int] = option(32, list, "Units in a hidden layer, or in each.", LEARNER, metavar="N[,N]")
+    width: int | Sequence[int] = option(
+        32, list, "Units in a hidden layer, or in each.", LEARNER, metavar="N[,N]", low=1, high=4096
+    )
     embedding_size: int = option(8, int, "Of each group's embedding.", LEARNER, low=1, high=1024)
     activation: str = option("tanh", ("relu", "tanh"), "Of hidden layers.", LEARNER)
     optimizer: str = option("sgd", ("adam", "sgd"), "Of the inner steps.", LEARNER)

@@ -144,7 +144,7 @@ def _value(declared: Field, given: Any) -> Any:
         entries = pairs(given, _name(declared), declared.metadata["metavar"])
         return {name: split([value]) for name, value in entries.items()} if declared.name == "context" else entries
     if form is list:
-        return [int(part) if declared.name == "width" and part.isdecimal() else part for part in split(given)]
+        given = [int(part) if declared.name == "width" and part.isdecimal() else part for part in split(given)]
     value = int(given) if form is int and str(given).isdecimal() else given
     check_value(declared, value)
     return value

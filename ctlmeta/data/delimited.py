@@ -3,7 +3,6 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Collection
 from typing import Any
 
 import charset_normalizer
@@ -12,33 +11,32 @@ import pyarrow as pa
 import pyarrow.compute
 import pyarrow.csv
 
-from ctlmeta.data.layout import SAMPLE_ROWS, column_names, find_header
+from ctlmeta.data.layout import SAMPLE_ROWS, TextColumns, column_names, header_position
 from ctlmeta.data.limits import check_size
 from ctlmeta.data.notation import find_decimal, with_plain_numbers
-from ctlmeta.data.roles import matching
 from ctlmeta.data.values import MISSING_WORDS
 from ctlmeta.errors import InputError
-from ctlmeta.options import Column, ReadingOptions
+from ctlmeta.options import ReadingOptions
 
 _SAMPLE_BYTES = 1_000_000
 _BLOCK_BYTES = 2**26
 _NULLS = sorted({" ", "NaN", *MISSING_WORDS, *map(str.upper, MISSING_WORDS)})
 
 
-def read_delimited(content: bytes, options: ReadingOptions, text: Collection[Column]) -> pd.DataFrame:
+def read_delimited(content: bytes, options: ReadingOptions, text: TextColumns) -> pd.DataFrame:
     content = _as_utf8(content, options.encoding)
     lines = _first_lines(content, options.header_row or 0)
     separator = _separator(options.separator, lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     records = [(row, reader.line_num) for row in reader]
-    at = find_header([row for row, _ in records], options.header_row)
+    at = header_position([row for row, _ in records], options.header_row)
     (header, skipped), sample = records[at], [row for row, _ in records[at + 1 :] if "".join(row).strip()]
     names = column_names(_widened(header, sample, text))
     check_size(max(content.count(b"\n"), content.count(b"\r")) - skipped, len(names))
     if not sample:
         raise InputError("it has column names but no rows.")
 
-    as_text = set(matching(list(text), names))
+    as_text = set(text(names))
     cells = (cell for row in sample for name, cell in zip(names, row, strict=False) if name not in as_text)
     decimal = options.decimal or find_decimal(cells, separator)
     # A quote counts as one only at the very start of a field.
@@ -86,14 +84,14 @@ def _separator(given: str | None, lines: list[str]) -> str:
     return max(",;\t|", key=regularity)
 
 
-def _widened(header: list[str], rows: list[list[str]], text: Collection[Column]) -> list[str]:
+def _widened(header: list[str], rows: list[list[str]], text: TextColumns) -> list[str]:
     """The header with a name for each field, where the reason that it has more or fewer is plain."""
     width = Counter(map(len, rows)).most_common(1)[0][0] if rows else len(header)
     if not any("".join(row[min(width, len(header)) :]).strip() for row in [header, *rows]):
         return (header + [""] * width)[:width]
-    # R writes no name over row names. The first column is asked for as text when it is expected to hold them.
-    named = matching([name for name in text if isinstance(name, str)], header)
-    return ["", *header] if width == len(header) + 1 and 0 in text and not named else header
+    # R writes no name over row names. That is believed only where the ids are expected in a first, unnamed column.
+    names = column_names(["", *header])
+    return names if width == len(names) and names[0] in text(names) else header
 
 
 def _parse(body: bytes, names: list[str], separator: str, decimal: str, text: set[str], above: int) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Where the table is in a file that was laid out for people."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,9 @@ import pandas as pd
 
 from ctlmeta.data.roles import is_unnamed, loose
 from ctlmeta.data.values import label_key, tidy
-from ctlmeta.errors import InputError
+from ctlmeta.errors import InputError, warn
+
+TextColumns = Callable[[list[str]], list[str]]  # from the names in a header, those to keep as written
 
 SAMPLE_ROWS = 200  # from the top of a file, enough to tell its layout
 
@@ -17,12 +19,20 @@ _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 _SUMMARY = re.compile(r"((grand|sub) ?)?totals?|sum|mean|average|median|summe|gesamt|mittelwert|moyenne")
 
 
-def find_header(rows: Sequence[Sequence[Any]], given: int | None = None) -> int:
-    """The position of the row of column names, below any title, notes or headings over several columns."""
+def header_position(rows: Sequence[Sequence[Any]], given: int | None) -> int:
+    """`given` counts from one. A guess that passes over any text is stated."""
     if given is not None:
         if given > len(rows):
             raise InputError(f"there is no row {given} to take the column names from.")
         return given - 1
+    found = find_header(rows)
+    if any(str(cell).strip() for row in rows[:found] for cell in row):
+        warn(f"The column names are taken from row {found + 1}, and the text above is skipped (see --header-row).")
+    return found
+
+
+def find_header(rows: Sequence[Sequence[Any]]) -> int:
+    """The position of the row of column names, below any title, notes or headings over several columns."""
     filled = {n: {i for i, cell in enumerate(row) if str(cell).strip()} for n, row in enumerate(rows[:SAMPLE_ROWS])}
     if not (filled := {n: cells for n, cells in filled.items() if cells}):
         raise InputError("it is empty.")

@@ -24,7 +24,7 @@ from ctlmeta.data.roles import SHAPING, as_list, as_table, find_column, find_col
 from ctlmeta.data.values import label_key, row_name, tidy
 from ctlmeta.data.workbooks import read_workbook
 from ctlmeta.data.writing import PathLike
-from ctlmeta.errors import InputError
+from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.options import Column, Columns, Missing, ReadingOptions
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -39,6 +39,14 @@ class _Request:
     expected: Sequence[str]
     missing: Missing
     like: Mapping[str, Any]
+    joined: bool = False
+
+    def id_columns(self, names: list[str]) -> list[str]:
+        """A joined file in which no column has the id's name starts with its row labels."""
+        return matching(self.ids, names) or (names[:1] if self.joined else [])
+
+    def text_columns(self, names: list[str]) -> list[str]:
+        return self.id_columns(names) + matching(self.labels, names)
 
 
 def read_table(
@@ -89,7 +97,9 @@ def read_table(
     for path in as_list(reading.join):
         # Its layout is its own: the options describe the first file.
         own = ReadingOptions(codes=reading.codes)
-        other, found = _read(path, replace(request, options=own, ids=[0, str(row_id)], expected=[str(row_id)]), True)
+        other, found = _read(
+            path, replace(request, options=own, ids=[str(row_id)], expected=[str(row_id)], joined=True)
+        )
         table = join(table, str(row_id), other, str(path))
         shaping["joined"] = [*shaping.get("joined", ()), Path(path).name]
         if "labelled" in found:
@@ -100,7 +110,7 @@ def read_table(
     return table
 
 
-def _read(path: PathLike, request: _Request, joined: bool = False) -> tuple[pd.DataFrame, dict[str, Any]]:
+def _read(path: PathLike, request: _Request) -> tuple[pd.DataFrame, dict[str, Any]]:
     try:
         table, labels = _parse(Path(path), request)
         table = as_table(without_blanks(table.rename(columns=lambda name: tidy(str(name)))))
@@ -109,13 +119,13 @@ def _read(path: PathLike, request: _Request, joined: bool = False) -> tuple[pd.D
         name = "standard input" if str(path) == "-" else path
         raise InputError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
     names, shaping = list(table), {}
-    # The first column of a joined file holds its ids only if no column has the id's name.
-    ids = matching(request.ids[1:], names) if joined else []
-    ids = ids or matching(request.ids, names)
+    ids = request.id_columns(names)
     if labels:
         table = blank_codes(table, request.missing, ids)
         codes = (
-            matching(request.options.codes, names) if joined else find_columns(request.options.codes, table, "codes")
+            matching(request.options.codes, names)
+            if request.joined
+            else find_columns(request.options.codes, table, "codes")
         )
         chosen = request.like.get("labelled", labelled.fully_labelled(table, labels))
         shaping["labelled"] = [name for name in matching(chosen, names) if name not in {*codes, *ids}]
@@ -129,7 +139,7 @@ def _read(path: PathLike, request: _Request, joined: bool = False) -> tuple[pd.D
 
 
 def _parse(path: Path, request: _Request) -> tuple[pd.DataFrame, labelled.ValueLabels]:
-    options, text = request.options, [*request.ids, *request.labels]
+    options, text = request.options, request.text_columns
     if str(path) != "-":
         check_limit("bytes in a file", path.stat().st_size)
     if path.suffix.lower() in labelled.READERS:
@@ -159,7 +169,10 @@ def _read_parquet(content: bytes) -> pd.DataFrame:
 
     file = parquet.ParquetFile(pa.BufferReader(content))
     check_size(file.metadata.num_rows, file.metadata.num_columns)
-    table = file.read().to_pandas()
+    nested = [field.name for field in file.schema_arrow if pa.types.is_nested(field.type)]
+    if nested:
+        warn(f"Left out, as their cells hold lists or records: {listing(nested)}.")
+    table = file.read().drop_columns(nested).to_pandas()
     table.attrs = {}
     return table.reset_index(drop=not any(table.index.names) and table.index.dtype.kind == "i")
 

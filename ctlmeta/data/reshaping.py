@@ -49,8 +49,14 @@ def join(table: pd.DataFrame, row_id: str, other: pd.DataFrame, name: str) -> pd
     ids = table[row_id]
     key = (matching([row_id], list(other)) or [other.columns[0]])[0]
     down, across = _positions(ids, other[key]), _positions(ids, other.columns[1:])
-    if (down >= 0).any() and (across >= 0).any() and loose(key) != loose(row_id):
-        raise InputError(f"Both the header and the first column of {name} hold ids. Name the right one '{row_id}'.")
+    if (
+        (down >= 0).any()
+        and (across >= 0).any()
+        and (loose(key) != loose(row_id) or (across >= 0).sum() > (down >= 0).sum())
+    ):
+        raise InputError(
+            f"Both the header and the first column of {name} hold ids. Rename the ones that are not people."
+        )
     if (down >= 0).any():
         found, keys, added = down, other[key], other.drop(columns=key)
     elif (across >= 0).any():

@@ -94,6 +94,8 @@ def find_labels(column: pd.Series, *, exact: bool = False, blank_only: bool = Fa
     "NA" are labels too.
     """
     counts = (column if blank_only else present(column)).value_counts()
+    if counts.index.dtype.kind == "f" and np.isinf(counts.index).any():
+        raise InputError(f"'{column.name}' has infinite values. Correct them, or declare them missing (--missing).")
     exact = exact or isinstance(column.dtype, pd.CategoricalDtype)
     spellings: dict[str, list[Label]] = {}
     for value in counts.index[counts > 0]:

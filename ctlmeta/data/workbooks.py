@@ -1,32 +1,30 @@
-"""Reading Excel and OpenDocument workbooks."""
+"""Reading Excel workbooks."""
 
 import io
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
-from ctlmeta.data.layout import SAMPLE_ROWS, column_names, find_header
+from ctlmeta.data.layout import SAMPLE_ROWS, TextColumns, column_names, find_header, header_position
 from ctlmeta.data.limits import check_size
 from ctlmeta.data.notation import find_decimal, with_plain_numbers
 from ctlmeta.data.roles import loose, matching
 from ctlmeta.errors import InputError, listing, suggestion
-from ctlmeta.options import Column, ReadingOptions
+from ctlmeta.options import ReadingOptions
 
 
-def read_workbook(
-    content: bytes, options: ReadingOptions, text: Collection[Column], expected: Sequence[str]
-) -> pd.DataFrame:
+def read_workbook(content: bytes, options: ReadingOptions, text: TextColumns, expected: Sequence[str]) -> pd.DataFrame:
     try:
         sheet = _sheet(CalamineWorkbook.from_filelike(io.BytesIO(content)), options, expected)
     except CalamineError as error:
-        raise InputError(f"it is damaged, locked with a password, or no workbook ({error}).") from None
-    check_size(sheet.height, sheet.width)
+        raise InputError(f"it is damaged, locked with a password, or no Excel workbook ({error}).") from None
+    check_size(sheet.total_height, sheet.total_width)
     rows = _cells(sheet)
-    at = find_header(rows, options.header_row)
+    at = header_position(rows, options.header_row)
     names, rows = column_names(rows[at]), rows[at + 1 :]
-    as_text = set(matching(list(text), names))
+    as_text = set(text(names))
     # A cell that holds a real fraction shows that numbers in this sheet are not typed as text.
     cells = (
         cell if isinstance(cell, str) else "0.5"
@@ -48,8 +46,8 @@ def _sheet(book: CalamineWorkbook, options: ReadingOptions, expected: Sequence[s
             raise InputError(
                 f"it has no sheet '{options.sheet}', only {listing(names)}.{suggestion(options.sheet, names)}"
             )
-        return book.get_sheet_by_name(chosen[0])
-    sheets = [book.get_sheet_by_name(name) for name in names]
+        return book.get_sheet_by_name(chosen[0], load_merged_cells=True)
+    sheets = [book.get_sheet_by_name(name, load_merged_cells=True) for name in names]
     tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1] or sheets[:1]
     if len(tables) > 1:
         tables = [sheet for sheet in tables if matching(expected, _header(sheet))] or tables

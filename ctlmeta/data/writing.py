@@ -101,9 +101,11 @@ def write_csv(path: PathLike, table: "pd.DataFrame") -> None:
 
 
 def _inert(value: object) -> object:
-    if isinstance(value, str) and re.match(r"\s*[-=+@]|[\t\r]", value):
-        return value if re.fullmatch(r"[-+]\d*\.?\d+([eE][-+]?\d+)?", value) else f"'{value}"
-    return value
+    if not isinstance(value, str) or re.fullmatch(r"[-+]\d*\.?\d+([eE][-+]?\d+)?", value):
+        return value
+    # The writer would not quote a bare carriage return, and the text after it would start a row.
+    text = re.sub("\r\n?", "\n", value)
+    return f"'{text}" if re.match(r"\s*[-=+@]|\t", text) else text
 
 
 def _same_file(path: Path, other: Path) -> bool:

@@ -95,6 +95,7 @@ class Estimator(BaseEstimator, Options):
         if hasattr(self, "state_"):
             del self.state_
         table = as_table(X)
+        require_rows(len(table), "in the table")
         named = isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
         row_id = find_column(self.id, table, "id")
         versions, shaping = model_file.library_versions(), table.attrs.get(SHAPING, {})

@@ -1,0 +1,228 @@
+"""A file as people save it gives the clean file's table, or a message that names the cause."""
+
+import gzip
+import io
+import re
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyreadstat
+import pytest
+
+from ctlmeta.data.reading import read_table
+from ctlmeta.data.values import find_labels, numbers
+from ctlmeta.errors import DataWarning, InputError
+
+CLEAN = "id,arm,site,dose,steps\n001,None,Zürich,1.5,12028\n002,NA,Genève,,950\n010,diet,Zürich,-0.25,1200\n"
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+HEADER, ROWS = CLEAN.split("\n", 1)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="data.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / name, **{"id": "id", "categorical": "arm"} | options)
+
+    return read
+
+
+def clean():
+    return pd.read_csv(io.StringIO(CLEAN), dtype={"id": str}, keep_default_na=False, na_values=[""])
+
+
+def assert_clean(table):
+    table = table.rename(columns=str.lower)
+    assert list(table) == ["id", "arm", "site", "dose", "steps"]
+    assert list(table["id"]) == ["001", "002", "010"]
+    assert find_labels(table["arm"], blank_only=True) == ("NA", "None", "diet")
+    assert find_labels(table["site"]) == ("Genève", "Zürich")
+    np.testing.assert_array_equal(numbers(table["dose"]), [1.5, np.nan, -0.25])
+    np.testing.assert_array_equal(numbers(table["steps"]), [12028, 950, 1200])
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return book
+
+
+def saved(book):
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+CELLS = [list(clean()), *clean().astype(object).where(clean().notna(), None).to_numpy().tolist()]
+SAVED_AS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": GERMAN,
+    "thousands points": GERMAN.replace("12028", "12.028").replace("1200", "1.200"),
+    "thousands spaces": GERMAN.replace("12028", "12\xa0028"),
+    "thousands commas": CLEAN.replace("12028", '"12,028"'),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "blank rows": "\n" + CLEAN.replace("\n002", "\n\n,,,,\n  \n002") + ",,,,\n",
+    "title": "Diet trial, final export\n\n" + CLEAN,
+    "headings over columns": "Person,,Place,Measures,\n" + CLEAN,
+    "sep line": "sep=;\n" + GERMAN,
+    "spaces": CLEAN.replace(",", " , "),
+    "spaces before quotes": re.sub(r",(\w\w\w+)", r', "\1"', CLEAN),
+    "capitals": HEADER.upper() + "\n" + ROWS,
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators in rows only": HEADER + "\n" + ROWS.replace("\n", ",\n"),
+    **{f"missing as {word}": CLEAN.replace(",,", f",{word},") for word in ("NA", "n/a", ".", "#N/A", "Missing")},
+    "Excel": saved(workbook(data=CELLS)),
+    "Excel with a title": saved(workbook(data=[["Diet trial"], [], *([None, *row] for row in CELLS)])),
+    "Excel with notes": saved(workbook(notes=[["name", "meaning"], ["id", "person"]], data=CELLS, spare=[])),
+    "Excel with text numbers": saved(workbook(data=[line.split(";") for line in GERMAN.splitlines()])),
+    "Parquet": clean().to_parquet(),
+    "Parquet with an index": clean().set_index("id").to_parquet(),
+}
+
+
+@pytest.mark.filterwarnings("ignore:The column names are taken from row")
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_every_way_of_saving_gives_the_clean_table(read, way):
+    assert_clean(read(SAVED_AS[way], expected=["id"]))
+
+
+def test_what_is_skipped_is_stated(read):
+    with pytest.warns(DataWarning, match="taken from row 3"):
+        assert_clean(read(SAVED_AS["title"]))
+    with pytest.warns(DataWarning, match="lists or records: 'visits'"):
+        assert_clean(read(clean().assign(visits=[{"n": 1}] * 3).to_parquet()))
+
+
+@pytest.mark.parametrize("way", ["clean", "gzip", "Excel"])
+def test_standard_input(monkeypatch, way):
+    content = SAVED_AS[way]
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content.encode() if way == "clean" else content)))
+    assert_clean(read_table("-", id="id"))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        (HEADER, "no rows"),
+        (CLEAN + "011,diet,Bern\n", "line 5.*3 field"),
+        (CLEAN + "011,diet,Leeds, North,1,2\n", "line 5.*6 field"),
+        (CLEAN.replace("950", '"950'), "quote before '950"),
+        (CLEAN.replace("steps", "dose"), "More than one column is named 'dose'"),
+        (CLEAN + ",,,mg,\n", "'id' is empty in data row 4"),
+        ("id;steps\n1;1.234\n2;950\n", "'1.234'.*--decimal"),
+        (gzip.compress(CLEAN.encode())[:-12], "Cannot read"),
+        (SAVED_AS["Excel"][:500], "damaged"),
+        (saved(workbook(raw=CELLS, cleaned=CELLS)), "'raw', 'cleaned'.*--sheet"),
+        (bytes(range(256)) * 4, "Cannot read"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "\n" not in value else "file",
+)
+def test_what_is_broken_or_ambiguous_is_named(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content, expected=["id"])
+
+
+def test_options_settle_what_is_ambiguous(read):
+    assert list(read("id;steps\n1;1.234\n2;950\n", decimal=",")["steps"]) == [1234, 950]
+    assert list(read("id;steps\n1;1.234\n2;950\n", decimal=".")["steps"]) == [1.234, 950]
+    assert list(read("id,site\n1,Москва\n".encode("cp1251"), encoding="cp1251")["site"]) == ["Москва"]
+    assert_clean(read("a,b,c,d,e\n" + CLEAN, header_row=2))
+    assert_clean(read(CLEAN.replace(",", ":"), separator=":"))
+    book = saved(workbook(raw=CELLS[:2], cleaned=CELLS))
+    assert_clean(read(book, sheet="Cleaned"))
+    with pytest.raises(InputError, match="Did you mean 'cleaned'"):
+        read(book, sheet="claened")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("word", ["Genève", "São Paulo", "µg/l", "Århus", "à"])
+def test_one_accent_deep_in_a_file_of_numbers(read, word, encoding):
+    rows = [f"{n},{n * 0.37:.2f},{word if n == 777 else 'x'}" for n in range(2000)]
+    assert read("\n".join(["id,dose,site", *rows]).encode(encoding))["site"][777] == word
+
+
+def test_a_stray_among_decimal_commas_is_the_value_that_is_named(read):
+    with pytest.raises(InputError, match="data row 3 has '<5'"):
+        numbers(read("id;dose\n1;1,5\n2;2,5\n3;<5\n")["dose"])
+
+
+@pytest.mark.parametrize("cells", [('"1,3"', '"2,3"'), ('"1,234"', '"2,500"')])
+def test_quoted_commas_are_not_guessed_at(read, cells):
+    with pytest.raises(InputError, match="--decimal"):
+        numbers(read("id,dose\n1,{}\n2,{}\n".format(*cells))["dose"])
+
+
+@pytest.mark.parametrize("last", ["Total,1,1", "Mean:,1,1", "all,78,156"])
+def test_a_summary_row_is_not_a_person(read, last):
+    with pytest.raises(InputError, match="data row 13"):
+        read("id,a,b\n" + "".join(f"{n},{n},{2 * n}\n" for n in range(1, 13)) + last)
+
+
+def test_categories_keep_their_spelling(read):
+    table = read("id,arm,code\n1,1,250.1\n2,10,250.10\n3,2,01\n", categorical=["arm", "code"])
+    assert find_labels(table["arm"]) == (1, 2, 10)
+    assert find_labels(table["code"]) == ("01", "250.1", "250.10")
+
+
+def test_a_cell_merged_over_rows_counts_in_each(read):
+    book = workbook(data=[["id", "arm"], [7, "diet"], [8, None], [9, "control"]])
+    book["data"].merge_cells("B2:B3")
+    assert read(saved(book)).to_dict("list") == {"id": ["7", "8", "9"], "arm": ["diet", "diet", "control"]}
+
+
+CODED = pd.DataFrame({"id": [1.0, 2, 3], "sex": [1.0, 2, 9], "pain": [0.0, 4, 10], "age": [40.0, -99, 60]})
+LABELS = {"sex": {1: "male", 2: "female", 9: "refused"}, "pain": {0: "none", 10: "worst"}}
+
+
+def test_spss_labels_and_missing_codes(tmp_path):
+    path = tmp_path / "data.SAV"
+    pyreadstat.write_sav(CODED, str(path), variable_value_labels=LABELS, missing_ranges={"sex": [9], "age": [-99]})
+    table = read_table(path, id="id")
+    assert list(table["id"]) == ["1", "2", "3"]
+    assert find_labels(table["sex"]) == ("female", "male")
+    assert list(table["pain"]) == [0, 4, 10]
+    np.testing.assert_array_equal(table["age"], [40, np.nan, 60])
+    np.testing.assert_array_equal(read_table(path, codes="sex")["sex"], [1, 2, np.nan])
+
+
+def test_stata_labels_with_codes_declared_by_the_user(tmp_path):
+    pyreadstat.write_dta(CODED.astype(int), str(tmp_path / "data.dta"), variable_value_labels=LABELS)
+    assert find_labels(read_table(tmp_path / "data.dta")["sex"]) == ("female", "male", "refused")
+    assert find_labels(read_table(tmp_path / "data.dta", missing={"sex": 9})["sex"]) == ("female", "male")
+
+
+def test_sas_takes_labels_from_the_catalogue_beside_it(tmp_path, monkeypatch):
+    pyreadstat.write_xport(CODED, str(tmp_path / "data.xpt"), variable_format={"sex": "SEXF8."})
+    assert list(read_table(tmp_path / "data.xpt")["sex"]) == [1, 2, 9]
+    # Only SAS itself writes catalogues.
+    (tmp_path / "formats.sas7bcat").touch()
+    catalogue = SimpleNamespace(value_labels={"SEXF": LABELS["sex"]})
+    monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda path: (None, catalogue))
+    assert list(read_table(tmp_path / "data.xpt")["sex"]) == ["male", "female", "refused"]
+
+
+def test_new_rows_are_labelled_as_the_training_rows_were(tmp_path):
+    pyreadstat.write_sav(CODED, str(tmp_path / "all.sav"), variable_value_labels=LABELS)
+    pyreadstat.write_sav(CODED[:1], str(tmp_path / "one.sav"), variable_value_labels=LABELS)
+    (shaping,) = read_table(tmp_path / "all.sav").attrs.values()
+    assert read_table(tmp_path / "one.sav", like=shaping).loc[0, ["sex", "pain"]].tolist() == ["male", 0]
+
+
+@pytest.mark.parametrize("name", ["data.sav", "data.dta", "data.sas7bdat", "data.xpt"])
+def test_a_file_that_is_not_what_its_name_says(read, name):
+    with pytest.raises(InputError, match=f"Cannot read .*{name}"):
+        read(CLEAN, name)

@@ -1,0 +1,46 @@
+import pandas as pd
+import pytest
+
+from ctlmeta import open_study
+from ctlmeta.data.study import read_study
+from ctlmeta.errors import DataWarning, InputError
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('tragets = ["y"]', "unknown key 'tragets'. Did you mean 'targets'"),
+        ("id = patient", "line 1"),
+        ('baseline = ["a"]', "must be a table"),
+        ('decimal = "comma"', "decimal must be one of"),
+        ('[context]\nclinical = ["age"]\nseed = 1', r"'seed' is inside \[context\]"),
+        ('[baseline]\na = "b"\nmissing = [-99]', r"'missing' is inside \[baseline\]"),
+    ],
+)
+def test_mistakes_in_a_study_file_are_named(tmp_path, text, message):
+    (tmp_path / "study.toml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_study(tmp_path / "study.toml")
+
+
+def test_joined_files_are_found_beside_a_study_file_saved_by_notepad(tmp_path):
+    (tmp_path / "study.toml").write_bytes(b'\xef\xbb\xbfjoin = "genes.csv"\r\n')
+    assert read_study(tmp_path / "study.toml") == {"join": [str(tmp_path / "genes.csv")]}
+
+
+def test_a_misspelt_key_in_a_dict_gets_a_suggestion():
+    with pytest.raises(InputError, match="Did you mean 'missing'"):
+        open_study("ctl", pd.DataFrame({"y": [1]}), {"targets": ["y"], "mising": [-99]})
+
+
+def test_rows_of_one_person_are_never_split_between_folds():
+    table = pd.DataFrame({"id": [1, 1, 2], "x": [1, 2, 3], "y": [3, 2, 1]})
+    with pytest.warns(DataWarning, match="'id' repeats"):
+        assert open_study("ctl", table, {"id": "id", "targets": ["y"]}).model.subject == "id"
+
+
+def test_ids_and_targets_take_the_spelling_of_the_study(tmp_path):
+    (tmp_path / "data.csv").write_text("ID,X,Y\n007,1,-99\n008,2,5\n")
+    _, table, y = open_study("ctl", tmp_path / "data.csv", {"id": "id", "targets": ["y"], "missing": [-99]})
+    assert list(table["id"]) == ["007", "008"]
+    assert list(y["y"].isna()) == [True, False]

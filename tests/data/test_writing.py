@@ -1,0 +1,77 @@
+import csv
+import errno
+import io
+import os
+import signal
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from ctlmeta.data.writing import check_outputs, csv_text, write_bytes, write_csv
+from ctlmeta.errors import InputError
+
+
+@pytest.fixture
+def old(tmp_path):
+    (tmp_path / "old.csv").write_text("old")
+    return tmp_path / "old.csv"
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_an_output_cannot_replace_an_input_under_another_name(old, link):
+    link(old, old.with_name("alias.csv"))
+    with pytest.raises(InputError, match="would replace"):
+        check_outputs([old.with_name("alias.csv")], [old])
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("absent/out.csv", "Cannot write"), (".", "is a folder"), ("x" * 300, "Cannot write"), ("out.xlsx", "as CSV")],
+    ids=["no folder", "folder", "long name", "Excel"],
+)
+def test_an_output_that_cannot_be_written_is_refused_beforehand(tmp_path, name, message):
+    with pytest.raises(InputError, match=message):
+        check_outputs([tmp_path / name])
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_full_disk_leaves_the_old_file_whole(old, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(InputError, match="No space left"):
+        write_bytes(old, b"new")
+    assert old.read_text() == "old"
+    assert list(old.parent.iterdir()) == [old]
+
+
+def test_a_kill_during_a_write_leaves_the_old_file_whole(old):
+    script = (
+        "import os, signal, sys; from ctlmeta.data.writing import write_bytes\n"
+        "os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)\n"
+        "write_bytes(sys.argv[1], b'new')"
+    )
+    assert subprocess.run([sys.executable, "-c", script, old]).returncode == -signal.SIGKILL
+    assert old.read_text() == "old"
+
+
+def test_a_rewritten_file_stays_private(old):
+    old.chmod(0o600)
+    write_bytes(old, b"new")
+    assert (old.read_text(), old.stat().st_mode & 0o777) == ("new", 0o600)
+
+
+def test_text_cannot_become_a_formula():
+    cells = ["=1+1", " @SUM(A1)", "+A1", "-1+A1", "-5", "a\r=1", "ok"]
+    header, *rows = csv.reader(io.StringIO(csv_text(pd.DataFrame({"=name": cells, "number": -1.5})), newline=""))
+    assert header == ["'=name", "number"]
+    assert [row[0] for row in rows] == ["'=1+1", "' @SUM(A1)", "'+A1", "'-1+A1", "-5", "a\n=1", "ok"]
+    assert {row[1] for row in rows} == {"-1.5"}
+
+
+def test_accents_survive_excel(tmp_path):
+    write_csv(tmp_path / "out.csv", pd.DataFrame({"site": ["Zürich"]}))
+    assert (tmp_path / "out.csv").read_bytes() == "site\nZürich\n".encode("utf-8-sig")
