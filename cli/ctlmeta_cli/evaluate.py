@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from ctlmeta.data.study import Study
+from ctlmeta.data.writing import check_outputs
 from ctlmeta.options import METHODS
 from ctlmeta_cli.flags import Command, Data, Json, parameter, split, study_flags, with_parameters
 from ctlmeta_cli.printing import print_json, print_text
@@ -72,8 +73,6 @@ def _add(method: str, help: str) -> None:
         as_json: Json = False,
         **ways: Any,
     ) -> None:
-        from ctlmeta.data.writing import check_outputs
-
         check_outputs([report], [data, ways.get("test"), *study["files"]])
         from ctlmeta.estimators.studies import open_study
         from ctlmeta.evaluation import evaluate

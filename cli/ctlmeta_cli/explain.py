@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from ctlmeta_cli.flags import Arrays, Data, Json, ModelFile, pairs
+from ctlmeta.data.study import Study
+from ctlmeta.data.writing import check_outputs, write_csv
+from ctlmeta_cli.flags import Arrays, Data, Json, ModelFile, pairs, reading_flags
 from ctlmeta_cli.printing import print_json, print_text
 from ctlmeta_cli.results import Report, print_tables
 from ctlmeta_cli.running import command
@@ -15,9 +17,11 @@ app = typer.Typer()
 
 @app.command(epilog="Example: ctlmeta explain model.ctlm data.csv --report report.html")
 @command()
+@reading_flags
 def explain(
     model_file: ModelFile,
     data: Data,
+    study: Study,
     report: Report = None,
     coefficients: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Write each row's id and coefficients or edges.")
@@ -32,16 +36,14 @@ def explain(
 ) -> None:
     """Show what a model does: its coefficients, and which contexts change them."""
     files = pairs(arrays, "--array", "NAME=FILE.npy")
-    from ctlmeta.data.writing import check_outputs, write_csv
-
-    check_outputs([report, coefficients], [model_file, data, *files.values()])
+    check_outputs([report, coefficients], [model_file, data, *files.values(), *study["files"]])
     from ctlmeta.estimators.loading import load
     from ctlmeta.estimators.studies import table_for
     from ctlmeta.evaluation import explanation
     from ctlmeta.report.tables import breakdown_tables, explanation_tables
 
     model = load(model_file)
-    table = table_for(model, data, files)
+    table = table_for(model, data, files, study)
     result = explanation.explain(model, table, row=row and row - 1, embedding=embedding, show_ids=show_ids)
     if coefficients:
         write_csv(coefficients, explanation.coefficient_columns(model, table))

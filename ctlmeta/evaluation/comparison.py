@@ -120,7 +120,7 @@ def evaluate(
             "held_out": int(tested.sum()),
         },
         columns=provenance.missing_values(problem.table, problem.y, roles),
-        assumptions=wording.assumptions(problem, protocol, refit),
+        assumptions=wording.assumptions(problem, protocol, contenders, refit),
         warnings=noted,
         methods=wording.methods(problem, protocol, contenders, resampling.draws, level),
         settings=provenance.settings_of(problem.model),
@@ -129,9 +129,9 @@ def evaluate(
     )
 
 
-def _exposed(problem: Problem, protocol: Protocol) -> list[str]:
+def _exposed(problem: Problem, protocol: Protocol) -> upstreams.Refits:
     if not getattr(problem.model, "upstream", None):
-        return []
+        return {}
     whole = problem.table.assign(**problem.y)
     parts = [] if protocol.name == "folds" else [whole[split.test] for split in protocol.splits]
     return upstreams.exposed(problem.model, [whole, *parts], list(problem.y))

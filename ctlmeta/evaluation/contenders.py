@@ -19,7 +19,7 @@ from ctlmeta.estimators.network.population import free_entries, population_netwo
 from ctlmeta.evaluation.baselines import fit_baseline
 from ctlmeta.evaluation.problem import NETWORK, Outcome, Problem
 from ctlmeta.evaluation.protocols import Split
-from ctlmeta.evaluation.upstreams import refitted
+from ctlmeta.evaluation.upstreams import Refits, refitted
 
 MEAN, LOCAL = "mean", "contextualized, no transfer"
 _LEAST_CLUSTER = 30
@@ -90,7 +90,7 @@ def _contextual(model: Any) -> list[Contender]:
     ]
 
 
-def fit_model(problem: Problem, train: np.ndarray, refit: Sequence[str], **settings: Any) -> Any:
+def fit_model(problem: Problem, train: np.ndarray, refit: Refits, **settings: Any) -> Any:
     """A ctlmeta model that has seen the targets of the `train` rows and no others."""
     outcomes = [each for each in problem.outcomes if (each.known & train).sum() >= LEAST_ROWS]
     table, y = problem.hidden(train)
@@ -104,7 +104,7 @@ def fit_model(problem: Problem, train: np.ndarray, refit: Sequence[str], **setti
 
 
 def predict_split(
-    problem: Problem, split: Split, contenders: Sequence[Contender], model: Any, refit: Sequence[str], level: float
+    problem: Problem, split: Split, contenders: Sequence[Contender], model: Any, refit: Refits, level: float
 ) -> Iterator[Predicted]:
     """`model` is the first contender, already fitted. Baselines get the inputs as it prepared them."""
     table, seed = problem.hidden(split.train)[0], problem.model.random_state or 0

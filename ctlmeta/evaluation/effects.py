@@ -12,7 +12,7 @@ from ctlmeta.core.networks import SYMMETRIC
 from ctlmeta.data.roles import loose
 from ctlmeta.data.targets import heads_of
 from ctlmeta.estimators.units import filled_values
-from ctlmeta.evaluation.maps import ModelMap
+from ctlmeta.evaluation.maps import ModelMap, varies
 from ctlmeta.evaluation.resampling import CONFIDENCE
 
 _CURVE_ROWS, _CURVE_POINTS, _CURVE_CONTEXTS, _CURVE_PREDICTORS = 40, 9, 24, 50
@@ -65,7 +65,8 @@ def linear_effects(
     """The first row of `table` is the one broken down."""
     zero_shot = model.method == "zeroshot"
     encoding = model.state_.measures.pre if zero_shot else model.state_.predictor.predictors
-    x = filled_values(encoding, model.state_.measures.extended(table) if zero_shot else table)
+    rows = model.state_.measures.extended(table) if zero_shot else table
+    x, given = filled_values(encoding, rows), encoding.values(rows)[0]
     size, center, scale = len(encoding.names), encoding.scaling.center, encoding.scaling.scale
 
     def models(rows: pd.DataFrame) -> np.ndarray:
@@ -79,8 +80,9 @@ def linear_effects(
     intercepts, slopes = np.split(models(table), [1], axis=2)
     starts = intercepts[..., 0] + slopes @ center
     scores = starts + np.einsum("nop,np->no", slopes, x - center)
+    # Where slopes vary they alone are mapped, or the larger changes of level would hide them.
     maps = [
-        ModelMap.of(np.column_stack([start, own * scale]), contexts, embedding, seed)
+        ModelMap.of(own * scale if varies(own * scale) else start[:, None], contexts, embedding, seed)
         for start, own in zip(starts.T, slopes.transpose(1, 0, 2), strict=True)
     ]
     importance = _importance(source, table, slopes)
@@ -88,7 +90,9 @@ def linear_effects(
     found = {}
     for index, (name, unit, prediction) in enumerate(_outputs(model, scores, table.index)):
         own = slopes[0, index]
-        parts = pd.DataFrame({"value": x[0], "coefficient": own, "contribution": own * (x[0] - center)}, encoding.names)
+        parts = pd.DataFrame(
+            {"value": given, "coefficient": own, "contribution": own * (x[0] - center)}, encoding.names
+        )
         found[name] = Effects(
             unit,
             importance[index],
@@ -124,7 +128,7 @@ def _outputs(model: Any, scores: np.ndarray, index: pd.Index) -> Iterator[tuple[
         logits = model.method == "ctl" or model.recipe == "paper"
         shares = own.clip(0, 1) if not logits else expit(own) if target.width == 1 else softmax(own, axis=1)
         for name, label, share in zip(target.output_names, target.labels[-target.width :], shares.T, strict=True):
-            event = f"{target.name} = {label}"
+            event = f"{target.name}={label}"
             unit = f"{'log odds' if logits else 'probability'} of {event}"
             yield name, unit, pd.Series(share, index, name=f"Probability of {event}")
 
@@ -136,7 +140,7 @@ def _importance(source: _Source, table: pd.DataFrame, slopes: np.ndarray) -> lis
         low, high = np.quantile(own, [0.05, 0.95], axis=0)
         sizes = {"size": abs(own).mean(axis=0) * source.scale, "variation": own.std(axis=0) * source.scale}
         frame = pd.DataFrame(sizes | {"mean": own.mean(axis=0), "low": low, "high": high, "error": error}, source.names)
-        frame.loc[frame["variation"] < 1e-5 * frame["size"].max(), "variation"] = 0.0
+        frame["variation"] *= varies(own * source.scale) & (frame["variation"] > 1e-5 * frame["size"].max())
         frames.append(frame.rename_axis("predictor").sort_values("size", ascending=False, kind="stable"))
     return frames
 

@@ -253,6 +253,6 @@ def _findings(model: Any, tests: pd.DataFrame | None) -> list[str]:
     )
     if found.empty:
         return [f"{scope} none shows that the context modifies the effect. A weak modifier could still be missed."]
-    pairs = list(dict.fromkeys(f"{each.predictor} by {each.context}" for each in found.itertuples()))
-    more = ", and others" if len(pairs) > 4 else ""
-    return [f"{scope} the context modifies the effect in {len(found):,}: {', '.join(pairs[:4])}{more}."]
+    pairs = [f"that of {each.predictor} on {each.output} by {each.context}" for each in found.itertuples()]
+    more = "; and others" if len(pairs) > 4 else ""
+    return [f"{scope} {len(found):,} showed a modified effect: {'; '.join(pairs[:4])}{more}."]

@@ -10,6 +10,7 @@ from ctlmeta.evaluation.contenders import Contender, Predicted, fit_model, predi
 from ctlmeta.evaluation.problem import Outcome, Problem
 from ctlmeta.evaluation.protocols import Protocol, Split
 from ctlmeta.evaluation.provenance import used_columns
+from ctlmeta.evaluation.upstreams import Refits
 from ctlmeta.progress import track
 
 
@@ -48,7 +49,7 @@ Predictions = dict[str, dict[str, HeldOut]]  # by target, then by contender
 
 
 def hold_out(
-    problem: Problem, protocol: Protocol, contenders: Sequence[Contender], refit: Sequence[str], level: float
+    problem: Problem, protocol: Protocol, contenders: Sequence[Contender], refit: Refits, level: float
 ) -> tuple[Predictions, dict[str, str]]:
     """The predictions, and the role of every column that some fold's model read."""
     results = {

@@ -27,7 +27,7 @@ class ModelMap:
         """`models` is (rows, coefficients), in comparable units."""
         centred = models - models.mean(axis=0)
         total = centred.var(axis=0).sum()
-        if total <= _FLAT * (models**2).mean():
+        if not varies(models):
             return cls(contexts[[]], pd.Series(0.0, contexts.columns))
         axes, variances = principal_axes(centred, 10, 1e-6)
         scores = centred @ axes.T
@@ -38,6 +38,10 @@ class ModelMap:
             points = pd.DataFrame(found, contexts.index, ["UMAP 1", "UMAP 2"])
         influence = pd.Series({name: _explained(scores, contexts[name]) for name in contexts}, dtype=float)
         return cls(points, influence.sort_values(ascending=False, kind="stable"))
+
+
+def varies(models: np.ndarray) -> bool:
+    return bool(models.var(axis=0).sum() > _FLAT * (models**2).mean())
 
 
 def umap_class() -> Any:

@@ -74,14 +74,18 @@ class Problem:
         if not isinstance(model, Estimator):
             raise InputError(f"evaluate takes a ctlmeta estimator, not a {type(model).__name__}.")
         model = clone(model)
-        model.check_options()
-        table, targets = _rows(model, X, y)
+        # Rows are read as a fit reads them, so that a missing code is never scored as an outcome.
+        reader: Any = clone(model)
+        table = reader._start(X)[0]
+        targets = table[[]] if model.method == NETWORK else reader._outcomes(table, y)
+        table, targets = table.reset_index(drop=True), targets.reset_index(drop=True)
         given_test, absent = None, ()
         if test is not None:
-            other, other_targets = _test_rows(model, table, targets, test)
+            other, other_targets = map(reader._blanked, _test_rows(model, table, targets, test))
             given_test = np.arange(len(table) + len(other)) >= len(table)
             absent = tuple(name for name in table if name not in other)
-            table = pd.concat([table, other.filter(table.columns)], ignore_index=True)
+            attrs, table = table.attrs, pd.concat([table, other.filter(table.columns)], ignore_index=True)
+            table.attrs = attrs
             targets = pd.concat([targets, other_targets], ignore_index=True)
         subjects = subject_codes(table, find_column(model.subject, table, "subject"))
         return cls(model, table, targets, _outcomes(model, table, targets), subjects, given_test, absent)
@@ -108,18 +112,15 @@ class Problem:
 
     def hidden(self, shown: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The table and targets with every target cell blanked outside the `shown` rows."""
-        y = self.y.apply(lambda column: column.astype(object).where(shown).infer_objects())
+        y = self.y.astype({name: "boolean" for name, dtype in self.y.dtypes.items() if dtype.kind == "b"})
+        y = y.assign(**{name: y[name].where(shown) for name in y})
         return self.table.assign(**{name: y[name] for name in self.y if name in self.table}), y
 
 
-def _rows(model: Any, X: Any, y: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
-    table = as_table(X)
-    targets = table[[]] if model.method == NETWORK else as_targets(y, table)
-    return table.reset_index(drop=True), targets.reset_index(drop=True)
-
-
 def _test_rows(model: Any, table: pd.DataFrame, y: pd.DataFrame, test: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
-    other, targets = _rows(model, *(test if isinstance(test, tuple) else (test, None)))
+    X, given = test if isinstance(test, tuple) else (test, None)
+    other = as_table(X)
+    targets = other[[]] if model.method == NETWORK else as_targets(given, other)
     spelling = {loose(name): name for name in [*table.columns, *y.columns]}
     other, targets = (
         part.rename(columns=lambda name: name if name in table else spelling.get(loose(name), name))

@@ -11,25 +11,24 @@ from sklearn.base import clone
 from ctlmeta.errors import InputError, listing
 from ctlmeta.estimators.ctl.upstream import Upstream, as_upstreams
 
-
-def exposed(model: Any, tables: Sequence[pd.DataFrame], targets: Sequence[str]) -> list[str]:
-    """The upstreams to fit inside each fold: those that saw one of `tables`, and unfitted supervised ones."""
-    upstreams = as_upstreams(getattr(model, "upstream", None))
-    return [name for name, upstream in upstreams.items() if _is_exposed(upstream, tables, targets)]
+Refits = dict[str, "Refits"]  # the upstreams to fit inside each fold, each with those of its own that need it too
 
 
-def refitted(model: Any, names: Sequence[str], table: pd.DataFrame, y: pd.DataFrame) -> dict[str, Upstream]:
-    """The model's upstreams, with those in `names` fitted to these training rows alone."""
+def exposed(model: Any, tables: Sequence[pd.DataFrame], targets: Sequence[str]) -> Refits:
+    """The upstreams that saw one of `tables`, those that lean on one that did, and unfitted supervised ones."""
+    found = {}
+    for name, upstream in as_upstreams(getattr(model, "upstream", None)).items():
+        inner = exposed(upstream.model, list(map(upstream.renamed, tables)), targets) if upstream.native else {}
+        saw = (upstream.saw(table) or _network_saw(upstream, table, targets) for table in tables)
+        if inner or (upstream.supervised and not upstream.fitted) or any(saw):
+            found[name] = inner
+    return found
+
+
+def refitted(model: Any, refits: Refits, table: pd.DataFrame, y: pd.DataFrame) -> dict[str, Upstream]:
+    """The model's upstreams, with those in `refits` fitted to these training rows alone."""
     upstreams = as_upstreams(model.upstream)
-    return upstreams | {name: _refit(name, upstreams[name], table, y) for name in names}
-
-
-def _is_exposed(upstream: Upstream, tables: Sequence[pd.DataFrame], targets: Sequence[str]) -> bool:
-    if upstream.supervised and not upstream.fitted:
-        return True
-    if upstream.native and exposed(upstream.model, [upstream.renamed(table) for table in tables], targets):
-        return True
-    return any(upstream.saw(table) or _network_saw(upstream, table, targets) for table in tables)
+    return upstreams | {name: _refit(name, upstreams[name], inner, table, y) for name, inner in refits.items()}
 
 
 def _network_saw(upstream: Upstream, table: pd.DataFrame, targets: Sequence[str]) -> bool:
@@ -42,7 +41,7 @@ def _network_saw(upstream: Upstream, table: pd.DataFrame, targets: Sequence[str]
     return bool(np.median(abs(np.nansum(nodes.standardize(own), axis=0))) < 1e-6)
 
 
-def _refit(name: str, upstream: Upstream, table: pd.DataFrame, y: pd.DataFrame) -> Upstream:
+def _refit(name: str, upstream: Upstream, inner: Refits, table: pd.DataFrame, y: pd.DataFrame) -> Upstream:
     model = clone(upstream.model)
     if not upstream.native:
         if y.shape[1] != 1:
@@ -50,11 +49,8 @@ def _refit(name: str, upstream: Upstream, table: pd.DataFrame, y: pd.DataFrame) 
         known = y.iloc[:, 0].notna()
         return replace(upstream, model=model.fit(upstream._arguments(name, table[known]), y[known].iloc[:, 0]))
     own = upstream.renamed(table.assign(**y))
-    if inner := getattr(model, "upstream", None):
-        # Its own upstreams may have seen the whole table, which these rows alone can no longer reveal.
-        model.set_params(
-            upstream=refitted(model, [n for n, each in as_upstreams(inner).items() if each.native], own, y)
-        )
+    if inner:
+        model.set_params(upstream=refitted(model, inner, own, y))
     if not upstream.supervised:
         return replace(upstream, model=model.fit(own))
     wanted = [target.name for target in upstream.model.targets_] if upstream.fitted else list(y)
@@ -62,7 +58,7 @@ def _refit(name: str, upstream: Upstream, table: pd.DataFrame, y: pd.DataFrame) 
         return replace(upstream, model=model.fit(own.drop(columns=[n for n in y if n not in table]), y))
     if absent := [target for target in wanted if target not in own]:
         raise InputError(
-            f"The upstream '{name}' was fitted to these rows, so each fold must refit it, but the table lacks its "
+            f"The upstream '{name}' has seen these rows, so each fold must refit it, but the table lacks its "
             f"target {listing(absent)}. Add that column, or fit the upstream on other people."
         )
     added = [column for column in y if column not in table]

@@ -61,10 +61,12 @@ def judge(outcomes: Sequence[Outcome], predictions: Predictions, resampling: Res
         f"The {model} model is {_PHRASES[result]} the best baseline ({best}).",
         f"Its held-out {'error' if relative else 'loss'} is {errors[model][0]:.3f} against {errors[best][0]:.3f}"
         f"{', where predicting the training mean scores 1' if relative else ''}: "
-        f"a difference of {difference.value:+.3f} ({_span(difference)}).",
+        f"a difference of {difference.value:+.{_digits(difference)}f} ({_span(difference)}).",
     ]
     if result == "no different":
         sentences.append("These data cannot tell the two apart, which does not show that they are equal.")
+    elif relative and abs(difference.value) < 0.01 * errors[best][0]:
+        sentences.append("That is under 1% of the error, and may not matter in practice.")
     within = None
     if margin.units is not None:
         within = resampling.within().margin(rows).interval(errors[model] - errors[best])
@@ -96,10 +98,16 @@ def _result(difference: Estimate) -> str:
     return "better" if difference.upper < -_ROUNDING else "worse" if difference.lower > _ROUNDING else "no different"
 
 
+def _digits(estimate: Estimate) -> int:
+    """Enough to show on which side of zero an end lies."""
+    return next((count for count in (3, 4, 5) if not any(round(end, count) == 0 for end in estimate)), 3)
+
+
 def _span(estimate: Estimate, sign: str = "+") -> str:
     if np.isnan(estimate.lower):
         return "no interval"
-    return f"{CONFIDENCE:.0%} CI {estimate.lower:{sign}.3f} to {estimate.upper:{sign}.3f}"
+    form = f"{sign}.{_digits(estimate)}f"
+    return f"{CONFIDENCE:.0%} CI {estimate.lower:{form}} to {estimate.upper:{form}}"
 
 
 def _scope(margin: Margin, unit: str, within: Estimate) -> str:

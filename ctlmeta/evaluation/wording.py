@@ -1,6 +1,6 @@
 """The assumptions and the methods paragraph of an evaluation."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,10 +31,12 @@ def model_assumptions(model: Any) -> list[str]:
     ]
 
 
-def assumptions(problem: Problem, protocol: Protocol, refit: Sequence[str]) -> list[str]:
+def assumptions(
+    problem: Problem, protocol: Protocol, contenders: Sequence[Contender], refit: Collection[str]
+) -> list[str]:
     lines = model_assumptions(problem.model)
     if problem.model.subject is None:
-        lines.append("Each row is another person. If some have several rows, name the `subject` column.")
+        lines.append("Each row is another person. If some have several rows, name the subject column.")
     if protocol.units is None:
         lines.append("New people come from the same population as these. Another site or period may do worse.")
     else:
@@ -52,6 +54,8 @@ def assumptions(problem: Problem, protocol: Protocol, refit: Sequence[str]) -> l
             f"The upstream {listing(frozen)} saw no outcome of these people. A partial overlap cannot be detected "
             "from a model, and would make the scores too good."
         )
+    if problem.method != NETWORK and all(each.quick for each in contenders):
+        lines.append("The baselines are the quick ones. A forest or boosting (--baselines all) might do better.")
     lines.append(
         "The best baseline is chosen on the same held-out rows, which favours it a little. Intervals for single "
         "targets, groups and subgroups are not corrected for their number."

@@ -39,7 +39,7 @@ def _distributions(groups: GroupFindings) -> Plot:
                 mean.mean, place, "D", color=INK, markerfacecolor=INK if 2 * mean.measured > mean.rows else ORANGE
             )
         name_rows(axes, labels)
-        axes.xaxis.set_major_locator(MaxNLocator(5))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.set_xlabel(short(f"Share with {output}" if share else output, 26, 2))
         axes.set_title("ANOVA undefined" if np.isnan(p) else f"ANOVA p {'' if p < 0.001 else '= '}{p_value(p)}")
     caption = (

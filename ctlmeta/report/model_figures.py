@@ -14,7 +14,7 @@ from ctlmeta.evaluation.explanation import Explanation
 from ctlmeta.evaluation.modifiers import ALPHA
 from ctlmeta.report import style
 from ctlmeta.report.style import BLUE, GREY, INK, ORANGE, Plot, name_columns, name_rows, panels, rows_height, short
-from ctlmeta.report.tables import number
+from ctlmeta.report.tables import cell_value, number
 
 _MOST_OUTPUTS, _MOST_PREDICTORS, _MOST_CONTEXTS, _MOST_NODES = 6, 20, 8, 30
 _INFLUENTIAL = 0.02
@@ -68,7 +68,7 @@ def coefficient_curves(
 
 
 def _importance(effects: Effects, what: str) -> Plot:
-    top = effects.importance.head(_MOST_PREDICTORS)
+    top = effects.importance.head(int(np.clip((effects.importance["size"] > 0).sum(), 1, _MOST_PREDICTORS)))
     figure, (axes,) = panels(height=rows_height(len(top)) + 0.3)
     places = name_rows(axes, top.index)
     for rows, colour, hatch, label in (
@@ -84,7 +84,7 @@ def _importance(effects: Effects, what: str) -> Plot:
                 edgecolor="white",
                 label=f"{label} on average",
             )
-    unit = "standardised" if what == "edge" else f"{effects.unit}, per standard deviation"
+    unit = "standardised" if what == "edge" else f"{effects.unit}, per SD"
     axes.set_xlabel(short(f"Mean absolute {what} ({unit})", 75, 2))
     figure.legend(loc="outside upper right", ncols=2)
     return Plot("predictors", f"The {len(top)} largest of {len(effects.importance):,} {what}s, over samples.", figure)
@@ -130,13 +130,13 @@ def _coloured(axes: Axes, points: np.ndarray, values: pd.Series) -> None:
         axes.figure.colorbar(dots, cax=axes.inset_axes((1.03, 0, 0.04, 1)))
         return
     counts = values.value_counts()
-    common = list(counts.index[counts > 0][:6])
+    common = list(counts.index[counts > 0][:6].sort_values())
     sets = [(f"{v:g}" if isinstance(v, float) else v, values == v) for v in common]
     looks = [*zip(sets, style.COLOURS, style.MARKERS, strict=False)]
     if (rest := ~values.isin(common)).any():
         looks.insert(0, (("missing" if values[rest].isna().all() else "other", rest), "#BBBBBB", "X"))
     handles = [axes.scatter(x[rows], y[rows], color=c, marker=m, alpha=0.8, **look) for (_, rows), c, m in looks]
-    labels = [short(label, 14) for (label, _), _, _ in looks]
+    labels = [short(label, 12, 3) for (label, _), _, _ in looks]
     axes.legend(
         handles,
         labels,
@@ -193,7 +193,7 @@ def _breakdown(effects: Effects, patient: str) -> Plot | None:
     if effects.breakdown is None or effects.prediction is None:
         return None
     top, rest = effects.breakdown.iloc[:10], effects.breakdown.iloc[10:]
-    names = [f"{short(name, 24)}: {value:.4g}" for name, value in top["value"].items()]
+    names = [f"{short(name, 24)}: {cell_value(value)}" for name, value in top["value"].items()]
     steps = list(top["contribution"])
     if len(rest):
         names, steps = [*names, f"{len(rest):,} others"], [*steps, rest["contribution"].sum()]

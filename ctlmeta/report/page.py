@@ -46,7 +46,7 @@ def render(result: Result, title: str = "") -> str:
         columns=tables.column_table(result.columns, result.counts["rows"]),
         score_tables=list(tables.evaluation_tables(evaluation)) if evaluation else [],
         score_images=list(_images(evaluation)),
-        model_tables=list(tables.explanation_tables(explanation)) if explanation else [],
+        model_tables=list(tables.explanation_tables(explanation, drawn=True)) if explanation else [],
         model_images=list(_images(explanation)),
     )
 

@@ -42,7 +42,7 @@ def _dots(axes: Axes, names: list[str], estimates: np.ndarray, marked: tuple[str
         axes.plot([lower, upper], [place, place], color=colour, linewidth=1.6)
         axes.plot(value, place, marker, color=colour)
     axes.grid(axis="x", color="#E8E8E8")
-    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
 
 
 def _overall(evaluation: Evaluation) -> Plot:
@@ -108,7 +108,7 @@ def _gaps(evaluation: Evaluation, outcomes: tuple[Outcome, ...]) -> Plot:
         for place, own in zip(name_rows(axes, results), gaps, strict=True):
             axes.plot(own, np.full(len(own), place), "o", color=GREY if place else BLUE, markersize=4, alpha=0.7)
         axes.axvline(0, color=INK, linewidth=0.8, linestyle=":")
-        axes.xaxis.set_major_locator(MaxNLocator(5))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         label = f"Held-out less training {METRICS[outcome.loss_name].label}"
         axes.set(title=short(target_title(outcome), 26, 2), xlabel=label)
     return Plot("gap", "The train–test gap, with a point for each split. Far to the right is overfitting.", figure)
@@ -134,7 +134,7 @@ def _agreement(evaluation: Evaluation, outcome: Outcome) -> Plot:
 
 
 def _calibration(evaluation: Evaluation, outcome: Outcome, code: int) -> Plot:
-    verdict, event = evaluation.verdicts[outcome.name], f"{outcome.name} = {outcome.labels[code]}"
+    verdict, event = evaluation.verdicts[outcome.name], f"{outcome.name}={outcome.labels[code]}"
     figure, (left, right) = panels(2, height=3.5)
     highest = 0.0
     for name, colour, marker, line in ((verdict.model, BLUE, "o", "-"), (verdict.baseline, ORANGE, "s", "--")):

@@ -28,6 +28,8 @@ _SETTINGS: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,
+    "figure.constrained_layout.hspace": 0.06,
+    "figure.constrained_layout.wspace": 0.05,
     "font.size": 9,
     "legend.frameon": False,
     "svg.fonttype": "none",  # the browser's fonts cover every script

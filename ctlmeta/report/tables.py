@@ -38,7 +38,7 @@ def number(value: float, like: float | None = None, signed: bool = False) -> str
     size = abs(value if like is None else like)
     if size and not 1e-5 <= size < 1e9:
         return f"{value:{'+' if signed else ''}.2e}"
-    return f"{value:{'+' if signed else ''}z,.{max(2 - math.floor(math.log10(size or 1)), 0)}f}"
+    return f"{value:{'+' if signed else 'z'},.{max(2 - math.floor(math.log10(size or 1)), 0)}f}"
 
 
 def interval(value: float, lower: float, upper: float, signed: bool = False, like: float | None = None) -> str:
@@ -48,12 +48,16 @@ def interval(value: float, lower: float, upper: float, signed: bool = False, lik
     return "{} ({} to {})".format(*(number(each, like, signed) for each in (value, lower, upper)))
 
 
+def cell_value(value: float) -> str:
+    return "missing" if math.isnan(value) else f"{value:.4g}"
+
+
 def p_value(p: float) -> str:
     return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def target_title(outcome: Outcome) -> str:
-    return f"{outcome.name} = {outcome.labels[1]}" if outcome.kind == "binary" else outcome.name
+    return f"{outcome.name}={outcome.labels[1]}" if outcome.kind == "binary" else outcome.name
 
 
 def evaluation_tables(evaluation: Evaluation, full: bool = True) -> Iterator[Table]:
@@ -73,7 +77,8 @@ def evaluation_tables(evaluation: Evaluation, full: bool = True) -> Iterator[Tab
             yield _by_level(evaluation, outcome, str(by), part)
 
 
-def explanation_tables(explanation: Explanation) -> Iterator[Table]:
+def explanation_tables(explanation: Explanation, drawn: bool = False) -> Iterator[Table]:
+    """With `drawn`, the tables that would only repeat a figure are left out."""
     if groups := explanation.groups:
         rows = [
             [
@@ -90,7 +95,7 @@ def explanation_tables(explanation: Explanation) -> Iterator[Table]:
         note = f"ANOVA between groups on measured values, p: {tested or 'undefined with under two measured groups'}."
         header = ["Target", "Group", "Rows", "Measured", "Mean", "Less the other groups'"]
         yield Table(f"Group means, with {LEVEL:.0%} intervals", header, rows, note)
-        for output, tasks in groups.tasks.groupby("output", sort=False):
+        for output, tasks in () if drawn else groups.tasks.groupby("output", sort=False):
             top = tasks.sort_values("correlation", key=abs, ascending=False).head(5)
             rows = [[row.task, f"{row.correlation:+.2f}"] for row in top.itertuples()]
             yield Table(f"{output}: the strongest of {len(tasks)} chosen tasks", ["Task", "Correlation"], rows)
@@ -105,10 +110,18 @@ def explanation_tables(explanation: Explanation) -> Iterator[Table]:
             ]
             for row in effects.importance.head(_MOST_ROWS).itertuples()
         ]
-        header = ["Predictor", "Mean absolute, per SD", "Mean, per unit", "Middle 90% of samples", "Standard error"]
-        note = "Coefficients are shrunk toward zero, and each is adjusted for all the others."
+        header = [
+            "Edge" if explanation.networks else "Predictor",
+            "Mean absolute, per SD",
+            "Mean, per unit",
+            "Middle 90% of samples",
+            "Standard error",
+        ]
+        note = "Coefficients are shrunk toward zero" + (
+            "." if explanation.networks else ", and adjusted for each other."
+        )
         yield Table(f"{output}: the largest coefficients ({effects.unit})", header, rows, note)
-    if len(weights := explanation.modality_weights) > 1:
+    if len(weights := explanation.modality_weights) > 1 and not drawn:
         yield Table("Modality weights", ["Modality", "Weight"], [[str(n), f"{w:.2f}"] for n, w in weights.items()])
     if (tests := explanation.modifiers) is not None and len(tests):
         shown = tests.head(min(max((tests["adjusted_p"] < ALPHA).sum(), 5), 3 * _MOST_ROWS))
@@ -135,7 +148,7 @@ def breakdown_tables(explanation: Explanation) -> Iterator[Table]:
         if (parts := effects.breakdown) is None:
             continue
         rows = [
-            [str(name), f"{value:.4g}", number(coefficient, signed=True), number(step, signed=True)]
+            [str(name), cell_value(value), number(coefficient, signed=True), number(step, signed=True)]
             for name, value, coefficient, step in parts.head(_MOST_ROWS).itertuples()
         ]
         total = effects.start + parts["contribution"].sum()
@@ -225,7 +238,7 @@ def _estimate(row: Any) -> str:
 
 
 def _difference(row: Any) -> str:
-    like = max(abs(row.difference), abs(row.estimate) / 10)
+    like = max(abs(row.difference), abs(row.estimate) / 100)
     return interval(row.difference, row.difference_lower, row.difference_upper, signed=True, like=like)
 
 

@@ -1,0 +1,149 @@
+"""`evaluate` from end to end. The tables share their shapes with the report and command tests."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from ctlmeta import ContextualNetwork, CTLModel, InputError, Upstream, ZeroShotModel
+from ctlmeta.data.simulation import simulate_cohort, simulate_trial
+from ctlmeta.evaluation import evaluate, upstreams
+from ctlmeta.evaluation.contenders import Predicted
+from ctlmeta.evaluation.held_out import HeldOut
+from ctlmeta.evaluation.problem import Outcome
+from ctlmeta.evaluation.protocols import Split
+from ctlmeta.evaluation.resampling import Resampling
+from ctlmeta.evaluation.verdicts import judge
+
+pytestmark = pytest.mark.filterwarnings("ignore::ctlmeta.DataWarning")
+
+TEST = np.arange(442) >= 354
+COHORT = simulate_cohort(442, predictors=8, contexts=4).table.assign(part=np.where(TEST, "test", "train"))
+ALTERED = COHORT.assign(y=COHORT["y"].mask(TEST, 50 - 3 * COHORT["y"]))
+
+
+def ctl(**settings):
+    return CTLModel(predictors="x*", context={"a": ["c1", "c2"], "b": ["c3", "c4"]}, **settings)
+
+
+def assert_same_predictions(first, second, rows):
+    for target, results in first.predictions.items():
+        for name, result in results.items():
+            other = second.predictions[target][name]
+            assert np.isfinite(result.values[:, rows]).all()
+            np.testing.assert_array_equal(result.values[:, rows], other.values[:, rows], err_msg=name)
+            np.testing.assert_array_equal(result.bounds[:, rows], other.bounds[:, rows], err_msg=name)
+
+
+@pytest.fixture(scope="module")
+def fixed():
+    return evaluate(ctl(), COHORT, COHORT["y"], split="part", by="c1")
+
+
+def test_planted_heterogeneity_is_better_than_every_baseline(fixed):
+    assert fixed.verdict.result == "better"
+    assert fixed.table("mse").loc["y"].idxmin() == "contextualized"
+
+
+def test_scores_are_those_of_models_fitted_by_hand(fixed):
+    train, test = COHORT[~TEST], COHORT[TEST]
+    own = ctl().fit(train, train["y"]).predict_table(test)
+    ridge = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-3, 5, 33))).fit(train.filter(regex="^x"), train["y"])
+    by_hand = {"contextualized": own["y_pred"], "mean": train["y"].mean()}
+    for name, predicted in (by_hand | {"population": ridge.predict(test.filter(regex="^x"))}).items():
+        assert fixed.table("mse").loc["y", name] == pytest.approx(((predicted - test["y"]) ** 2).mean(), rel=1e-4)
+    covered = test["y"].between(own["y_lower"], own["y_upper"]).mean()
+    assert fixed.table("coverage").loc["y", "contextualized"] == pytest.approx(covered)
+    gap = ((test["y"] - train["y"].mean()) ** 2).mean() - train["y"].var(ddof=0)
+    assert fixed.table("gap").loc["y", "mean"] == pytest.approx(gap)
+
+
+def test_subgroups_add_up_to_the_whole(fixed):
+    own = fixed.scores.query("model == 'contextualized' and metric == 'mse'")
+    whole, parts = own.iloc[0], own[own["by"] == "c1"]
+    assert (len(parts), parts["rows"].sum()) == (4, TEST.sum())
+    assert np.average(parts["difference"], weights=parts["rows"]) == pytest.approx(whole["difference"])
+
+
+def test_json_has_no_nan_and_no_id(fixed):
+    assert COHORT["id"][0] not in json.dumps(fixed.to_dict(), allow_nan=False)
+
+
+def test_held_out_labels_of_a_separate_table_change_no_prediction(fixed):
+    other = evaluate(ctl(), COHORT[~TEST], COHORT["y"][~TEST], test=(ALTERED[TEST], ALTERED["y"][TEST]))
+    assert_same_predictions(fixed, other, TEST)
+    with pytest.raises(InputError, match="needs 'c4', which the test table"):
+        evaluate(ctl(), COHORT[~TEST], COHORT["y"][~TEST], test=(COHORT[TEST].drop(columns="c4"), COHORT["y"][TEST]))
+
+
+def test_a_hidden_group_s_labels_change_none_of_its_predictions():
+    table, study, _ = simulate_trial()
+    model = ZeroShotModel(**{role: study[role] for role in ("group", "pre", "post", "baseline")})
+    hidden = (table["arm"] == "both").to_numpy()
+    altered = table.assign(endurance=table["endurance"].mask(hidden, 100 - table["endurance"]))
+    kept = ["control", "exercise"]
+    first, second = (evaluate(model, each, each["endurance"], never_hold_out=kept) for each in (table, altered))
+    assert_same_predictions(first, second, hidden)
+    assert first.verdict.result == "no different"
+    assert "One group cannot show" in str(first.verdict)
+
+
+def test_an_upstream_that_saw_the_table_is_refitted_without_the_test_rows():
+    def run(table):
+        model = ctl(upstream={"own": ctl().fit(table, table["y"])}, n_archetypes=1)
+        return evaluate(model, table, table["y"], split="part")
+
+    first = run(COHORT)
+    assert_same_predictions(first, run(ALTERED), TEST)
+    assert {"transfer", "contextualized, no transfer", "population"} <= set(first.predictions["y"])
+    assert any("'own' was fitted anew" in line for line in first.assumptions)
+
+
+def test_which_upstreams_are_refitted():
+    others = simulate_cohort(442, predictors=8, contexts=4, draw=1).table
+    given = {
+        "elsewhere": ctl().fit(others, others["y"]),
+        "unfitted": Upstream(Ridge(), inputs=["x1", "x2"]),
+        "lost": ctl().fit(COHORT, COHORT["y"].rename("z")),
+    }
+    model, y = ctl(upstream=given), COHORT[["y"]]
+    assert upstreams.exposed(model, [COHORT], ["y"]) == {"unfitted": {}, "lost": {}}
+    refitted = upstreams.refitted(model, {"unfitted": {}}, COHORT[:50], y[:50])
+    assert refitted["elsewhere"].model is given["elsewhere"]
+    np.testing.assert_allclose(
+        refitted["unfitted"].model.coef_, Ridge().fit(COHORT[["x1", "x2"]][:50], y["y"][:50]).coef_
+    )
+    with pytest.raises(InputError, match="lacks its target 'z'"):
+        evaluate(model, COHORT, y)
+
+
+def test_a_network_that_flips_with_context_beats_one_for_all():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(200, 4)), columns=["a", "b", "d", "c"])
+    table["c"] = np.sign(table["c"])
+    table["b"] = table["c"] * table["a"] + 0.5 * table["b"]
+    result = evaluate(ContextualNetwork(context=["c"]), table, split=0.4, explained=True)
+    losses = result.table("loss").loc["network"]
+    assert max(losses["contextualized"], losses["per-cluster"]) < 0.85 * losses["population"]
+    assert result.explanation.effects["network"].importance.index[0] == "a – b"
+    assert set(result.explanation.modifiers.loc[0, ["output", "predictor"]]) == {"a", "b"}
+
+
+@pytest.mark.parametrize(
+    ("errors", "expected"),
+    [([0.2] * 4, "better"), ([2.0] * 4, "worse"), ([0.1, 0.1, 0.1, 1.3], "no different")],
+)
+def test_the_verdict_counts_groups_not_people(errors, expected):
+    units = np.arange(400) % 4
+    outcome, results = Outcome("y", "continuous", np.zeros(400)), {}
+    for name, values in {"model": np.array(errors)[units], "mean": np.full(400, 3.0), "ridge": np.ones(400)}.items():
+        results[name] = HeldOut.empty(outcome, 1)
+        results[name].add(Split("all", units >= 0, units >= 0), Predicted(name, outcome, values[:, None]))
+    resampling = Resampling.draw(np.random.default_rng(0), np.arange(400), units)
+    verdict = judge([outcome], {"y": results}, resampling, "group")
+    assert (verdict.result, verdict.baseline) == (expected, "ridge")
+    assert (verdict.within.upper < 0) == (expected != "worse")
