@@ -16,6 +16,7 @@ from ctlmeta.evaluation.baselines import fit_baseline
 MODELS = ("ridge", "ridge + interactions", "random forest", "gradient boosting", "EBM", "Contextualized-ML")
 MODELS += ("paper", "default")
 SIZES = {"341": 341, "80": 80, "full": 10**9}
+OTHER_SIZES = {"80": ("default",), "full": ("EBM", "default")}
 
 
 def features(study, train, test):
@@ -36,7 +37,9 @@ def baseline(name, x, c, y, binary, seed, peer):
     if name == "EBM":
         from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
 
-        model = (ExplainableBoostingClassifier if binary else ExplainableBoostingRegressor)(random_state=seed, n_jobs=1)
+        # The default of several pairs for each column takes hours on the wider studies.
+        kind = ExplainableBoostingClassifier if binary else ExplainableBoostingRegressor
+        model = kind(interactions=10, random_state=seed, n_jobs=1)
         model.fit(both[0], y)
         return model.predict_proba(both[1])[:, 1] if binary else model.predict(both[1])
     if name == "ridge + interactions":
@@ -48,9 +51,8 @@ def baseline(name, x, c, y, binary, seed, peer):
     return predicted[:, 1] if binary else predicted
 
 
-def run(name, study, model, table, targets, size, seed, peer):
+def run(name, study, model, table, targets, count, seed, peer):
     order, target = np.random.default_rng(seed).permutation(len(table)), targets.columns[0]
-    count = min(size, int(0.8 * len(table)))
     train, test = table.iloc[order[:count]], table.iloc[order[count : count + 2000]]
     y, actual, binary = train[target].to_numpy(float), test[target].to_numpy(float), table[target].nunique() == 2
     result = {}
@@ -77,13 +79,13 @@ def main():
     options = parser.parse_args()
     runs, loaded = Runs(options, "ctl"), list(studies(options, "ctl"))
     for size in options.sizes:
-        # The slow and the weak models run at the main size only.
-        wanted = options.models if size == "341" else [name for name in options.models if name in ("EBM", "default")]
+        wanted = [name for name in options.models if name in OTHER_SIZES.get(size, MODELS)]
         names = [name for name in dict.fromkeys(["ridge", *wanted]) if options.peer or name != "Contextualized-ML"]
         results = pd.DataFrame(
             {"study": folder.name, "model": name}
-            | runs.get(name, (folder.name, size, seed), run, name, *rest, SIZES[size], seed, options.peer)
-            for folder, *rest in loaded
+            | runs.get(name, (folder.name, count, seed), run, name, study, model, table, y, count, seed, options.peer)
+            for folder, study, model, table, y in loaded
+            for count in [min(SIZES[size], int(0.8 * len(table)))]
             for name in names
             for seed in range(3)
         )

@@ -16,7 +16,7 @@ from ctlmeta.core import losses, mixture, training
 from ctlmeta.core.arrays import Array
 
 # Prior spreads of the log variances: wide for context columns, so that most can vanish.
-_COLUMN_SPREAD, _PREDICTOR_SPREAD, _SHARED_SPREAD = 4.0, 0.7, 0.5
+_COLUMN_SPREAD, _PREDICTOR_SPREAD, _SHARED_SPREAD, _EFFECT_SPREAD = 4.0, 0.7, 0.5, 2.0
 _DEVIATION_VARIANCE = 0.5
 _LEVEL_SCALE = 0.3  # of deviations in the intercept, and in the size of the whole population effect
 _WARM_UP = 0.2  # penalties start weak, or they would erase the start before any signal is found
@@ -53,11 +53,12 @@ class Anchor(NamedTuple):
 class Member(NamedTuple):
     fold: Array
     anchor: Anchor
-    encoder: mixture.Encoder  # the start
+    encoder: mixture.Encoder  # the start; kernel weights without attention stay as they are
     deviations: Array  # the start, (archetypes, outputs, 1 + predictors)
     active: Array  # (archetypes,), 1 for those in use
-    attention: Array  # like the encoder's kernel: prior variances, 0 for weights not in use
+    attention: Array  # like the encoder's kernel: prior variances, 0 for weights that are not learned
     varying: Array  # (predictors,), 1 where a slope may vary
+    gain: Array  # on the deviations, for subtypes that stay near equal weights
     occam: Array
     rate: Array
 
@@ -79,9 +80,10 @@ class _Params(NamedTuple):
     shift: Array
     encoder: mixture.Encoder
     deviations: Array
-    column_scales: Array  # these three are log variances
+    column_scales: Array  # these four are log variances
     predictor_scales: Array
     shared_scales: Array
+    effect_scale: Array
 
 
 def fit_member(member: Member, shared: Shared, structure: Structure) -> Fitted:
@@ -102,15 +104,19 @@ def fit_member(member: Member, shared: Shared, structure: Structure) -> Fitted:
     slopes = anchor.weights[:, :predictors].at[:, 0].set(0)
     along = slopes / (jnp.sqrt(losses.masked_mean((first.x @ slopes.T) ** 2, first_weights, axis=0))[:, None] + 1e-6)
     reach = (member.varying / jnp.sqrt(member.varying @ x_power + 1)).at[0].set(_LEVEL_SCALE)
-    power = unit**2 * jnp.append(reach**2 * x_power, _LEVEL_SCALE**2)
+    power = (member.gain * unit) ** 2 * jnp.append(reach**2 * x_power, _LEVEL_SCALE**2)
     role = np.array([0] + [1] * (predictors - 1) + [2])
     in_use = member.attention > 0
+    # The anchor mistakes some variation in slopes for additive effects of context, so those may fade too.
+    additive = (np.arange(precision.shape[1]) >= predictors) & (anchor.mean == 0)
 
     def assemble(params: _Params) -> tuple[mixture.Encoder, mixture.Mixture, Array]:
-        bias = params.encoder.bias.at[:count].add(mixture.ABSENT * (1 - member.active))
-        encoder = params.encoder._replace(kernel=params.encoder.kernel * in_use, bias=bias)
+        bias = (params.encoder.bias * in_use.any()).at[:count].add(mixture.ABSENT * (1 - member.active))
+        encoder = params.encoder._replace(
+            kernel=jnp.where(in_use, params.encoder.kernel, member.encoder.kernel), bias=bias
+        )
         free, scaled = params.deviations[..., :-1], params.deviations[..., -1:]
-        deviations = unit * (free * reach + _LEVEL_SCALE * scaled * along)
+        deviations = member.gain * unit * (free * reach + _LEVEL_SCALE * scaled * along)
         weights = anchor.weights + stride * params.shift
         archetypes = deviations - (share[:, None, None] * deviations).sum(axis=0)
         return encoder, mixture.Mixture(weights[:, :predictors], weights[:, predictors:], archetypes), weights
@@ -140,22 +146,27 @@ def fit_member(member: Member, shared: Shared, structure: Structure) -> Fitted:
         deviation_variance = _DEVIATION_VARIANCE * jnp.exp(params.predictor_scales + params.shared_scales[role])
         kernel_gain = kernel_variance * jnp.append(logit_bend, hidden_bend)[:, None] * feature_power
         deviation_gain = deviation_variance * deviation_bend[..., None] * power
-        # Residuals on the training rows understate the noise by the share of freedom spent on them.
-        spent = (kernel_gain / (1 + kernel_gain)).sum() / len(owner) + (deviation_gain / (1 + deviation_gain)).sum(
-            (0, 2)
+        effect_gain = (
+            anchor.variance[:, predictors:] * additive[:, predictors:] * bend.sum(axis=1)[:, None] * feature_power
         )
-        spent = stop_gradient(spent * (1 - share.max()) + anchor.freedom)[np.array([head.start for head in heads])]
+        faded_gain = effect_gain * jnp.exp(params.effect_scale)
+        # Residuals on the training rows understate the noise by the share of freedom spent on them.
+        spent = _measured(kernel_gain).sum() / len(owner) + _measured(deviation_gain).sum((0, 2))
+        anchor_spent = anchor.freedom * (1 + _measured(faded_gain).sum()) / (1 + _measured(effect_gain).sum())
+        spent = stop_gradient(spent * (1 - share.max()) + anchor_spent)[np.array([head.start for head in heads])]
         trust = jnp.where(continuous, (1 - spent / totals).clip(0.15), 1.0)
         occam = jnp.log1p(kernel_gain * trust.mean()).sum() + jnp.log1p(deviation_gain * trust[owner, None]).sum()
 
         misfit = (jnp.where(continuous, 0.5, 1.0) * trust * errors / noise).sum()
         complexity = (
-            (encoder.kernel**2 / jnp.where(in_use, kernel_variance, 1.0)).sum()
+            (in_use * encoder.kernel**2 / jnp.where(in_use, kernel_variance, 1.0)).sum()
             + (params.deviations**2 / deviation_variance).sum()
             + member.occam * occam
         )
         priors = (
-            (precision * (anchored - anchor.mean) ** 2).sum()
+            (precision * jnp.exp(-params.effect_scale * additive) * (anchored - anchor.mean) ** 2).sum()
+            + jnp.log1p(faded_gain * trust[owner, None]).sum()
+            + params.effect_scale**2 / _EFFECT_SPREAD**2
             + (params.encoder.bias**2).sum()
             + (params.encoder.readout**2).sum()
             + (params.column_scales**2).sum() / _COLUMN_SPREAD**2
@@ -176,6 +187,7 @@ def fit_member(member: Member, shared: Shared, structure: Structure) -> Fitted:
         jnp.zeros_like(feature_power),
         jnp.zeros_like(power[0]),
         jnp.zeros(5, feature_power.dtype),
+        jnp.zeros((), feature_power.dtype),
     )
     batches = jnp.arange(steps, dtype=jnp.int32), shared.starts
     result = training.train(start, batches, loss, training.annealed_adam(member.rate, steps))
@@ -186,6 +198,11 @@ def fit_member(member: Member, shared: Shared, structure: Structure) -> Fitted:
     return Fitted(
         encoder, mixture.Mixture(model.population + centre, model.effects, model.archetypes - centre), result.diverged
     )
+
+
+def _measured(gain: Array) -> Array:
+    """The share of a weight's prior variance that the data remove."""
+    return gain / (1 + gain)
 
 
 def _asked_penalty(

@@ -1,7 +1,8 @@
 """The one driver. Folds, restarts, penalties, targets and held-out groups all run here as members."""
 
 from collections.abc import Callable, Hashable
-from functools import partial
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import jax
@@ -17,9 +18,23 @@ _CHUNK_OPERATIONS = 1e11
 Member = Callable[[Tree, Tree, Any], Tree]
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+# For loops over small arrays on a CPU, these halve the compilation and save a third of the run.
+_CPU_OPTIONS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_experimental_ynn_fusion_type": ""}
+
+
 def _mapped(function: Member, structure: Hashable, members: Tree, shared: Tree) -> Tree:
     return jax.vmap(lambda member: function(member, shared, structure))(members)
+
+
+@cache
+def compiled() -> Any:
+    """The jitted driver, with those of the options that this version of XLA has."""
+    options = {}
+    for name, value in _CPU_OPTIONS.items() if jax.default_backend() == "cpu" else ():
+        with suppress(jax.errors.JaxRuntimeError):
+            jax.jit(lambda: (), compiler_options={name: value}).lower().compile()
+            options[name] = value
+    return jax.jit(_mapped, static_argnums=(0, 1), compiler_options=options)
 
 
 def run(
@@ -47,7 +62,7 @@ def run(
     # Accelerators otherwise multiply float32 at much lower precision.
     with jax.default_matmul_precision("highest"):
         results = [
-            jax.device_get(_mapped(function, structure, take(members, chunk), shared))
+            jax.device_get(compiled()(function, structure, take(members, chunk), shared))
             for chunk in track(list(order), description)
         ]
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)

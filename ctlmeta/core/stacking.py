@@ -9,6 +9,7 @@ from ctlmeta.core import losses, training
 from ctlmeta.core.arrays import Array
 
 _STEPS = 80
+_CLEARLY_WORSE = 2.0  # standard errors
 _SHARPNESS_SPREAD = 0.2  # prior on the log of the factor that calibrates logits
 
 
@@ -31,9 +32,13 @@ def fit_member(prior: Array, held_out: HeldOut, head: losses.Head) -> Stack:
         return losses.row_losses(scores, held_out.y, (head,))[..., 0]
 
     total = jnp.maximum(held_out.weights.sum(), 1.0)
-    scale = 1.0
-    if head.kind == "continuous":
-        scale = 0.5 / ((errors(held_out.scores) @ held_out.weights).min() / total + 1e-8)
+    each = errors(held_out.scores)
+    best = each[jnp.argmin(jnp.where(prior > 0, each @ held_out.weights, jnp.inf))]
+    scale = 0.5 / ((each @ held_out.weights).min() / total + 1e-8) if head.kind == "continuous" else 1.0
+    # A prior count would hold some weight on any candidate, so one that is clearly worse loses its count.
+    deficit = (each - best) @ held_out.weights
+    z = deficit / jnp.sqrt((each - best - deficit[:, None] / total) ** 2 @ held_out.weights + 1e-12)
+    prior = prior * (0.01 + jax.nn.sigmoid(3 * (_CLEARLY_WORSE - z)))
 
     def log_weights(logits: Array) -> Array:
         return jax.nn.log_softmax(jnp.where(prior > 0, logits, -1e4))
@@ -50,5 +55,5 @@ def fit_member(prior: Array, held_out: HeldOut, head: losses.Head) -> Stack:
     def loss(params: tuple[Array, Array], _: Array) -> Array:
         return blended(params).losses @ held_out.weights - prior @ log_weights(params[0]) + 0.5 * params[1] ** 2
 
-    start = jnp.log(prior + 1e-6), jnp.zeros((), prior.dtype)
+    start = jnp.log(prior + 0.05), jnp.zeros((), prior.dtype)
     return blended(training.train(start, jnp.arange(_STEPS), loss, training.annealed_adam(0.3, _STEPS)).params)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from scipy.linalg import helmert
 
 from ctlmeta.core import anchored, hull, members, mixture
 from ctlmeta.core.arrays import bucket, pad, stack, take
@@ -17,6 +18,7 @@ from ctlmeta.options import CTLOptions
 
 _ARCHETYPES = 6
 _BATCH = 2048
+_GENTLE = 0.3
 
 
 class Candidate(NamedTuple):
@@ -27,7 +29,7 @@ class Candidate(NamedTuple):
     occam: float = 0.9
     rate: float = 0.15
     curves: float = 0.3  # prior variance of curved features, against straight ones
-    variance: float = 1.0
+    variance: float = 1.0  # zero fixes an encoder that passes the leading features through
 
 
 def choose_candidates(options: CTLOptions, contexts: Contexts, layout: Layout, context: np.ndarray) -> list[Candidate]:
@@ -49,7 +51,9 @@ def choose_candidates(options: CTLOptions, contexts: Contexts, layout: Layout, c
     # Among many local columns an upstream's few would drown, so each also gets members to itself.
     for index in np.unique(layout.modality[layout.upstream]):
         alone = everything & (layout.modality == index)
-        found.append(Candidate(f"{contexts.modalities[index].name} alone", alone, most, 0.5, variance=4.0))
+        name = contexts.modalities[index].name
+        found.append(Candidate(f"{name} alone", alone, most, 0.3, variance=4.0))
+        found.append(Candidate(f"{name} as it is", alone, most, 0.5, occam=1.0, rate=0.1, variance=0.0))
     return found
 
 
@@ -86,15 +90,20 @@ def train_members(
 
     def member(fold: int, candidate: Candidate) -> anchored.Member:
         attention = candidate.variance * layout.attention(candidate.read, candidate.curves, most, options.encoder)
-        anchor = take(anchors, fold)
+        anchor, encoder = take(anchors, fold), start_encoder(rng, attention, most, features)
+        if not candidate.variance:
+            # Small logits keep the softmax nearly linear, so the slopes are linear in the upstream's output.
+            columns = np.flatnonzero(candidate.read)[: most - 1]
+            encoder.kernel[:most, columns] = _GENTLE * helmert(most)[: len(columns)].T
         return anchored.Member(
             fold=fold,
             anchor=anchored.Anchor._make([*map(padded, anchor[:3]), *anchor[3:]]),
-            encoder=start_encoder(rng, attention, most, features),
+            encoder=encoder,
             deviations=0.1 * pad(rng.normal(size=(most, outputs, real)), most, outputs, predictors + 1),
             active=1.0 * (np.arange(most) < candidate.archetypes),
             attention=pad(attention, len(attention), features),
             varying=pad(np.append(0.0, basis.varying(fold)), predictors),
+            gain=1.0 if candidate.variance else most / _GENTLE,
             occam=candidate.occam,
             rate=candidate.rate,
         )

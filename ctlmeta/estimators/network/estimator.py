@@ -13,7 +13,6 @@ from ctlmeta.data.folds import deal
 from ctlmeta.data.limits import check_limit
 from ctlmeta.data.roles import find_columns, loose, refuse_overlap
 from ctlmeta.errors import InputError, listing
-from ctlmeta.estimators.base import require_rows
 from ctlmeta.estimators.ctl import dictionary
 from ctlmeta.estimators.ctl.contexts import Contexts, context_columns
 from ctlmeta.estimators.ctl.contextual import Contextual, in_chunks, modality_shares
@@ -69,7 +68,6 @@ class ContextualNetwork(NetworkOptions, Contextual):
     def fit(self, X: Any, y: Any = None) -> Self:
         """`y` is ignored."""
         table, rng = self._start(X)
-        require_rows(len(table), "in the table")
         names, context = self._roles(table)
         categorical = self._categorical(table)
         variables, contexts = Encoding.fit(table, names, categorical), Contexts.fit(table, context, self, categorical)

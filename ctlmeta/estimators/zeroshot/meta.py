@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -166,8 +165,6 @@ def _architecture(options: ZeroShotOptions, groups: int) -> dict[str, Any]:
     if options.learner == "ctl":
         return {"kind": "ctl", "groups": groups}
     widths = np.ravel(options.width).tolist()
-    if not all(isinstance(width, Integral) and 1 <= int(width) <= 4096 for width in widths):
-        raise InputError(f"width must be whole numbers from 1 to 4,096, not {options.width!r}.")
     return {
         "kind": "network",
         "groups": groups,

@@ -1,0 +1,116 @@
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+from sklearn.base import clone
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LinearRegression
+
+from ctlmeta import CTLRegressor, DataWarning, InputError, Upstream, attach_arrays, load
+from ctlmeta.data.simulation import simulate_cohort
+
+SHAPE = {"contexts": 14, "informative": 8}
+FAR, NEAR, TEST = (simulate_cohort(rows, draw=draw, **SHAPE) for draw, rows in enumerate((1000, 80, 1000)))
+X, C = NEAR.study["predictors"], NEAR.study["context"]["clinical"]
+MODEL = CTLRegressor(id="id", predictors=X, context={"clinical": C})
+
+
+def fit(table=NEAR.table, **upstream):
+    return clone(MODEL).set_params(upstream=upstream).fit(table, table["y"])
+
+
+def error(model, table=TEST.table):
+    return np.mean((model.predict(table) - table["y"]) ** 2)
+
+
+@pytest.fixture(scope="module")
+def same():
+    return fit(FAR.table)
+
+
+@pytest.fixture(scope="module")
+def local():
+    return error(fit())
+
+
+def test_an_upstream_of_the_same_outcome_is_kept_and_its_slopes_are_reported(same, local):
+    model = fit(hospital=same)
+    assert error(model) < min(1.1 * error(same), 0.6 * local)
+    theta = model.coefficients(TEST.table)
+    assert ((theta[X] - TEST.truth[X]) ** 2).mean(axis=None) < 0.25 * TEST.truth[X].var().mean()
+    np.testing.assert_allclose(theta["intercept"] + (theta[X] * TEST.table[X]).sum(axis=1), model.predict(TEST.table))
+
+
+def test_another_outcome_lends_its_subtypes_and_a_useless_upstream_gets_little_weight(local):
+    other = simulate_cohort(1000, outcome=1, draw=3, **SHAPE).table
+    useless = Upstream(lambda c: jnp.sin(50 * c), inputs=C[-2:])
+    model = fit(other=clone(MODEL).fit(other, other["y"].rename("other")), useless=useless)
+    assert error(model) < 0.75 * local
+    assert model.modality_weights_["other"] > 0.7
+    assert model.modality_weights_.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("spoil", [np.random.default_rng(0).permutation, np.negative, lambda y: y + 5])
+def test_a_wrong_upstream_does_no_harm(spoil, local):
+    assert error(fit(wrong=clone(MODEL).fit(FAR.table, pd.Series(spoil(FAR.table["y"]), name="y")))) < 1.05 * local
+
+
+def test_columns_are_matched_by_name_and_can_be_mapped(same):
+    names = {"c1": "age", "x1": "dose", "y": "score"}
+    near, test = NEAR.table.rename(columns=names), TEST.table.rename(columns=names)
+    model = CTLRegressor(
+        predictors=["dose", *X[1:]], context={"clinical": ["age", *C[1:]]}, upstream={"hospital": same}
+    )
+    with pytest.raises(InputError, match="upstream 'hospital' needs 'x1', 'c1'"):
+        model.fit(near, near["score"])
+    model.set_params(upstream={"hospital": Upstream(same, columns=names)}).fit(near, near["score"])
+    np.testing.assert_allclose(model.coefficients(test), fit(hospital=same).coefficients(TEST.table), atol=1e-6)
+
+
+def test_a_file_carries_its_upstream_and_no_row(same, tmp_path):
+    model = fit(hospital=same)
+    model.save(tmp_path / "model.ctlm")
+    loaded = load(tmp_path / "model.ctlm")
+    pd.testing.assert_frame_equal(loaded.predict_table(TEST.table), model.predict_table(TEST.table))
+    assert error(clone(loaded).fit(NEAR.table, NEAR.table["y"])) == error(model)
+
+    arrays = safetensors.numpy.load_file(tmp_path / "model.ctlm").values()
+    assert not any({80, 1000} & set(array.shape) for array in arrays)
+    stored = np.concatenate([array.ravel() for array in arrays])
+    assert not np.isin(pd.concat([NEAR.table, FAR.table]).drop(columns="id"), stored).any()
+    assert b"S0-" not in (tmp_path / "model.ctlm").read_bytes()
+    sizes = []
+    for rows in (80, 1000):
+        clone(MODEL).set_params(n_archetypes=6).fit(FAR.table[:rows], FAR.table["y"][:rows]).save(
+            tmp_path / "sized.ctlm"
+        )
+        sizes.append((tmp_path / "sized.ctlm").stat().st_size)
+    assert sizes[1] == pytest.approx(sizes[0], rel=0.02)
+
+
+def test_foreign_upstreams_help_and_load_says_what_it_needs(local, tmp_path):
+    foreign = {"line": LinearRegression().fit(FAR.table[X], FAR.table["y"]), "axes": PCA(2).fit(FAR.table[C])}
+    model = fit(**foreign)
+    assert error(model) < local
+    model.save(tmp_path / "model.ctlm")
+    with pytest.raises(InputError, match=r"needs its upstream 'line', a LinearRegression.*upstream="):
+        load(tmp_path / "model.ctlm")
+    assert error(load(tmp_path / "model.ctlm", upstream=foreign)) == error(model)
+
+
+def test_a_precomputed_matrix_is_a_modality(local, tmp_path):
+    def with_scans(cohort):
+        np.save(tmp_path / "scans.npy", np.einsum("ni,j->nij", cohort.truth[X], [1.0, -2.0, 0.5]))
+        return attach_arrays(cohort.table, {"scan": tmp_path / "scans.npy"})
+
+    model = CTLRegressor(predictors=X, context={"scan": ["scan"]}).fit(with_scans(NEAR), NEAR.table["y"])
+    assert error(model, with_scans(TEST)) < 0.75 * local
+    assert model.state_.predictor.model.params.encoders.readout.shape[-1] > 0
+
+
+def test_an_upstream_that_saw_these_outcomes_is_noticed(same):
+    assert not Upstream(same).saw(TEST.table)
+    assert Upstream(same).saw(FAR.table[::-1])
+    with pytest.warns(DataWarning, match="fitted to these very outcomes"):
+        fit(itself=fit())
