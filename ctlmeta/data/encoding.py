@@ -73,20 +73,23 @@ class Encoding:
         return _features(select(table, self.columns), self.labels)
 
     def standardize(self, table: pd.DataFrame) -> np.ndarray:
-        """Standard scores, NaN where missing."""
-        scores, limited = self.scaling.standardize(self.values(table))
-        if limited.any():
-            warn(f"Values far outside the usual range were pulled in to its edge: {self._named(limited > 0)}.")
-        return scores
+        """Standard scores, NaN where missing, for a model that does without what a row lacks."""
+        return self._scores(table, "Rows that lack {} are predicted from their other columns.")
 
     def transform(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """Standard scores with the training mean in the gaps, and where the gaps were."""
-        scores = self.standardize(table)
+        scores = self._scores(table, "The training mean stands in for missing values of {}.")
         gaps = np.isnan(scores)
-        if (new := gaps.any(axis=0) & ~self.gappy).any():
-            warn(f"The training mean stands in for missing values of {self._named(new)}.")
         scores[gaps] = 0
         return scores, gaps
+
+    def _scores(self, table: pd.DataFrame, fallback: str) -> np.ndarray:
+        scores, limited = self.scaling.standardize(self.values(table))
+        if limited.any():
+            warn(f"Values far outside the usual range were pulled in to its edge: {self._named(limited > 0)}.")
+        if (new := np.isnan(scores).any(axis=0) & ~self.gappy).any():
+            warn(fallback.format(self._named(new)))
+        return scores
 
     def _named(self, features: np.ndarray) -> str:
         return listing(self.columns[index] for index in np.unique(self.owners[features]))

@@ -1,6 +1,7 @@
 """What the cells of a column are: numbers, labels or missing."""
 
 import datetime
+import difflib
 import re
 import unicodedata
 from collections import Counter
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctlmeta.data.limits import LIMITS
 from ctlmeta.data.roles import loose
 from ctlmeta.errors import InputError, listing, warn
 
@@ -72,6 +74,8 @@ def numbers(column: pd.Series) -> np.ndarray:
         remedy = "Correct it, declare it as a missing code (--missing)"
         if not np.isnan(values[row]):
             remedy = "That is infinite or too large. " + remedy
+        elif isinstance(column.dtype, pd.CategoricalDtype):
+            remedy = "If that is a value label, read the numbers behind it (--codes)"
         elif _MARKED.fullmatch(loose(column.iloc[row])):
             remedy = "Say which mark is the decimal one (--decimal , or --decimal .)"
         raise InputError(
@@ -105,6 +109,8 @@ def find_labels(column: pd.Series, *, exact: bool = False, blank_only: bool = Fa
         if len(set(map(label_key, same))) > 1:
             warn(f"In '{column.name}', {listing(same)} are taken as one label. --categorical keeps them apart.")
     labels = [same[0] for same in spellings.values()]
+    if not exact and 2 < len(labels) <= LIMITS["categories in a column"]:
+        _warn_of_typos(column, labels)
     return tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
 
 
@@ -147,6 +153,17 @@ def parse(column: pd.Series) -> pd.Series:
 def tidy(text: str) -> str:
     """Text without the differences that nobody can see."""
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def _warn_of_typos(column: pd.Series, labels: list[Label]) -> None:
+    words = [label for label in labels if isinstance(label, str) and len(label) > 3]
+    counts = np.bincount(label_codes(column, words)[0] + 1, minlength=len(words) + 1)[1:]
+    common = [word for word, count in zip(words, counts, strict=True) if count >= 5]
+    for rare in (word for word, count in zip(words, counts, strict=True) if count == 1):
+        # "site 1" is no slip for "site 2".
+        alike = [word for word in common if re.sub(r"\D", "", word) == re.sub(r"\D", "", rare)]
+        for meant in difflib.get_close_matches(rare, alike, n=1, cutoff=0.7):
+            warn(f"In '{column.name}', '{rare}' is in one row only and is a label of its own. Did you mean '{meant}'?")
 
 
 def _is_date(value: Any) -> bool:

@@ -62,6 +62,13 @@ def test_merged_spellings_are_named_and_can_be_kept_apart():
     assert find_labels(column("male", "Male"), exact=True) == ("Male", "male")
 
 
+def test_a_likely_typo_is_pointed_out(recwarn):
+    assert len(find_labels(column(*["site 1", "site 2"] * 5, "site 3"))) == 3
+    assert not recwarn
+    with pytest.warns(DataWarning, match="'contorl' is in one row only.*Did you mean 'control'"):
+        find_labels(column(*["control", "diet"] * 5, "contorl"))
+
+
 def test_genotypes_differ_by_case():
     assert find_labels(column("AA", "Aa", "aa")) == ("AA", "Aa", "aa")
     assert label_codes(column("aa"), ("AA", "Aa"))[1] == ["aa"]

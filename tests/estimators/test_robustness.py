@@ -70,6 +70,11 @@ def test_a_missing_value_gets_the_training_mean(model):
     np.testing.assert_allclose(predicted, at_mean, rtol=1e-4)
 
 
+def test_a_missing_post_measure_or_context_is_named(model):
+    with pytest.warns(DataWarning, match="'grip_post'"):
+        assert np.isfinite(model.predict(changed("grip_post", np.nan))).all()
+
+
 def test_an_unseen_category_counts_as_missing(model):
     with pytest.warns(DataWarning, match="'sex' has 'other', not seen in training and so treated as missing"):
         predicted = model.predict(changed("sex", "other"))

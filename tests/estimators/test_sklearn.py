@@ -46,9 +46,12 @@ FEW = "The check's weights leave fewer than the ten rows that a fit needs."
 EXEMPT = {
     "check_regressors_no_decision_function": COPY,
     "check_sample_weight_equivalence_on_dense_data": FEW + " Repeated rows would also land in different folds.",
-    "check_classifiers_one_label_sample_weights": FEW,
 }
-EXEMPT_CLASSIFIER = {"check_sample_weights_shape": COPY, "check_sample_weights_not_overwritten": COPY}
+EXEMPT_CLASSIFIER = {
+    "check_classifiers_one_label_sample_weights": FEW,
+    "check_sample_weights_shape": COPY,
+    "check_sample_weights_not_overwritten": COPY,
+}
 QUICK = """
     check_estimator_cloneable check_estimator_repr check_estimator_tags_renamed check_valid_tag_types
     check_no_attributes_set_in_init check_do_not_raise_errors_in_init_or_set_params check_mixin_order
