@@ -61,12 +61,12 @@ def standardized(train, columns, *others):
     return [encoding.transform(table)[0] for table in (train, *others)]
 
 
-def run_peer(python, **arrays):
+def run_peer(python, script="peer.py", **arrays):
     """Contextualized-ML is GPL and needs PyTorch, so it runs in an environment of its own."""
     with tempfile.TemporaryDirectory() as folder:
         np.savez(Path(folder, "in.npz"), **arrays)
         done = subprocess.run(
-            [os.path.abspath(python), HERE.resolve() / "peer.py"], cwd=folder, capture_output=True, text=True
+            [os.path.abspath(python), HERE.resolve() / script], cwd=folder, capture_output=True, text=True
         )
         if done.returncode:
             raise RuntimeError(done.stderr[-2000:])

@@ -8,11 +8,12 @@ import tomllib
 
 import numpy as np
 import pandas as pd
-from harness import Runs, arguments, show, studies, with_geometric_mean
+from harness import Runs, arguments, show, standardized, studies, with_geometric_mean
 from sklearn.base import clone
 
 from ctlmeta import CTLRegressor
 from ctlmeta.data.simulation import simulate_cohort, simulate_transfer
+from ctlmeta.evaluation.baselines import fit_baseline
 
 
 def expected(model, table):
@@ -58,6 +59,9 @@ def real_study(folder, model, table, targets):
         }
         fits = {"upstream unchanged": same} | fits
         errors.append({name: np.mean((expected(fit, test) - test[target]) ** 2) for name, fit in fits.items()})
+        x = standardized(train, fits["local"].input_columns_, test)
+        ridge = fit_baseline("ridge", x[0], train[target].to_numpy(float), 2 * (table[target].nunique() == 2))(x[1])
+        errors[-1]["local ridge"] = np.mean((ridge.reshape(len(test), -1)[:, -1] - test[target]) ** 2)
     return pd.DataFrame(errors).mean().to_dict()
 
 

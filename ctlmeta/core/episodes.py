@@ -10,6 +10,7 @@ import optax
 
 from ctlmeta.core import losses, reptile, training
 from ctlmeta.core.arrays import Array, Tree
+from ctlmeta.core.hashing import quick_key
 
 _FINAL_BATCH = 512
 
@@ -88,7 +89,7 @@ def fit_member(member: Member, tasks: Tasks, structure: Structure) -> training.R
     """Meta-train on the post measures, then train on the target where it is known."""
     learner = structure.learner
     optimizer = {"adam": optax.adam, "sgd": _clipped_sgd}[structure.optimizer](member.learning_rate)
-    start_key, meta_key, final_key = jax.random.split(jax.random.key(member.seed), 3)
+    start_key, meta_key, final_key = jax.random.split(quick_key(member.seed), 3)
 
     def loss(params: Tree, batch: Batch, key: Array) -> Array:
         score = learner.apply(params, batch.x, batch.group, training=True, rngs={"dropout": key})

@@ -17,7 +17,8 @@ class NormalizedDense(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        direction = self.param("kernel", nn.initializers.lecun_uniform(), (x.shape[-1], self.width))
+        start = nn.initializers.lecun_uniform() if x.shape[-1] else nn.initializers.zeros
+        direction = self.param("kernel", start, (x.shape[-1], self.width))
         length = self.param("length", nn.initializers.constant(self.length), (self.width,))
         bias = self.param("bias", nn.initializers.zeros, (self.width,))
         return (x @ direction) * (length / jnp.sqrt((direction**2).sum(axis=0) + 1e-12)) + bias

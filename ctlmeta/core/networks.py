@@ -72,6 +72,7 @@ class Member(NamedTuple):
     deviations: Array  # the start, (archetypes, variables, variables)
     sparsity: Array  # the two penalties are in standard errors of an edge
     sameness: Array
+    restraint: Array  # on each context column's encoder weights
 
 
 class Fitted(NamedTuple):
@@ -114,7 +115,9 @@ def fit_member(member: Member, shared: Shared, structure: tuple[str, int]) -> Fi
             * jnp.sqrt(total * (count - 1) / 4)
             * (jnp.maximum(edges, jnp.eye(size) * member.free) * lengths).sum()
         )
-        context = jnp.sqrt(columns + 1e-2).sum() + 0.5 * ((encoder.bias**2).sum() + (encoder.readout**2).sum())
+        context = member.restraint * jnp.sqrt(columns + 1e-2).sum() + 0.5 * (
+            (encoder.bias**2).sum() + (encoder.readout**2).sum()
+        )
         sparse = member.sparsity * jnp.sqrt(total) * (edges * abs(population)).sum()
         return (
             misfit + sparse + jnp.minimum((batch_at[0] + 1) / (_WARM_UP * steps), 1.0) * (varying + context)

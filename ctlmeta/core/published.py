@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-import jax
 import optax
 
 from ctlmeta.core import ctl, losses, training
 from ctlmeta.core.arrays import Array, Tree
+from ctlmeta.core.hashing import quick_key
 
 _RATE = 0.02
 _PATIENCE = 100
@@ -37,6 +37,6 @@ def fit_member(seed: Array, shared: Shared, structure: Structure) -> tuple[train
     def validation(params: Tree) -> Array:
         return ctl.loss(params, phi, shared.validation, heads)
 
-    start = ctl.init(jax.random.key(seed), phi, shared.validation.contexts)
+    start = ctl.init(quick_key(seed), phi, shared.validation.contexts)
     result = training.train(start, shared.starts, loss, optax.adam(_RATE), validation, _PATIENCE)
     return result, validation(result.params)

@@ -6,10 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from scipy import stats
 from sklearn import metrics
 
 from ctlmeta.core import losses, members, stacking, training
 from ctlmeta.core.arrays import bucket
+from ctlmeta.core.hashing import quick_key
 from ctlmeta.core.losses import Head
 
 RNG = np.random.default_rng(0)
@@ -91,3 +93,15 @@ assert not {"pandas", "sklearn", "typer"} & set(sys.modules)
 assert all(jax.config.values[name] == value for name, value in before.items())
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_quick_keys_give_uniform_and_independent_streams():
+    @jax.jit
+    def draws(seed):
+        keys = jax.random.split(quick_key(seed), 4)
+        return jax.vmap(lambda key: jax.random.uniform(jax.random.fold_in(key, 1), (20_000,)))(keys)
+
+    streams = np.vstack([draws(0), draws(1)])
+    assert min(stats.kstest(stream, "uniform").pvalue for stream in streams) > 0.001
+    correlations = np.corrcoef(np.vstack([streams[:, 1:], streams[:, :-1]]))
+    assert abs(correlations - np.eye(16)).max() < 0.03

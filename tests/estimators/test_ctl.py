@@ -161,7 +161,7 @@ def test_mixed_outcomes_with_gaps_share_their_subtypes():
     np.testing.assert_allclose(expit(linear(theta["ill"], TEST.table[X])), table["ill_prob_True"])
     logits = np.column_stack([linear(theta[f"grade={label}"], TEST.table[X]) for label in "abc"])
     np.testing.assert_allclose(softmax(logits, axis=1), table.filter(like="grade_prob"))
-    assert abs(table.filter(like="grade_prob") - grade).mean(axis=None) < 0.09
+    assert abs(table.filter(like="grade_prob") - grade).mean(axis=None) < 0.5 * abs(grade - grade.mean(axis=0)).mean()
     alone = CTLClassifier(**ROLES).fit(TRAIN.table, y["ill"].where(y["ill"].notna(), None))
     assert abs(table["ill_prob_True"] - ill).mean() < abs(alone.predict_proba(TEST.table)[:, 1] - ill).mean()
     assert LinearRegression().fit(table[["ill_prob_True"]], ill).coef_[0] == pytest.approx(1, abs=0.15)

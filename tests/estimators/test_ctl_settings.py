@@ -78,7 +78,10 @@ def test_the_paper_recipe_is_one_phi_with_sigmoid_weights(population, tmp_path):
 def test_wide_predictors_get_a_coefficient_each():
     factor = RNG.normal(size=(600, 1))
     genes = pd.DataFrame(RNG.normal(size=(600, 1500)) + factor * (np.arange(1500) >= 1400)).add_prefix("g")
-    table, y = genes.assign(age=RNG.normal(size=600)), 2 * genes["g7"] + factor[:, 0] + 0.5 * RNG.normal(size=600)
+    table, y = (
+        genes.assign(age=RNG.normal(size=600)),
+        2 * genes["g7"].to_numpy() + factor[:, 0] + 0.5 * RNG.normal(size=600),
+    )
     whole, reduced = (CTLRegressor(context=["age"], components=count).fit(table[:120], y[:120]) for count in (None, 5))
     theta = whole.coefficients(table[120:])
     assert theta.drop(columns="intercept").abs().mean().idxmax() == "g7"

@@ -6,7 +6,6 @@ import jax
 import numpy as np
 
 from ctlmeta.core import anchored, ridge
-from ctlmeta.core.arrays import take
 from ctlmeta.core.losses import Head
 from ctlmeta.data.folds import FOLDS
 from ctlmeta.data.targets import Target, heads_of
@@ -15,13 +14,14 @@ from ctlmeta.estimators.ctl.features import CURVE, FLAG, LINE, SCORE, Layout, Tr
 from ctlmeta.estimators.ctl.wide import Basis
 from ctlmeta.estimators.regressions import fit_ridges, prior, score_variance
 
-# One penalty, one for each kind of column, and one for each column. Then, for an upstream model of the same
-# outcome: that model nearly unchanged, and recalibrated.
-STAGE_NAMES = ("ridge", "ridge by kind", "ridge by column", "upstream", "upstream recalibrated")
+# One penalty, one for each kind of column, and one for each column. Then, where upstream models predict:
+# their predictions with hardly any local weights, and with some.
+STAGE_NAMES = ("ridge", "ridge by kind", "ridge by column", "upstream", "upstream adjusted")
 BY_COLUMN, _LOCAL_STAGES = 2, 3
-# Validation on few rows is noisy, so beside such an upstream the local models must earn their place.
-_LOCAL_COUNTS = np.array([1.0, 0.5, 1.0, 0.0, 0.0])
-_TRANSFER_COUNTS = np.array([0.1, 0.05, 0.1, 3.0, 1.5])
+# Prior counts in the blend. Validation on few rows is noisy, so beside an upstream model of the same
+# outcome the local models must earn their place.
+_COUNTS = {"other": np.array([1.0, 0.5, 1.0, 1.0, 1.0]), "same": np.array([0.1, 0.05, 0.1, 6.0, 1.0])}
+_LEAST_EXPLAINED = 0.02
 _PREDICTOR, _UPSTREAM = 10, 20  # more kinds of column; each upstream modality is its own
 
 
@@ -45,7 +45,9 @@ def upstream_centre(target: Target, contexts: Contexts, design: Design) -> np.nd
             centre[range(target.width), first[contexts.score_owner == index][columns]] = (
                 scaling.scale[columns] / target.scale
             )
-            centres.append(centre)
+            # A model whose predictions hardly vary has learned nothing to stay close to.
+            if (centre[:, 1:] ** 2).sum() > _LEAST_EXPLAINED * score_variance(heads_of((target,))[0]):
+                centres.append(centre)
     return np.mean(centres, axis=0) if centres else None
 
 
@@ -83,25 +85,21 @@ def stages(design: Design, head: Head, fold: int, centre: np.ndarray | None) -> 
         prior(scales(block), kind, np.where(linear, 2.0, 1.0), inherit=0.5 * linear),
         prior(scales(each), np.where(component, -2, group), 0.7, inherit=1.0 * ~standout),
     ]
+    score, shared = kind == SCORE, np.where(linear, LINE, kind)
     if centre is not None:
-        slope = (centre**2).sum(axis=0) * (kind == SCORE) / unit
-        # An upstream model whose predictions hardly vary leaves the whole job to the local weights.
-        left = np.exp(-slope.sum() / 0.01)
-        strength = np.where(kind == SCORE, ridge.FIXED, 2.0)
-        shared = np.where(linear, LINE, kind)
-        result += [
-            prior(
-                scales(0.02 * slope + (0.004 + 0.2 * left) * even, 0.01 * unit + left), shared, strength, mean=centre
-            ),
-            prior(scales(0.2 * slope + (0.02 + 0.2 * left) * even), shared, strength, mean=centre),
-        ]
+        slope = (centre**2).sum(axis=0) * score / unit
+        close, loose = scales(0.02 * slope + 0.004 * even, 0.01 * unit), scales(0.2 * slope + 0.02 * even)
+        strength = np.where(score, ridge.FIXED, 2.0)
+        result += [prior(scale, shared, strength, mean=centre) for scale in (close, loose)]
+    elif score.any():
+        result += [prior(scales(0.2 * score / sizes + local * even), shared, 1.0) for local in (0.01, 0.1)]
     return result
 
 
 class Anchors(NamedTuple):
     fits: anchored.Anchor  # leaves lead with (folds, stages)
     uncertainty: np.ndarray  # like the weights
-    counts: np.ndarray  # (stages, targets): prior counts in the blend, zero for a stage that a target lacks
+    counts: np.ndarray  # (stages, targets): prior counts in the blend
 
 
 def fit_anchors(
@@ -112,10 +110,9 @@ def fit_anchors(
     contexts: Contexts,
     design: Design,
 ) -> Anchors:
-    centres = [upstream_centre(target, contexts, design) for target in targets]
-    numbers = np.arange(_LOCAL_STAGES if all(centre is None for centre in centres) else len(STAGE_NAMES))
     parts, counts = [], []
-    for number, (head, centre) in enumerate(zip(heads_of(targets), centres, strict=True)):
+    for number, (head, target) in enumerate(zip(heads_of(targets), targets, strict=True)):
+        centre = upstream_centre(target, contexts, design)
         jobs = [(0, left_out, stages(design, head, left_out, centre)) for left_out in range(FOLDS)]
         y, weights = training.y[None, :, head.columns], training.weights[None, :, number]
         fit = fit_ridges(blocks, y, weights, fold, head, jobs)
@@ -127,8 +124,8 @@ def fit_anchors(
             np.broadcast_to(fit.noise[..., None], shape[:3]),
             fit.freedom,
         )
-        parts.append(take((anchor, fit.uncertainty), (slice(None), np.minimum(numbers, shape[1] - 1))))
-        counts.append((_LOCAL_COUNTS if centre is None else _TRANSFER_COUNTS)[numbers])
+        parts.append((anchor, fit.uncertainty))
+        counts.append(_COUNTS["other" if centre is None else "same"][: shape[1]])
     fits, uncertainty = jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=2), *parts)
     return Anchors(fits, uncertainty, np.column_stack(counts))
 

@@ -18,7 +18,7 @@ from ctlmeta.options import NetworkOptions
 
 _ARCHETYPES = 4
 _SPARSITIES = (0.0, 0.5, 1.0, 2.0)
-_SAMENESSES = (0.5, 1.0, 2.0)
+_VARIATION_PENALTIES = ((0.5, 2.0), (1.3, 1.5), (2.5, 1.0))  # on edges, and on context for each variable
 _ZERO = 0.01  # Adam leaves a penalised edge within this of zero
 _HELD_OUT = 5000
 
@@ -62,7 +62,7 @@ def fit_graphs(
     free = free_entries(kind, rows.z)
     populations = [population_network(kind, rows.z[rows.fold != fold], free) for fold in range(FOLDS)]
 
-    def attempt(penalties: list[tuple[float, float]], archetypes: int, restarts: int) -> list[_Trial]:
+    def attempt(penalties: list[tuple[float, float, float]], archetypes: int, restarts: int) -> list[_Trial]:
         attention = layout.attention(layout.encoded, 0.1, archetypes, options.encoder) * np.sqrt(layout.encoded.sum())
         chosen = [
             networks.Member(
@@ -91,12 +91,16 @@ def fit_graphs(
         each = FOLDS * restarts
         return [_trial(kind, take(fitted, slice(n * each, (n + 1) * each)), rows) for n in range(len(penalties))]
 
-    plain = attempt([(sparsity, 0.0) for sparsity in _SPARSITIES], 1, 1)
+    plain = attempt([(sparsity, 0.0, 0.0) for sparsity in _SPARSITIES], 1, 1)
     best = int(np.argmin([trial.losses.mean() for trial in plain]))
     archetypes = _ARCHETYPES if options.n_archetypes == "auto" else int(options.n_archetypes)
     if archetypes == 1 or not layout.encoded.any():
         return plain[best].graphs
-    varied = attempt([(_SPARSITIES[best], sameness) for sameness in _SAMENESSES], archetypes, options.restarts)
+    varied = attempt(
+        [(_SPARSITIES[best], edges, size * context) for edges, context in _VARIATION_PENALTIES],
+        archetypes,
+        options.restarts,
+    )
     winner = min(varied, key=lambda trial: trial.losses.mean())
     gains = size / 2 * (plain[best].losses - winner.losses)
     return (
