@@ -76,6 +76,7 @@ def run(name, study, model, table, targets, count, seed, peer):
 def main():
     parser = arguments(__doc__, MODELS)
     parser.add_argument("--sizes", nargs="+", default=list(SIZES), choices=list(SIZES))
+    parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     runs, loaded = Runs(options, "ctl"), list(studies(options, "ctl"))
     for size in options.sizes:
@@ -87,7 +88,7 @@ def main():
             for folder, study, model, table, y in loaded
             for count in [min(SIZES[size], int(0.8 * len(table)))]
             for name in names
-            for seed in range(3)
+            for seed in range(options.seeds)
         )
         errors = results.pivot_table("error", "study", "model")[names]
         show(options, f"CTL at {size} rows", with_geometric_mean(errors.div(errors.pop("ridge"), axis=0)))

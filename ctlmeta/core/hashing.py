@@ -46,7 +46,7 @@ _GENERATOR = define_prng_impl(
     seed=lambda seed: _mix(seed.astype(jnp.uint32) + _GOLDEN * (1 + _counts((2,)))),
     split=lambda key, shape: _derived(key, _counts((*shape, 2)), 2),
     random_bits=_bits,
-    fold_in=lambda key, data: _derived(key, 2 * data.astype(jnp.uint32) + _counts((2,)), 3),
+    fold_in=lambda key, data: _derived(key, 2 * jnp.uint32(data) + _counts((2,)), 3),
     name="ctlmeta_hash",
 )
 

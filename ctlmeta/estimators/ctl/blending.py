@@ -83,7 +83,7 @@ def fit_ensemble(
         candidates={name: shares[[each == name for each in names]].sum(axis=0) / shares.sum(axis=0) for name in names},
         diverged=int(diverged.sum()),
     )
-    return model, np.einsum("co,cno->no", by_output, held_out) + offset
+    return model.with_missed_variation(inputs.rows(slice(64))), np.einsum("co,cno->no", by_output, held_out) + offset
 
 
 def _strata(y: np.ndarray, weights: np.ndarray, heads: Heads) -> np.ndarray:

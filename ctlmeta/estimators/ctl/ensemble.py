@@ -1,6 +1,6 @@
 """The default CTL model: population anchors and archetype members in five folds, blended by held-out loss."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax
@@ -9,6 +9,8 @@ import numpy as np
 from ctlmeta.core import mixture
 from ctlmeta.core.arrays import Array, namespace, take
 from ctlmeta.estimators.ctl.features import Features, Inputs
+
+_MISSED = 3.5  # set so that intervals cover planted coefficients
 
 
 class Params(NamedTuple):
@@ -22,7 +24,7 @@ class Params(NamedTuple):
 class Ensemble:
     features: Features
     params: Params
-    uncertainty: np.ndarray  # (outputs, 1 + predictors), posterior variance of the population weights
+    uncertainty: np.ndarray  # (outputs, 1 + predictors), the variance that all samples share
     threshold: float  # slopes smaller than this are exactly zero
     heterogeneous: np.ndarray  # for each target, whether varying models predicted held-out rows better
     candidates: dict[str, np.ndarray]  # the weight of each, by target
@@ -42,9 +44,20 @@ class Ensemble:
 
     def errors(self, inputs: Inputs) -> np.ndarray:
         """Standard errors of the slopes: the anchor's posterior, and a jackknife over folds for the rest."""
+        return np.sqrt(self.uncertainty[:, 1:] + self._variation(inputs)[1])
+
+    def with_missed_variation(self, sample: Inputs) -> "Ensemble":
+        """Where folds disagree on the variation, all have also shrunk much of it away, which no jackknife sees."""
+        mean, jackknife = self._variation(sample)
+        noise, found = jackknife.mean(axis=(0, 2)), mean.var(axis=0).mean(axis=1)
+        missed = _MISSED * noise**2 / (noise + found + 1e-20)
+        return replace(self, uncertainty=self.uncertainty + missed[:, None])
+
+    def _variation(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
+        """The varying part of the slopes, and its jackknife variance."""
         folds = [take(self.params, slice(fold, fold + 1)) for fold in range(len(self.params.mixtures.population))]
-        varying = [mixture.coefficients(*self._pooled(inputs, each)) - each.mixtures.population for each in folds]
-        return np.sqrt(self.uncertainty + (len(folds) - 1) * np.var(varying, axis=0))[..., 1:]
+        each = np.array([mixture.coefficients(*self._pooled(inputs, own)) - own.mixtures.population for own in folds])
+        return each[..., 1:].mean(axis=0), (len(folds) - 1) * each[..., 1:].var(axis=0)
 
     @property
     def upstream_weights(self) -> np.ndarray:

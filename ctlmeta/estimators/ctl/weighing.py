@@ -8,7 +8,7 @@ from ctlmeta.core.losses import Head
 from ctlmeta.estimators.ctl.features import Training
 
 # Varying models are used if they gain this much log likelihood, and this many standard errors of it.
-_LEAST_GAIN, _LEAST_Z = 1.5, 1.28
+_LEAST_GAIN, _LEAST_Z = 3.0, 1.65
 
 
 def weigh(
