@@ -87,8 +87,8 @@ class Encoding:
         scores, limited = self.scaling.standardize(self.values(table))
         if limited.any():
             warn(f"Values far outside the usual range were pulled in to its edge: {self._named(limited > 0)}.")
-        if (new := np.isnan(scores).any(axis=0) & ~self.gappy).any():
-            warn(fallback.format(self._named(new)))
+        if (lacking := np.isnan(scores).any(axis=0)).any():
+            warn(fallback.format(self._named(lacking)))
         return scores
 
     def _named(self, features: np.ndarray) -> str:

@@ -97,9 +97,11 @@ class Target:
             if len(np.unique(chosen)) < 2:
                 raise InputError(f"The reference group needs different values of '{column.name}' to set a scale.")
             center, scale = float(chosen.mean()), float(chosen.std())
+        distinct, counts = np.unique(values, return_counts=True)
+        # Counts that taper toward an end suggest that the scale goes on past it.
         floor, ceiling = (
-            float(end) if (values == end).sum() >= max(3, _PILE * len(values)) else None
-            for end in (values.min(), values.max())
+            float(distinct[end]) if counts[end] >= max(3, _PILE * len(values), counts[inner].sum() / 2) else None
+            for end, inner in ((0, slice(1, 2)), (-1, slice(-2, -1)))
         )
         low, high = (float(limit - center) / (scale or 1) for limit in limits)
         return cls(str(column.name), (), center, scale, (low, high), floor, ceiling)
