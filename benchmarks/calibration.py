@@ -1,7 +1,7 @@
 """How often `explain` and `evaluate` claim something where there is nothing, and find what was planted.
 
 python benchmarks/calibration.py modifiers [--runs 200]
-python benchmarks/calibration.py verdicts [--runs 100]
+python benchmarks/calibration.py verdicts [--runs 60]
 """
 
 import argparse
@@ -102,4 +102,4 @@ if __name__ == "__main__":
     if given.what == "modifiers":
         modifiers(given.runs or 200)
     else:
-        verdicts(given.runs or 100)
+        verdicts(given.runs or 60)

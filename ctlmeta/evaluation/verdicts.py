@@ -28,7 +28,7 @@ class Verdict:
     baseline
         The one with the least error.
     difference
-        The model's error less that baseline's. Over groups or sites, its interval is for a new one.
+        The model's error less that baseline's. Over groups or sites, its interval is for the average new one.
     within
         The same, with an interval for these very groups or sites; None where there are none.
     errors
@@ -115,5 +115,5 @@ def _scope(margin: Margin, unit: str, within: Estimate) -> str:
     if (count := len(margin.units)) == 1:
         lead = f"One {unit} cannot show how the error varies between {unit}s; for that {unit} alone"
     else:
-        lead = f"That interval is for a new {unit}, judged from {count}; for these {count} alone"
+        lead = f"That interval is for the average new {unit}, judged from {count}; for these {count} alone"
     return f"{lead} the model is {_PHRASES[_result(within)]} that baseline ({_span(within)})."

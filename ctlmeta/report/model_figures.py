@@ -106,7 +106,9 @@ def _map(effects: Effects, contexts: pd.DataFrame) -> Plot | None:
     colourings += [(f"{short(name, 22)} ({share:.0%})", contexts[name]) for name, share in shown.items()]
     if not colourings:
         return None
-    figure, grid = panels(len(colourings), 2 if len(colourings) <= 6 else 3, 2.5, sharex=True, sharey=True)
+    figure, grid = panels(
+        len(colourings), 3 if len(colourings) == 3 or len(colourings) > 6 else 2, 2.5, sharex=True, sharey=True
+    )
     figure.set_figheight(figure.get_figheight() + 0.4)
     for axes, (title, values) in zip(grid, colourings, strict=True):
         _coloured(axes, points.to_numpy(), values)
@@ -182,7 +184,7 @@ def _archetypes(effects: Effects) -> Plot | None:
     axes.set_xlabel("Archetype")
     if profiles.shape[1] <= 10:
         for (row, column), value in np.ndenumerate(profiles):
-            colour = "white" if abs(value) > 0.65 * limit else INK
+            colour = "white" if abs(value) > 0.55 * limit else INK
             axes.text(column, row, number(value, limit), ha="center", va="center", color=colour, fontsize=8)
     figure.colorbar(image, label="Coefficient per SD")
     caption = f"Archetype profiles, in {effects.unit} per standard deviation. Each sample's model is a mix of these."

@@ -64,8 +64,9 @@ def evaluation_tables(evaluation: Evaluation, full: bool = True) -> Iterator[Tab
     """Unless `full`, the second table of each target has the model and its best baseline only."""
     if len(evaluation.outcomes) > 1:
         errors = evaluation.verdict.errors
+        note = "Each target's MSE or Brier score is counted in units of the mean's estimate, then averaged."
         rows = [[each.name, each.sees, interval(*errors[each.name], like=1)] for each in evaluation.contenders]
-        yield Table("All targets", ["Model", "Sees", "Error relative to the mean's"], rows)
+        yield Table("All targets", ["Model", "Sees", "Error"], rows, note)
     for outcome in evaluation.outcomes:
         scores = evaluation.scores[evaluation.scores["target"] == outcome.name]
         overall, verdict = scores[scores["by"] == ""], evaluation.verdicts[outcome.name]
