@@ -23,6 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ctlmeta.DataWarning")
 
 TEST = np.arange(442) >= 354
 COHORT = simulate_cohort(442, predictors=8, contexts=4).table.assign(part=np.where(TEST, "test", "train"))
+COHORT["y"] += 1.5 * COHORT["x1"] * np.tanh(2 * COHORT["c1"])  # plain enough to show in 88 held-out rows
 ALTERED = COHORT.assign(y=COHORT["y"].mask(TEST, 50 - 3 * COHORT["y"]))
 
 
