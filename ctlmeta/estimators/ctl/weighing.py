@@ -9,6 +9,7 @@ from ctlmeta.estimators.ctl.features import Training
 
 # Varying models are used if they gain this much log likelihood, and this many standard errors of it.
 _LEAST_GAIN, _LEAST_Z = 3.0, 1.65
+_MEAN_COUNT = 0.7
 
 
 def weigh(
@@ -20,13 +21,16 @@ def weigh(
     """
     rows = held_out.shape[1]
     tall, weights = bucket(rows, 32), training.weights[:rows, number]
+    # One more candidate gives every row the mean score, so that a blend can shrink where there is little signal.
+    scores = held_out[..., head.columns]
+    mean = np.average(scores[np.argmax(counts * ~varying)], axis=0, weights=weights + 1e-12)
+    scores = np.concatenate([scores, np.broadcast_to(mean, (1, *scores.shape[1:]))])
     shared = stacking.HeldOut(
-        pad(held_out[..., head.columns], len(held_out), tall),
-        pad(training.y[:rows, head.columns], tall),
-        pad(weights, tall),
+        pad(scores, len(scores), tall), pad(training.y[:rows, head.columns], tall), pad(weights, tall)
     )
-    priors = np.array([counts * ~varying, counts])
-    stacks = members.run(stacking.fit_member, priors, shared, head.alone, description="Blending")
+    priors = np.array([np.append(each, _MEAN_COUNT) for each in (counts * ~varying, counts)])
+    shares, offsets, losses = members.run(stacking.fit_member, priors, shared, head.alone, description="Blending")
+    stacks = stacking.Stack(shares[:, :-1], offsets + shares[:, -1:] * mean, losses)
     plain, full = take(stacks, 0), take(stacks, 1)
     gains = weights * (plain.losses - full.losses)[:rows]
     return plain, full, clear_gain(gains[weights > 0], training.subjects[:rows][weights > 0])
