@@ -17,16 +17,18 @@ _SHIFT_SPREAD = 0.3
 _PROFILE_SPREAD = 0.7  # groups with like post measures have like levels
 _DIRECT_EFFECTS = np.geomspace(0.04, 2.0, 15)
 _USUAL_DIRECT_EFFECT, _DIRECT_SPREAD = 0.25, 0.7  # a log-normal prior on the spread of direct effects
+_NEXT_TO_NOTHING = 0.05
 
 
 class Evidence(NamedTuple):
-    """Each has a row for each group."""
+    """Each array has a row for each group."""
 
     shift: np.ndarray  # of the score, through the post measures, from the average measured row
     profile: np.ndarray  # (groups, post), the shifts in the post measures themselves
     blind: np.ndarray  # share of the score's post measures that the group lacks
     residual: np.ndarray  # mean of the target less the score
     precision: np.ndarray  # of that mean; zero where the target is unmeasured
+    explained: float  # variance of the score that the post measures add to the pre inputs
 
 
 class Level(NamedTuple):
@@ -54,8 +56,10 @@ def estimate_level(evidence: Evidence, unit: float) -> Level:
     covariances = prior - gain @ prior[:, seen]
 
     fit = -0.5 * (inverse @ surprise @ surprise + np.linalg.slogdet(observed)[1])
+    # Post measures that say next to nothing about people's targets vouch for a group's even less.
+    usual = _USUAL_DIRECT_EFFECT * (1 + np.exp(-evidence.explained / unit**2 / _NEXT_TO_NOTHING))
     # The unmeasured group is often the odd one out, so agreement among the others counts half.
-    weights = softmax(0.5 * fit - 0.5 * (np.log(_DIRECT_EFFECTS / _USUAL_DIRECT_EFFECT) / _DIRECT_SPREAD) ** 2)
+    weights = softmax(0.5 * fit - 0.5 * (np.log(_DIRECT_EFFECTS / usual) / _DIRECT_SPREAD) ** 2)
     mean = weights @ means
     covariance = np.tensordot(weights, covariances, 1) + (means - mean).T * weights @ (means - mean)
     return Level(unit * mean, unit**2 * covariance)

@@ -111,6 +111,7 @@ def with_level(
             blind=(post.counts == 0) @ abs(loadings) / (abs(loadings).sum() + 1e-12),
             residual=residual,
             precision=information / noise / design_effect(within, training.people.group, training.subjects),
+            explained=loadings @ post.covariance @ loadings,
         )
         levels.append(estimate_level(evidence, np.sqrt(noise * score_variance(head))))
     return Surrogate(head, weights, stack(levels))
