@@ -16,15 +16,21 @@ Splits = list[tuple[np.ndarray, np.ndarray]]
 _PENALTIES = np.logspace(-3, 5, 33)
 
 
+# scikit-learn 1.10 names logistic regression's penalty alpha, and warns of its inverse, C.
+_HAS_ALPHA = "alpha" in linear_model.LogisticRegression().get_params()
+
+
+def logistic(penalty: float) -> Any:
+    strength = {"alpha": penalty} if _HAS_ALPHA else {"C": 1 / penalty}
+    return linear_model.LogisticRegression(**strength, max_iter=1000)
+
+
 def _ridge(classes: bool, splits: Splits, rows: int, seed: int) -> Any:
     if classes:
+        penalties = np.logspace(4, -2, 13)
+        grid = {"alphas": penalties} if _HAS_ALPHA else {"Cs": 1 / penalties, "use_legacy_attributes": False}
         return linear_model.LogisticRegressionCV(
-            Cs=np.logspace(-4, 2, 13),
-            l1_ratios=(0,),
-            cv=splits,
-            scoring="neg_log_loss",
-            max_iter=300,
-            use_legacy_attributes=False,
+            **grid, l1_ratios=(0,), cv=splits, scoring="neg_log_loss", max_iter=300
         )
     return linear_model.RidgeCV(_PENALTIES)
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
-from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.linear_model import RidgeCV
 
+from ctlmeta.evaluation.baselines import logistic
 from ctlmeta.evaluation.resampling import CONFIDENCE
 
 ALPHA = 0.05
@@ -88,7 +89,7 @@ class _Null(NamedTuple):
         if 10 * design.shape[1] > (min(y.sum(), (1 - y).sum()) if binary else len(y)):
             penalty = RidgeCV(np.logspace(-1, 4, 21)).fit(design, y).alpha_ * (y.var() if binary else 1)
         if binary:
-            fitted = LogisticRegression(C=1 / penalty, max_iter=1000).fit(design, y).predict_proba(design)[:, 1]
+            fitted = logistic(penalty).fit(design, y).predict_proba(design)[:, 1]
             root = np.sqrt((fitted * (1 - fitted)).clip(1e-6))
         centred = design - np.average(design, axis=0, weights=root**2)
         axes, lengths, _ = np.linalg.svd(centred * root[:, None], full_matrices=False)
