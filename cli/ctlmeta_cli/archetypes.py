@@ -39,7 +39,9 @@ def archetypes(
     elif (model := load(model_file)).method == "zeroshot":
         raise InputError(f"{model_file} is a zero-shot model, which has no archetypes.")
     else:
-        estimate = model.count_archetypes(table_for(model, data, pairs(arrays, "--array", "NAME=FILE.npy"), study), epsilon)
+        estimate = model.count_archetypes(
+            table_for(model, data, pairs(arrays, "--array", "NAME=FILE.npy"), study), epsilon
+        )
     if as_json:
         return print_json(estimate.to_dict())
     print_text(f"Archetypes at ε = {epsilon:g}: {estimate.count}\n")
