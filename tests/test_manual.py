@@ -39,9 +39,9 @@ def test_every_link_leads_to_a_file_and_heading():
 
 
 def test_reptile_beats_joint_training_on_sine_waves():
-    errors = runpy.run_path(ROOT / "examples/sine_waves.py")["errors"]
+    errors = runpy.run_path(str(ROOT / "examples/sine_waves.py"))["errors"]
     assert errors["Reptile"] < 0.7 * errors["joint training"]
 
 
 def test_phi_trains_as_a_layer():
-    assert runpy.run_path(ROOT / "examples/phi_as_a_layer.py")["explained"] > 0.9
+    assert runpy.run_path(str(ROOT / "examples/phi_as_a_layer.py"))["explained"] > 0.9

@@ -1,5 +1,7 @@
 """The `ctlmeta` command."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -38,4 +40,7 @@ for module in (demo, init, models, explain, archetypes, simulate):
 
 
 def main() -> None:
+    # Importing and tracing make millions of lasting objects, and searching them for garbage costs a second.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     app(prog_name="ctlmeta")

@@ -30,7 +30,9 @@ _ONE_NUMBER = (losses.Head("continuous"),)
 
 
 def _uniform(bound: float) -> nn.initializers.Initializer:
-    return lambda key, shape, dtype=float: jax.random.uniform(key, shape, dtype, -bound, bound)
+    return lambda key, shape, dtype=float: jax.random.uniform(
+        key, shape, jax.dtypes.canonicalize_dtype(dtype), -bound, bound
+    )
 
 
 class Encoder(nn.Module):

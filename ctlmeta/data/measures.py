@@ -80,7 +80,7 @@ class Measures:
         check_limit("post measures", len(post.gappy))
         if not post.columns:
             raise InputError("No post measure is usable. Name at least one that every group took.")
-        features = np.hstack([pre.standardize(table), post.standardize(table)])
+        features = np.hstack([each.scaling.standardize(each.values(table))[0] for each in (pre, post)])
         sources = np.array([encoding.columns[owner] for encoding in (pre, post) for owner in encoding.owners])
         residuals = []
         for name in roles.residualize:

@@ -14,7 +14,7 @@ SIGNAL = X @ RNG.normal(size=(10, 3)) * 0.3
 def fit(y, head, variance, strength, x=X):
     stage = prior(np.append(np.nan, np.full(x.shape[1], variance)), np.zeros(1 + x.shape[1]), strength)
     design, rows = np.column_stack([np.ones(len(x)), x]), len(x)
-    return fit_ridges(design, y[None], np.ones((1, rows)), np.zeros(rows, int), head, [(0, ALL_ROWS, [stage] * 2)])
+    return fit_ridges([design], y[None], np.ones((1, rows)), np.zeros(rows, int), head, [(0, ALL_ROWS, [stage] * 2)])
 
 
 def test_learned_penalty_and_posterior_match_bayesian_ridge():

@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
+from sklearn.decomposition import PCA
 from sklearn.linear_model import Lasso
 
 from ctlmeta import CTLRegressor, DataWarning, load
@@ -89,5 +91,7 @@ def test_wide_predictors_get_a_coefficient_each():
         theta["intercept"] + (theta[genes.columns] * genes[120:]).sum(axis=1), whole.predict(table[120:])
     )
     assert whole.score(table[120:], y[120:]) > 0.85
-    slopes = reduced.coefficients(table[120:]).mean()
-    assert slopes[genes.columns[1400:]].mean() > 5 * slopes[genes.columns[:1400]].abs().mean()
+    slopes = reduced.coefficients(table[120:]).mean()[genes.columns] * genes[:120].std(ddof=0)
+    axes = PCA(5, svd_solver="full").fit(stats.zscore(genes[:120])).components_
+    np.testing.assert_allclose(axes.T @ (axes @ slopes), slopes, atol=1e-4)
+    assert slopes[1400:].min() > 0

@@ -143,7 +143,7 @@ class Upstream:
         else:
             inputs, outcomes = state.predictor.predictors, own.filter([target.name for target in state.targets])
             own = own[outcomes.notna().any(axis=1)] if outcomes.notna().any(axis=None) else own
-        scores = inputs.standardize(own)
+        scores = inputs.scaling.standardize(inputs.values(own))[0]
         return bool(np.median(abs(np.nan_to_num(scores).sum(axis=0))) < 1e-6 and np.isfinite(scores).any())
 
     def _arguments(self, name: str, table: pd.DataFrame) -> Any:
