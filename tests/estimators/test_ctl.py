@@ -68,6 +68,12 @@ def test_constant_effects_tie_ridge_and_are_reported_as_constant(model):
     assert "No heterogeneity" in fitted.summary()["notes"][0]
 
 
+def test_a_predictor_that_is_also_context_keeps_its_whole_slope(model):
+    cohort = simulate_cohort(archetypes=1)
+    fitted = clone(model).set_params(context=["c[1-4]", "x[1-4]"]).fit(cohort.table, cohort.table["y"])
+    np.testing.assert_allclose(fitted.coefficients(cohort.table)[X].mean(), cohort.truth[X].mean(), atol=0.08)
+
+
 def test_coefficients_are_in_own_units_and_reproduce_predictions_with_gaps_and_labels(model):
     def recorded(table):
         return table.assign(

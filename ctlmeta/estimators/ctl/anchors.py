@@ -31,6 +31,7 @@ class Design(NamedTuple):
     basis: Basis
     layout: Layout
     power: np.ndarray  # the variance of each basis column
+    doubled: np.ndarray  # the features that are predictors too, whose linear effect belongs in their slope
 
 
 def upstream_centre(target: Target, contexts: Contexts, design: Design) -> np.ndarray | None:
@@ -55,7 +56,7 @@ def stages(design: Design, head: Head, fold: int, centre: np.ndarray | None) -> 
     basis, layout, unit = design.basis, design.layout, score_variance(head)
     kind = np.where(layout.upstream, _UPSTREAM + layout.modality, layout.kind)
     kind = np.concatenate([[-1], np.full(basis.size, _PREDICTOR), kind])
-    usable = np.concatenate([[True], basis.usable(fold), np.ones(len(layout.kind), bool)])
+    usable = np.concatenate([[True], basis.usable(fold), ~design.doubled])
     component = (np.arange(len(kind)) <= len(basis.axes)) & (kind == _PREDICTOR)
     standout = (kind == _PREDICTOR) & ~component & (len(basis.axes) > 0)
     usable_first = usable & ~standout

@@ -25,16 +25,23 @@ _ZERO = 0.004  # Adam leaves an L1-penalised slope within this of zero, in stand
 
 
 def fit_ensemble(
-    rng: np.random.Generator, options: CTLOptions, targets: tuple[Target, ...], contexts: Contexts, training: Training
+    rng: np.random.Generator,
+    options: CTLOptions,
+    targets: tuple[Target, ...],
+    names: list[str],
+    contexts: Contexts,
+    training: Training,
 ) -> tuple[Ensemble, np.ndarray]:
-    """The model, and its scores for the leading rows while they were held out."""
+    """The model, and its scores for the leading rows while they were held out. `names` are the predictors'."""
     inputs, y, weights, subjects = training
     heads, count = heads_of(targets), len(y)
     fold = deal(rng, subjects, _strata(y, weights, heads))
     features = Features.fit(inputs, contexts, curved=options.encoder == "additive")
     basis = choose_basis(inputs.x, y, weights[:, owners(heads)], fold, options.components, bool(options.alpha))
     x = with_constant(basis.reduce(inputs.x))
-    design = anchors.Design(basis, features.layout(contexts), x[:SAMPLE, 1:].var(axis=0))
+    layout, known = features.layout(contexts), set(names)
+    doubled = pad(np.array([name in known for name in contexts.names], bool), len(layout.kind))
+    design = anchors.Design(basis, layout, x[:SAMPLE, 1:].var(axis=0), doubled)
     tall, predictors, columns = padded_sizes(count, design)
     padded = np.zeros((tall, columns), np.float32)
     expanded = padded[:count, : len(design.layout.kind)]

@@ -189,7 +189,7 @@ class CTLModel(CTLOptions, Contextual, Supervised):
             model, rows = fit_published(rng, self, targets, contexts, training)
             held_out = Predictor(encoding, contexts, model).scores(training.inputs.rows(rows))
         else:
-            model, held_out = fit_ensemble(rng, self, targets, contexts, training)
+            model, held_out = fit_ensemble(rng, self, targets, encoding.names, contexts, training)
             rows = np.arange(len(held_out))
         intervals = tuple(
             Conformal.fit(held_out[:, head.start], training.y[rows, head.start], training.weights[rows, number])
