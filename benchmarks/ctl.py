@@ -37,7 +37,7 @@ def baseline(name, x, c, y, binary, seed, peer):
     if name == "EBM":
         from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
 
-        # The default of several pairs for each column takes hours on the wider studies.
+        # The default of several pairs for each column takes minutes a fit.
         kind = ExplainableBoostingClassifier if binary else ExplainableBoostingRegressor
         model = kind(interactions=10, random_state=seed, n_jobs=1)
         model.fit(both[0], y)
