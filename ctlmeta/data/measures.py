@@ -11,7 +11,7 @@ from scipy import special
 from ctlmeta.data.diary import Diary
 from ctlmeta.data.encoding import Encoding
 from ctlmeta.data.limits import check_limit
-from ctlmeta.data.roles import find_column, find_columns, loose, refuse_overlap, refuse_row_labels, select
+from ctlmeta.data.roles import find_column, find_columns, loose, refuse_leak, refuse_overlap, refuse_row_labels, select
 from ctlmeta.data.values import MISSING_WORDS, Label, find_labels, is_numeric, label_codes, numbers
 from ctlmeta.errors import InputError, listing, suggestion, warn
 from ctlmeta.options import ZeroShotOptions
@@ -145,9 +145,7 @@ def find_roles(options: ZeroShotOptions, table: pd.DataFrame, targets: list[str]
     pre += [name for name in dict.fromkeys(baseline.values()) if name not in pre]
     residualize = find_columns(options.residualize, table, "residualize")
     inputs = [*pre, *post, *residualize]
-    refuse_overlap(
-        targets, [*inputs, group], "{} is a target and also an input, which would leak it. Remove it from the inputs."
-    )
+    refuse_leak(targets, [*inputs, group])
     refuse_overlap(pre, post, "{} is both pre and post. Keep it in one of them.")
     refuse_overlap([group, row_id], inputs, "{} is the group or the id, so it cannot also be an input.")
     refuse_row_labels(table, inputs)

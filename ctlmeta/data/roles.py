@@ -109,6 +109,10 @@ def refuse_overlap(first: Iterable[str | None], second: Collection[str], message
         raise InputError(message.format(listing(both)))
 
 
+def refuse_leak(targets: Iterable[str], inputs: Collection[str]) -> None:
+    refuse_overlap(targets, inputs, "{} is a target and also an input, which would leak it. Remove it from the inputs.")
+
+
 def refuse_row_labels(table: pd.DataFrame, inputs: Iterable[str]) -> None:
     """An id that was not declared as one still must not predict."""
     for name in inputs:

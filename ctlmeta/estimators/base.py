@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ctlmeta.data.missing import blank_codes, by_column, check_missing
-from ctlmeta.data.roles import SHAPING, as_table, find_column, find_columns
+from ctlmeta.data.roles import SHAPING, as_table, find_column, find_columns, loose
 from ctlmeta.data.writing import PathLike
 from ctlmeta.errors import InputError
 from ctlmeta.estimators import model_file
@@ -131,6 +131,9 @@ class Estimator(BaseEstimator, Options):
                 f"{self.n_features_in_} features as input."
             )
         return self._blanked(table.set_axis(list(self.origin_.columns), axis=1))
+
+    def _id_columns(self, table: pd.DataFrame) -> list[str]:
+        return [name for name in table.columns if self.origin_.id and loose(name) == loose(self.origin_.id)]
 
     def _saved_fields(self) -> dict[str, Any]:
         return {"parameters": self.get_params(deep=False), "origin": self.origin_, "state": self.state_}

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
-from ctlmeta.data.roles import find_columns, loose
+from ctlmeta.data.roles import find_columns
 from ctlmeta.data.targets import Target, as_targets, heads_of, is_categorical
 from ctlmeta.data.values import label_codes
 from ctlmeta.errors import InputError
@@ -98,7 +98,7 @@ class Supervised(Estimator, SupervisedOptions):
         return bounds
 
     def _tabulate(self, table: pd.DataFrame, forecast: Forecast, level: float) -> pd.DataFrame:
-        ids = [name for name in table.columns if self.origin_.id and loose(name) == loose(self.origin_.id)]
+        ids = self._id_columns(table)
         result, bounds = {name: table[name].array for name in ids[:1]}, self._bounds(forecast, level)
         for target, point, means in zip(self.targets_, self._columns(forecast), self._means(forecast), strict=True):
             suffixes = [f"prob_{label}" for label in target.labels] or ["lower", "upper"]

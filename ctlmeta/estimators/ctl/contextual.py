@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from ctlmeta.data.folds import FOLDS, subject_codes
-from ctlmeta.data.roles import find_column, refuse_overlap, refuse_row_labels
+from ctlmeta.data.roles import find_column, refuse_leak, refuse_overlap, refuse_row_labels
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.archetypes import ArchetypeEstimate, count_vertices
 from ctlmeta.estimators.base import Estimator
@@ -68,9 +68,7 @@ class Contextual(Estimator, ContextOptions):
         return subjects
 
     def _check_inputs(self, table: pd.DataFrame, inputs: list[str], targets: Collection[str] = ()) -> None:
-        refuse_overlap(
-            targets, inputs, "{} is a target and also an input, which would leak it. Remove it from the inputs."
-        )
+        refuse_leak(targets, inputs)
         refuse_overlap([self.origin_.id], inputs, "{} is the id, so it cannot also be an input.")
         refuse_row_labels(table, inputs)
 

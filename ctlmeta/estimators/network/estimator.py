@@ -11,7 +11,7 @@ from ctlmeta.core.losses import Head
 from ctlmeta.data.encoding import Encoding
 from ctlmeta.data.folds import deal
 from ctlmeta.data.limits import check_limit
-from ctlmeta.data.roles import find_columns, loose, refuse_overlap
+from ctlmeta.data.roles import find_columns, refuse_overlap
 from ctlmeta.errors import InputError, listing
 from ctlmeta.estimators.ctl import dictionary
 from ctlmeta.estimators.ctl.contexts import Contexts, context_columns
@@ -133,7 +133,7 @@ class ContextualNetwork(NetworkOptions, Contextual):
         edges = np.triu(np.ones((len(names),) * 2), self.kind == "correlation") if symmetric else 1 - np.eye(len(names))
         starts, ends = np.nonzero(edges)
         columns = [f"{names[i]} {'--' if symmetric else '->'} {names[j]}" for i, j in zip(starts, ends, strict=True)]
-        ids = [name for name in table.columns if self.origin_.id and loose(name) == loose(self.origin_.id)]
+        ids = self._id_columns(table)
         return pd.concat(
             [table[ids], pd.DataFrame(self.networks(table)[:, starts, ends], table.index, columns)], axis=1
         )

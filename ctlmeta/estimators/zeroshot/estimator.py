@@ -8,7 +8,7 @@ import pandas as pd
 
 from ctlmeta.data.folds import subject_codes
 from ctlmeta.data.measures import Measures, find_roles, from_baseline
-from ctlmeta.data.roles import find_column, loose
+from ctlmeta.data.roles import find_column
 from ctlmeta.data.targets import fit_targets, heads_of
 from ctlmeta.data.values import Label
 from ctlmeta.errors import InputError
@@ -80,7 +80,7 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         if under != "all" or "all" in self.groups_:
             return self._tabulate(table, self._forecast(table, under), level)
         tables = {group: self.predict_table(X, level, group) for group in self.groups_}
-        ids = [name for name in tables[self.groups_[0]] if loose(name) == loose(self.origin_.id)]
+        ids = self._id_columns(tables[self.groups_[0]])
         parts = [part.drop(columns=ids).add_suffix(f"_under_{group}") for group, part in tables.items()]
         return pd.concat([table[ids], *parts], axis=1)
 
