@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.flatten_util import ravel_pytree
 
 from ctlmeta.core import losses, reptile, training
 from ctlmeta.core.arrays import Array, Tree
@@ -91,10 +92,15 @@ def fit_member(member: Member, tasks: Tasks, structure: Structure) -> training.R
     optimizer = {"adam": optax.adam, "sgd": _clipped_sgd}[structure.optimizer](member.learning_rate)
     start_key, meta_key, final_key = jax.random.split(quick_key(member.seed), 3)
 
-    def loss(params: Tree, batch: Batch, key: Array) -> Array:
-        score = learner.apply(params, batch.x, batch.group, training=True, rngs={"dropout": key})
+    # As one vector, the weights take one operation for each update and penalty, and not one for each layer.
+    layers = learner.init(start_key, tasks.x[:1], tasks.group[:1])
+    start, unravel = ravel_pytree(layers)
+    penalized = _penalized(layers)
+
+    def loss(params: Array, batch: Batch, key: Array) -> Array:
+        score = learner.apply(unravel(params), batch.x, batch.group, training=True, rngs={"dropout": key})
         errors = jnp.where(batch.binary, losses.log_loss(score, batch.y), losses.squared_loss(score, batch.y))
-        penalty = sum(member.l1 * abs(w).sum() + member.l2 * (w**2).sum() for w in _penalized(params))
+        penalty = (penalized * (member.l1 * abs(params) + member.l2 * params**2)).sum()
         # An empty part of an episode must not move the weights.
         return losses.masked_mean(errors, batch.weights) + batch.weights.any() * penalty
 
@@ -104,7 +110,7 @@ def fit_member(member: Member, tasks: Tasks, structure: Structure) -> training.R
 
     state, _ = reptile.run(
         meta_key,
-        learner.init(start_key, tasks.x[:1], tasks.group[:1]),
+        start,
         sample,
         loss,
         optimizer,
@@ -114,13 +120,14 @@ def fit_member(member: Member, tasks: Tasks, structure: Structure) -> training.R
         sequential=structure.sequential,
     )
 
-    def target_loss(params: Tree, keyed: tuple[Array, Array]) -> Array:
+    def target_loss(params: Array, keyed: tuple[Array, Array]) -> Array:
         rows = training.window((tasks.x, tasks.group, member.y, member.weights), keyed[1], _FINAL_BATCH)
         return loss(params, Batch._make((*rows, member.binary)), keyed[0])
 
     steps = np.arange(structure.final_steps)
     starts = steps * _FINAL_BATCH % max(len(tasks.x) - _FINAL_BATCH // 2, 1)
-    return training.train(state.params, (jax.random.split(final_key, len(steps)), starts), target_loss, optimizer)
+    result = training.train(state.params, (jax.random.split(final_key, len(steps)), starts), target_loss, optimizer)
+    return result._replace(params=unravel(result.params))
 
 
 def _clipped_sgd(rate: Array) -> optax.GradientTransformation:
@@ -128,7 +135,7 @@ def _clipped_sgd(rate: Array) -> optax.GradientTransformation:
     return optax.chain(optax.clip_by_global_norm(5.0), optax.sgd(rate))
 
 
-def _penalized(params: Tree) -> list[Array]:
-    """The weights that set a layer's size; lengths, where weights are normalised."""
-    named = jax.tree.leaves_with_path(params)
-    return [leaf for path, leaf in named if path[-1].key in ("kernel", "length", "archetypes")]
+def _penalized(layers: Tree) -> np.ndarray:
+    """1 for the weights that set a layer's size, in the order of the raveled vector."""
+    names, leaves = ("kernel", "length", "archetypes"), jax.tree.leaves_with_path(layers)
+    return np.concatenate([np.full(leaf.size, path[-1].key in names, np.float32) for path, leaf in leaves])

@@ -27,13 +27,12 @@ def _hash(key: Array, counts: Array, purpose: int) -> Array:
     return _mix(_mix(counts * _GOLDEN + key[0]) ^ (key[1] + np.uint32(purpose)))
 
 
-def _derived(key: Array, counts: Array, purpose: int) -> Array:
-    """Without the barrier, XLA would derive a key anew for every number drawn from it."""
-    return jax.lax.optimization_barrier(_hash(key, counts, purpose))
-
-
 def _counts(shape: tuple[int, ...]) -> Array:
     return jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
+
+
+def _seed(number: Array) -> Array:
+    return _mix(jnp.uint32(number) + _GOLDEN * (1 + _counts((2,))))
 
 
 def _bits(key: Array, width: int, shape: tuple[int, ...]) -> Array:
@@ -43,10 +42,11 @@ def _bits(key: Array, width: int, shape: tuple[int, ...]) -> Array:
 
 _GENERATOR = define_prng_impl(
     key_shape=(2,),
-    seed=lambda seed: _mix(seed.astype(jnp.uint32) + _GOLDEN * (1 + _counts((2,)))),
-    split=lambda key, shape: _derived(key, _counts((*shape, 2)), 2),
+    seed=_seed,
+    split=lambda key, shape: _hash(key, _counts((*shape, 2)), 2),
     random_bits=_bits,
-    fold_in=lambda key, data: _derived(key, 2 * jnp.uint32(data) + _counts((2,)), 3),
+    # XLA derives a key anew for every number drawn from it, so the hash is of the data, which is a constant.
+    fold_in=lambda key, data: key * _GOLDEN + _seed(data),
     name="ctlmeta_hash",
 )
 

@@ -1,6 +1,7 @@
 """The base learners that Reptile trains for zero-shot prediction."""
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 
 from ctlmeta.core import ctl
@@ -10,18 +11,17 @@ ACTIVATIONS = {"relu": nn.relu, "tanh": nn.tanh}
 
 
 class NormalizedDense(nn.Module):
-    """A dense layer whose weight vectors are each a learned length times a direction."""
+    """The weights and bias of a dense layer, whose weight vectors are each a learned length times a direction."""
 
     width: int
-    length: float = 1.0
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
-        start = nn.initializers.lecun_uniform() if x.shape[-1] else nn.initializers.zeros
-        direction = self.param("kernel", start, (x.shape[-1], self.width))
-        length = self.param("length", nn.initializers.constant(self.length), (self.width,))
+    def __call__(self, inputs: int) -> tuple[Array, Array]:
+        start = nn.initializers.lecun_uniform() if inputs else nn.initializers.zeros
+        direction = self.param("kernel", start, (inputs, self.width))
+        length = self.param("length", nn.initializers.ones, (self.width,))
         bias = self.param("bias", nn.initializers.zeros, (self.width,))
-        return (x @ direction) * (length / jnp.sqrt((direction**2).sum(axis=0) + 1e-12)) + bias
+        return direction * (length * jax.lax.rsqrt((direction**2).sum(axis=0) + 1e-12)), bias
 
 
 class BaseLearner(nn.Module):
@@ -36,12 +36,14 @@ class BaseLearner(nn.Module):
     @nn.compact
     def __call__(self, x: Array, group: Array, training: bool = False) -> Array:
         for width in self.widths:
-            x = ACTIVATIONS[self.activation](NormalizedDense(width)(x))
+            weights, bias = NormalizedDense(width)(x.shape[-1])
+            x = ACTIVATIONS[self.activation](x @ weights + bias)
             x = nn.Dropout(self.dropout, deterministic=not training)(x)
         table = self.param("embedding", nn.initializers.zeros, (self.groups, self.embedding_size))
-        # A product with one-hot rows has a faster gradient than a lookup.
-        embedded = nn.one_hot(group, self.groups, dtype=x.dtype) @ table
-        return NormalizedDense(1)(jnp.concatenate([x, embedded], axis=-1))[..., 0]
+        weights, bias = NormalizedDense(1)(x.shape[-1] + self.embedding_size)
+        of_features, of_embedding = jnp.split(weights[:, 0], [x.shape[-1]])
+        # The output layer reads each group's embedding once. One-hot rows have a faster gradient than a lookup.
+        return x @ of_features + nn.one_hot(group, self.groups, dtype=x.dtype) @ (table @ of_embedding + bias)
 
 
 class ContextualLearner(nn.Module):

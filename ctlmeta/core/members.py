@@ -1,40 +1,25 @@
 """The one driver. Folds, restarts, penalties, targets and held-out groups all run here as members."""
 
+import os
 from collections.abc import Callable, Hashable
-from contextlib import suppress
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh, NamedSharding
 
+from ctlmeta.core import devices
 from ctlmeta.core.arrays import Tree, take
 from ctlmeta.progress import track
 
-# A chunk stays within this much working memory, and takes seconds so that progress can be shown.
+# What runs at once on a device stays within this much memory, and takes seconds so that progress can be shown.
 _CHUNK_BYTES = 5e8
 _CHUNK_OPERATIONS = 1e11
+_MOST_THREADS = 4
 
 Member = Callable[[Tree, Tree, Any], Tree]
-
-
-# For loops over small arrays on a CPU, these halve the compilation and save a third of the run.
-_CPU_OPTIONS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_experimental_ynn_fusion_type": ""}
-
-
-def _mapped(function: Member, structure: Hashable, members: Tree, shared: Tree) -> Tree:
-    return jax.vmap(lambda member: function(member, shared, structure))(members)
-
-
-@cache
-def compiled() -> Any:
-    """The jitted driver, with those of the options that this version of XLA has."""
-    options = {}
-    for name, value in _CPU_OPTIONS.items() if jax.default_backend() == "cpu" else ():
-        with suppress(jax.errors.JaxRuntimeError):
-            jax.jit(lambda: (), compiler_options={name: value}).lower().compile()
-            options[name] = value
-    return jax.jit(_mapped, static_argnums=(0, 1), compiler_options=options)
 
 
 def run(
@@ -45,27 +30,64 @@ def run(
     *,
     memory: float = 1,
     operations: float = 1,
+    many_steps: bool = False,
     description: str = "Fitting",
 ) -> Tree:
     """Compute `function(member, shared, structure)` for each entry along the leading axis of `members`.
 
     Only `function` and `structure` are static, so both must be hashable and equal from call to call for
     the compilation to be reused. `memory` (bytes) and `operations` are rough costs of one member, and
-    set how many run at once. The result is a tree of NumPy arrays with a leading member axis.
+    set how many run at once. `many_steps` compiles for longer, for a faster loop. The result is a tree of
+    NumPy arrays with a leading member axis, whole in every process.
     """
+    members, shared, mesh = _single_precision(members), _single_precision(shared), devices.mesh()
+    devices.require_same_in_every_process((members, shared))
+    # XLA keeps hardly more than one core busy with arrays this small, so a lone CPU runs several chunks at once.
+    threads = min(os.cpu_count() or 1, _MOST_THREADS) if mesh.size == 1 and devices.is_cpu(mesh) else 1
     count = len(jax.tree.leaves(members)[0])
-    most = max(1, int(min(_CHUNK_BYTES / memory, _CHUNK_OPERATIONS / operations)))
-    chunks = -(-count // most)
-    # The last chunk repeats a member, so that all chunks have one shape.
-    order = np.minimum(np.arange(chunks * -(-count // chunks)), count - 1).reshape(chunks, -1)
-    members, shared = _single_precision(members), jax.device_put(_single_precision(shared))
+    most = max(1, int(min(_CHUNK_BYTES / memory / threads, _CHUNK_OPERATIONS / operations)))
+    chunks = _chunks(count, most, mesh.size, threads)
+    shapes, tree = jax.tree.flatten(jax.tree.map(jax.typeof, (take(members, chunks[0]), shared)))
+    program = compiled(function, structure, mesh, many_steps, tree, tuple(shapes))
+    shared = devices.place(shared, mesh, devices.EVERYWHERE)
+
+    def compute(chunk: np.ndarray) -> Tree:
+        return jax.device_get(program(devices.place(take(members, chunk), mesh, devices.BY_MEMBER), shared))
+
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            results = [each.result() for each in track([pool.submit(compute, chunk) for chunk in chunks], description)]
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+
+
+@lru_cache(maxsize=128)
+def compiled(
+    function: Member, structure: Hashable, mesh: Mesh, many_steps: bool, tree: Any, shapes: tuple[Any, ...]
+) -> Callable[[Tree, Tree], Tree]:
+    """Each device runs its share of the members by itself; only the results travel."""
+    specs = devices.BY_MEMBER, devices.EVERYWHERE
+
+    def fit(members: Tree, shared: Tree) -> Tree:
+        return jax.vmap(lambda member: function(member, shared, structure))(members)
+
+    on = partial(NamedSharding, mesh)
+    program = jax.jit(
+        jax.shard_map(fit, mesh=mesh, in_specs=specs, out_specs=specs[0], check_vma=False) if mesh.size > 1 else fit,
+        in_shardings=tuple(map(on, specs)),
+        out_shardings=on(devices.EVERYWHERE),
+    )
     # Accelerators otherwise multiply float32 at much lower precision.
     with jax.default_matmul_precision("highest"):
-        results = [
-            jax.device_get(compiled()(function, structure, take(members, chunk), shared))
-            for chunk in track(list(order), description)
-        ]
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+        return program.lower(*tree.unflatten(shapes)).compile(devices.compiler_options(mesh, many_steps))
+
+
+def _chunks(count: int, most: int, device_count: int, threads: int) -> np.ndarray:
+    """Members' numbers, (chunks, members at once). The last is repeated so that all chunks have one shape."""
+    rounds = -(-count // (most * device_count * threads))
+    size = device_count * -(-count // (rounds * threads * device_count))
+    return np.minimum(np.arange(-(-count // size) * size), count - 1).reshape(-1, size)
 
 
 def _single_precision(tree: Tree) -> Tree:

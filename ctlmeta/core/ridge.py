@@ -10,6 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.custom_batching import sequential_vmap
 from jax.scipy.linalg import solve_triangular
 
 from ctlmeta.core import losses
@@ -53,9 +54,7 @@ def fit(design: Array, y: Array, weights: Array, stages: Prior, head: losses.Hea
             curvature = jax.vmap(_curvature_matrix, in_axes=(None, 0))(design, bend)
         # In units of the prior's spread the system is well conditioned, and a variance of zero is harmless.
         system = curvature * jnp.outer(spread, spread) / state.noise
-        identity = jnp.broadcast_to(jnp.eye(columns, dtype=design.dtype), system.shape)
-        root = jax.lax.linalg.cholesky(system * (1 + 4e-6 * identity) + identity, symmetrize_input=False)
-        inverse_root = solve_triangular(root, identity, lower=True)
+        inverse_root = jax.vmap(_inverse_root)(system)
         remaining = (inverse_root**2).sum(axis=1)
 
         position = (state.weights - prior.mean) / jnp.where(spread > 0, spread, 1.0)
@@ -111,6 +110,17 @@ class Member(NamedTuple):
 def fit_member(member: Member, rows: Rows, head: losses.Head) -> Fit:
     weights = rows.weights[member.problem] * (rows.fold != member.fold)
     return fit(rows.design, rows.y[member.problem], weights, member.stages, head)
+
+
+@sequential_vmap
+def _inverse_root(system: Array) -> Array:
+    """The inverse Cholesky factor of `system` + I.
+
+    On a CPU, JAX factors a batch by waiting on XLA's own threads, and fits that do so at once can deadlock.
+    """
+    identity = jnp.eye(len(system), dtype=system.dtype)
+    root = jax.lax.linalg.cholesky(system * (1 + 4e-6 * identity) + identity, symmetrize_input=False)
+    return solve_triangular(root, identity, lower=True)
 
 
 def _curvature_matrix(design: Array, weights: Array) -> Array:
