@@ -7,16 +7,16 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `ctlmeta --help` and `ctlmeta.core` import no more than they need.
 _HOMES = {
-    "CTLClassifier": "estimators.ctl.estimator",
+    "CTLClassifier": "estimators.single_kind",
     "CTLModel": "estimators.ctl.estimator",
-    "CTLRegressor": "estimators.ctl.estimator",
+    "CTLRegressor": "estimators.single_kind",
     "ContextualNetwork": "estimators.network.estimator",
     "DataWarning": "errors",
     "InputError": "errors",
     "Upstream": "estimators.ctl.upstream",
-    "ZeroShotClassifier": "estimators.zeroshot.estimator",
+    "ZeroShotClassifier": "estimators.single_kind",
     "ZeroShotModel": "estimators.zeroshot.estimator",
-    "ZeroShotRegressor": "estimators.zeroshot.estimator",
+    "ZeroShotRegressor": "estimators.single_kind",
     "attach_arrays": "data.arrays",
     "estimate_archetypes": "estimators.archetypes",
     "evaluate": "evaluation",

@@ -95,6 +95,11 @@ class Options:
     )
     random_state: int | None = option(0, int, "Seed of every random choice.", MODEL, key="seed", high=2**32 - 1)
 
+    def changed_options(self) -> dict[str, Any]:
+        """Those that are not at their defaults."""
+        given = ((declared, getattr(self, declared.name)) for declared in fields(self))
+        return {declared.name: value for declared, value in given if repr(value) != repr(declared.default)}
+
     def check_options(self) -> None:
         for declared in fields(self):
             if (value := getattr(self, declared.name)) is not None or declared.name != "random_state":

@@ -41,6 +41,6 @@ for module in (demo, init, models, explain, archetypes, simulate):
 
 def main() -> None:
     # Importing and tracing make millions of lasting objects, and searching them for garbage costs a second.
-    gc.set_threshold(200_000)
+    gc.set_threshold(2_000_000)
     atexit.register(gc.freeze)
     app(prog_name="ctlmeta")

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_array
 
 from ctlmeta.data.limits import check_size
 from ctlmeta.errors import InputError, listing, suggestion
@@ -31,6 +30,8 @@ _ROW_LABEL = re.compile(r"(?i:(^|[^a-z])id$|^id[^a-z]|^(index|row[ _.]?(names?|n
 def as_table(data: Any) -> pd.DataFrame:
     """A DataFrame with unique text names. The columns of an array are named x0, x1, …"""
     if not isinstance(data, pd.DataFrame):
+        from sklearn.utils import check_array
+
         values = check_array(data, dtype=None, ensure_all_finite=False, input_name="X")
         data = pd.DataFrame(values, columns=range(values.shape[1]), copy=False)
     check_size(*data.shape)

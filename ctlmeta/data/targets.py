@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import xlogy
-from sklearn.utils import check_array
 
 from ctlmeta.core.losses import Head, Heads
 from ctlmeta.data.limits import check_limit
@@ -26,6 +25,8 @@ def as_targets(y: Any, table: pd.DataFrame) -> pd.DataFrame:
     if isinstance(y, pd.Series):
         y = y.to_frame("y" if y.name is None else y.name)
     elif not isinstance(y, pd.DataFrame):
+        from sklearn.utils import check_array
+
         dtype = object if isinstance(y, list) else None
         values = check_array(y, dtype=dtype, ensure_2d=False, ensure_all_finite=False, input_name="y")
         values = values.reshape(len(values), -1)

@@ -1,22 +1,26 @@
-"""What all estimators share: checking tables, saving, and describing themselves."""
+"""What all estimators share: checking tables, saving, and describing themselves.
 
+They follow scikit-learn's protocol without importing it, as that takes longer than most fits.
+"""
+
+import reprlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from ctlmeta.data.missing import blank_codes, by_column, check_missing
 from ctlmeta.data.roles import SHAPING, as_table, find_column, find_columns, loose
 from ctlmeta.data.writing import PathLike
-from ctlmeta.errors import InputError
+from ctlmeta.errors import InputError, suggestion
 from ctlmeta.estimators import model_file
 from ctlmeta.options import Options
+
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
 
 LEAST_ROWS = 10
 
@@ -33,23 +37,32 @@ class Origin:
     shaping: dict[str, Any] = field(default_factory=dict)  # what `read_table` made of visits, joins and value labels
 
 
-class Estimator(BaseEstimator, Options):
+class Estimator(Options):
     """Everything that `fit` learns is in `state_`, a tree of records and arrays."""
 
     method: ClassVar[str]
     state_: Any
     origin_: Origin
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in sorted(each.name for each in fields(self))}
+
+    def set_params(self, **params: Any) -> Self:
+        known = self.get_params()
+        if unknown := [name for name in params if name not in known]:
+            raise InputError(f"Invalid parameter '{unknown[0]}' for {self!r}.{suggestion(unknown[0], known)}")
+        vars(self).update(params)
+        return self
+
     def save(self, path: PathLike) -> None:
         """Write a model file. It holds no training row."""
-        check_is_fitted(self)
+        self._require_fitted()
         model_file.write(path, self)
 
     def summary(self) -> dict[str, Any]:
         """Plain facts about the fitted model, as `ctlmeta inspect` shows them."""
-        check_is_fitted(self)
-        defaults = type(self)().get_params(deep=False)
-        given = self._saved_fields()["parameters"]
+        self._require_fitted()
+        given, changed = self._saved_fields()["parameters"], self.changed_options()
         return {
             "method": self.method,
             "rows": self.origin_.rows,
@@ -57,7 +70,7 @@ class Estimator(BaseEstimator, Options):
             "settings": {
                 name: list(value) if name == "upstream" else value
                 for name, value in given.items()
-                if repr(value) != repr(defaults[name]) or name in ("recipe", "random_state")
+                if name in changed or name in ("recipe", "random_state")
             },
             "format": model_file.FORMAT,
             "versions": self.origin_.versions,
@@ -81,10 +94,20 @@ class Estimator(BaseEstimator, Options):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "state_")
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
+    def __sklearn_tags__(self) -> "Tags":
+        from sklearn.utils import InputTags, Tags, TargetTags
+
+        return Tags(None, TargetTags(required=False), input_tags=InputTags(allow_nan=True, string=True))
+
+    def __repr__(self) -> str:
+        given = ", ".join(f"{name}={reprlib.repr(value)}" for name, value in self.changed_options().items())
+        return f"{type(self).__name__}({given})"
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            from sklearn.exceptions import NotFittedError
+
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def _facts(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -100,8 +123,6 @@ class Estimator(BaseEstimator, Options):
         row_id = find_column(self.id, table, "id")
         versions, shaping = model_file.library_versions(), table.attrs.get(SHAPING, {})
         self.origin_ = Origin(len(table), tuple(table.columns), named, row_id, versions, shaping)
-        if not self.__sklearn_tags__().target_tags.required:
-            self._check_missing()
         return self._blanked(table), np.random.default_rng(self.random_state)
 
     def _check_missing(self, targets: Sequence[str] = ()) -> None:
@@ -121,7 +142,7 @@ class Estimator(BaseEstimator, Options):
 
     def _table(self, X: Any) -> pd.DataFrame:
         """Rows to predict for. DataFrames are matched by name, arrays by position."""
-        check_is_fitted(self)
+        self._require_fitted()
         table = as_table(X)
         if isinstance(X, pd.DataFrame) and (self.origin_.named or not all(isinstance(n, str) for n in X.columns)):
             return self._blanked(table)
@@ -136,7 +157,7 @@ class Estimator(BaseEstimator, Options):
         return [name for name in table.columns if self.origin_.id and loose(name) == loose(self.origin_.id)]
 
     def _saved_fields(self) -> dict[str, Any]:
-        return {"parameters": self.get_params(deep=False), "origin": self.origin_, "state": self.state_}
+        return {"parameters": self.get_params(), "origin": self.origin_, "state": self.state_}
 
     @classmethod
     def _restored(cls, parameters: dict[str, Any], origin: Origin, state: Any) -> Self:

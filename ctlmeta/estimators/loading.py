@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import ctlmeta
 from ctlmeta.core import mixture, splines
 from ctlmeta.core.losses import Head
 from ctlmeta.data.diary import Diary
@@ -18,19 +19,17 @@ from ctlmeta.estimators import model_file
 from ctlmeta.estimators.base import Estimator, Origin
 from ctlmeta.estimators.conformal import Conformal
 from ctlmeta.estimators.ctl import contexts, dictionary, ensemble, features, paper
-from ctlmeta.estimators.ctl.estimator import CTLClassifier, CTLModel, CTLRegressor
 from ctlmeta.estimators.ctl.fitted import CTLState, Predictor
 from ctlmeta.estimators.ctl.upstream import Foreign, Upstream
-from ctlmeta.estimators.network.estimator import ContextualNetwork, NetworkState
+from ctlmeta.estimators.network.fitted import NetworkState
 from ctlmeta.estimators.network.graphs import Graphs
 from ctlmeta.estimators.zeroshot import checks, level, meta, post, surrogate
-from ctlmeta.estimators.zeroshot.estimator import ZeroShotClassifier, ZeroShotModel, ZeroShotRegressor
 from ctlmeta.estimators.zeroshot.fitted import ZeroShotState
 
 # A file can name only these. Their names and fields are the format: changing one needs a migration.
-_ESTIMATORS: list[type[Estimator]] = [
-    *(CTLModel, CTLRegressor, CTLClassifier, ContextualNetwork),
-    *(ZeroShotModel, ZeroShotRegressor, ZeroShotClassifier),
+_ESTIMATORS = [
+    *("CTLModel", "CTLRegressor", "CTLClassifier", "ContextualNetwork"),
+    *("ZeroShotModel", "ZeroShotRegressor", "ZeroShotClassifier"),
 ]
 _RECORDS: list[type] = [
     *(Origin, Target, Head, Conformal, Encoding, Scaling),
@@ -51,12 +50,17 @@ def load(path: PathLike, upstream: Mapping[str, Any] | None = None) -> Any:
         By name, any upstream that is not a ctlmeta model. A file cannot hold those.
     """
     records: dict[str, Callable[..., Any]] = {kind.__name__: kind for kind in _RECORDS}
-    records |= {kind.__name__: kind._restored for kind in _ESTIMATORS}
+    records |= {name: partial(_estimator, name) for name in _ESTIMATORS}
     records["Modality"] = partial(_modality, path, upstream or {})
     model = model_file.read(path, records)
     if not isinstance(model, Estimator):
         raise InputError(f"{path} does not hold a ctlmeta model.")
     return model
+
+
+def _estimator(name: str, **fields: Any) -> Estimator:
+    """Imported on demand, as only some need scikit-learn."""
+    return getattr(ctlmeta, name)._restored(**fields)
 
 
 def _modality(path: PathLike, supplied: Mapping[str, Any], **fields: Any) -> contexts.Modality:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+import ctlmeta
 from ctlmeta.data.arrays import attach_arrays, holds_arrays, stacked
 from ctlmeta.data.missing import by_column, check_missing
 from ctlmeta.data.reading import read_table
@@ -16,13 +17,11 @@ from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.estimators.archetypes import ArchetypeEstimate, estimate_archetypes
 from ctlmeta.estimators.base import Estimator
 from ctlmeta.estimators.ctl.contexts import context_columns
-from ctlmeta.estimators.ctl.estimator import CTLModel
 from ctlmeta.estimators.ctl.upstream import Upstream
 from ctlmeta.estimators.loading import load
-from ctlmeta.estimators.network.estimator import ContextualNetwork
-from ctlmeta.estimators.zeroshot.estimator import ZeroShotModel
+from ctlmeta.options import ContextOptions
 
-ESTIMATORS: dict[str, Any] = {"zeroshot": ZeroShotModel, "ctl": CTLModel, "network": ContextualNetwork}
+_ESTIMATORS = {"zeroshot": "ZeroShotModel", "ctl": "CTLModel", "network": "ContextualNetwork"}
 _NAMING = ("id", "group", "targets", "variables")
 
 
@@ -44,7 +43,7 @@ def open_study(method: str, data: PathLike | pd.DataFrame, study: PathLike | Stu
     table, study = _study_table(data, study)
     if upstream := study.get("upstream"):
         study["upstream"] = {name: _upstream(name, entry) for name, entry in upstream.items()}
-    model = ESTIMATORS[method](**parameters(study, method))
+    model = getattr(ctlmeta, _ESTIMATORS[method])(**parameters(study, method))
     model.check_options()
     if method == "network":
         return OpenStudy(model, table, None)
@@ -87,7 +86,7 @@ def study_archetypes(data: PathLike | pd.DataFrame, study: Study, epsilon: float
     """`estimate_archetypes` on a study's context modalities."""
     table, study = _study_table(data, study)
     reserved = find_columns([study[key] for key in ("id", "subject") if study.get(key)], table, "id")
-    modalities = context_columns(CTLModel(context=study.get("context")), table, reserved).values()
+    modalities = context_columns(ContextOptions(context=study.get("context")), table, reserved).values()
     if not modalities:
         raise InputError("No context is named. Give --context NAME=COLUMNS, a study file, or --model.")
     parts = [stacked(table[names[0]]) if holds_arrays(table[names[0]]) else table[names] for names in modalities]

@@ -1,20 +1,19 @@
 """Predictions in the user's own units and labels, for any estimator with targets."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import Tags
 
 from ctlmeta.data.roles import find_columns
 from ctlmeta.data.targets import Target, as_targets, heads_of, is_categorical
-from ctlmeta.data.values import label_codes
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.base import Estimator, columns_with
 from ctlmeta.estimators.conformal import Conformal
 from ctlmeta.options import SupervisedOptions
+
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
 
 
 class Forecast(NamedTuple):
@@ -40,7 +39,7 @@ class Supervised(Estimator, SupervisedOptions):
     def targets_(self) -> tuple[Target, ...]:
         return self.state_.targets
 
-    def __sklearn_tags__(self) -> Tags:
+    def __sklearn_tags__(self) -> "Tags":
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.target_tags.multi_output = True
         return tags
@@ -111,66 +110,6 @@ class Supervised(Estimator, SupervisedOptions):
         return {target.name: list(target.labels) or "continuous" for target in self.targets_}
 
 
-class Regressor(RegressorMixin, Supervised):
-    """Every target is a number."""
-
-    def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
-        """Prediction intervals: (rows, 2) for one target, (rows, targets, 2) for several."""
-        bounds = list(self._bounds(self._forecast(self._table(X)), level).values())
-        return bounds[0] if len(bounds) == 1 else np.stack(bounds, axis=1)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² over the rows where a target is known, averaged over targets."""
-        table = self._table(X)
-        observed, scores = self._observed(table, y), []
-        for target, predicted in zip(self.targets_, self._columns(self._forecast(table)), strict=True):
-            actual = target.observed(observed[target.name])[:, 0]
-            scores.append(_known_score(r2_score, actual, predicted, ~np.isnan(actual), sample_weight))
-        return float(np.mean(scores))
-
-    def _categorical_targets(self, table: pd.DataFrame, targets: pd.DataFrame) -> list[str]:
-        return []
-
-
-class Classifier(ClassifierMixin, Supervised):
-    """Every target is a category."""
-
-    @property
-    def classes_(self) -> np.ndarray | list[np.ndarray]:
-        return _one_or_all([target.classes() for target in self.targets_])
-
-    def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
-        """(rows, classes) in the order of `classes_`; a list of those for several targets."""
-        return self._probabilities(self._forecast(self._table(X)))
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy over the rows where a target is known, averaged over targets."""
-        table = self._table(X)
-        observed, scores = self._observed(table, y), []
-        for target, means in zip(self.targets_, self._means(self._forecast(table)), strict=True):
-            unseen = label_codes(observed[target.name], target.labels)[1]
-            actual = label_codes(observed[target.name], [*target.labels, *unseen])[0]
-            predicted = target.probabilities(means).argmax(axis=1)
-            scores.append(_known_score(accuracy_score, actual, predicted, actual >= 0, sample_weight))
-        return float(np.mean(scores))
-
-    def _probabilities(self, forecast: Forecast) -> np.ndarray | list[np.ndarray]:
-        return _one_or_all([t.probabilities(m) for t, m in zip(self.targets_, self._means(forecast), strict=True)])
-
-    def _categorical_targets(self, table: pd.DataFrame, targets: pd.DataFrame) -> list[str]:
-        return list(targets)
-
-
 def check_level(level: float) -> None:
     if not 0 < level < 1:
         raise InputError(f"level must be between 0 and 1, such as 0.9, not {level}.")
-
-
-def _one_or_all(arrays: list[np.ndarray]) -> np.ndarray | list[np.ndarray]:
-    return arrays[0] if len(arrays) == 1 else arrays
-
-
-def _known_score(metric: Any, actual: np.ndarray, predicted: np.ndarray, known: np.ndarray, weights: Any) -> float:
-    return metric(
-        actual[known], predicted[known], sample_weight=None if weights is None else np.asarray(weights)[known]
-    )

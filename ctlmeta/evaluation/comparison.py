@@ -10,6 +10,7 @@ import pandas as pd
 
 from ctlmeta.errors import DataWarning
 from ctlmeta.estimators.supervised import check_level
+from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.evaluation import provenance, upstreams, wording
 from ctlmeta.evaluation.contenders import choose_contenders, fit_model
 from ctlmeta.evaluation.explanation import explain
@@ -23,6 +24,7 @@ from ctlmeta.evaluation.verdicts import judge
 from ctlmeta.options import Columns
 
 
+@one_blas_thread
 def evaluate(
     model: Any,
     X: Any,

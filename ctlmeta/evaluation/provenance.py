@@ -10,7 +10,7 @@ import pandas as pd
 from ctlmeta.data.roles import select
 from ctlmeta.data.values import MISSING_WORDS
 from ctlmeta.estimators.model_file import library_versions
-from ctlmeta.options import METHODS, ROLES, key_of
+from ctlmeta.options import ROLES, key_of
 
 
 def used_columns(model: Any) -> dict[str, str]:
@@ -42,15 +42,9 @@ def missing_values(table: pd.DataFrame, y: pd.DataFrame, roles: Mapping[str, str
 
 def settings_of(model: Any) -> dict[str, Any]:
     """The recipe, the seed, and every setting that is not its default."""
-    return {
-        key_of(declared): getattr(model, declared.name)
-        for declared in fields(METHODS[model.method])
-        if declared.metadata["panel"] != ROLES
-        and (
-            declared.name in ("recipe", "kind", "random_state")
-            or repr(getattr(model, declared.name)) != repr(declared.default)
-        )
-    }
+    shown = {"recipe", "kind", "random_state", *model.changed_options()}
+    declared = [each for each in fields(model) if each.name in shown and each.metadata["panel"] != ROLES]
+    return {key_of(each): getattr(model, each.name) for each in declared}
 
 
 def versions() -> dict[str, str]:

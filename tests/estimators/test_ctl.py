@@ -137,9 +137,9 @@ def test_a_saved_model_predicts_identically_and_a_refit_does_not_compile(model, 
     loaded = load(tmp_path / "model.ctlm")
     for method in ("predict_table", "coefficients", "coefficient_errors", "subtypes"):
         pd.testing.assert_frame_equal(getattr(loaded, method)(TEST.table), getattr(model, method)(TEST.table))
-    compiled = members.compiled()._cache_size()
+    compiled = members.compiled.cache_info().misses
     clone(model).fit(TEST.table[:420], TEST.table["y"][:420])
-    assert members.compiled()._cache_size() == compiled
+    assert members.compiled.cache_info().misses == compiled
 
 
 @pytest.mark.parametrize("double", [False, True])

@@ -96,9 +96,9 @@ def test_a_saved_model_predicts_identically_and_a_refit_does_not_compile(model, 
     for under in (None, "all"):
         pd.testing.assert_frame_equal(loaded.predict_table(TABLE, under=under), model.predict_table(TABLE, under=under))
     assert loaded.summary() == model.summary()
-    compiled = members.compiled()._cache_size()
+    compiled = members.compiled.cache_info().misses
     clone(model).set_params(epsilon=0.3, random_state=5).fit(TABLE[:-5], Y[:-5])
-    assert members.compiled()._cache_size() == compiled
+    assert members.compiled.cache_info().misses == compiled
 
 
 def test_checks_pass_a_sound_study_and_flag_an_unlike_group(model):

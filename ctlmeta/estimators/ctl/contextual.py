@@ -1,11 +1,11 @@
 """What the estimators with context modalities and upstream models share."""
 
 from collections.abc import Callable, Collection, Iterator
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from ctlmeta.data.folds import FOLDS, subject_codes
 from ctlmeta.data.roles import find_column, refuse_leak, refuse_overlap, refuse_row_labels
@@ -45,10 +45,8 @@ class Contextual(Estimator, ContextOptions):
 
     def __sklearn_clone__(self) -> Self:
         """Upstream models are frozen, so a clone shares them. A plain clone would discard their fits."""
-        given = self.get_params(deep=False)
-        return type(self)(
-            **{name: value if name == "upstream" else clone(value, safe=False) for name, value in given.items()}
-        )
+        given = self.get_params()
+        return type(self)(**deepcopy(given | {"upstream": None}) | {"upstream": given["upstream"]})
 
     def _models(self, table: pd.DataFrame) -> np.ndarray:
         """Each row's standardised model, flattened."""

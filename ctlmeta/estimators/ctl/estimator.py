@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from ctlmeta.core.arrays import Array, Tree
 from ctlmeta.core.losses import responses
@@ -25,7 +24,8 @@ from ctlmeta.estimators.ctl.features import Inputs, Training
 from ctlmeta.estimators.ctl.fitted import CTLState, Predictor
 from ctlmeta.estimators.ctl.paper import Published, fit_published
 from ctlmeta.estimators.ctl.upstream import Signals
-from ctlmeta.estimators.supervised import Classifier, Forecast, Regressor, Supervised
+from ctlmeta.estimators.supervised import Forecast, Supervised
+from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.options import CTLOptions
 
 
@@ -59,6 +59,7 @@ class CTLModel(CTLOptions, Contextual, Supervised):
     method = "ctl"
     state_: CTLState
 
+    @one_blas_thread
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Rows without any target, or with a weight of zero, are left out."""
         table, rng = self._start(X)
@@ -128,7 +129,7 @@ class CTLModel(CTLOptions, Contextual, Supervised):
 
     def to_jax(self) -> tuple[Tree, Callable[[Tree, Inputs], Array]]:
         """The parameters, and a pure `apply(params, inputs)` that gives predictions or logits (rows, outputs)."""
-        check_is_fitted(self)
+        self._require_fitted()
         model, (center, scale) = self.state_.predictor.model, units.output_units(self.targets_)
         return model.params, lambda params, inputs: center + scale * model.scores(inputs, params)
 
@@ -282,14 +283,6 @@ class CTLModel(CTLOptions, Contextual, Supervised):
             "diverged": self.n_diverged_,
             "notes": notes,
         }
-
-
-class CTLRegressor(Regressor, CTLModel):
-    """`CTLModel` for numeric targets."""
-
-
-class CTLClassifier(Classifier, CTLModel):
-    """`CTLModel` for categorical targets."""
 
 
 def _row_weights(sample_weight: Any, rows: int) -> np.ndarray:

@@ -7,9 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.special import logit
-from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted
 
 from ctlmeta.data.roles import select
 from ctlmeta.data.targets import Target
@@ -63,9 +60,12 @@ class Upstream:
 
     @property
     def fitted(self) -> bool:
+        if self.native or not hasattr(self.model, "fit"):
+            return not self.native or self.model.__sklearn_is_fitted__()
+        from sklearn.utils.validation import NotFittedError, check_is_fitted
+
         try:
-            if hasattr(self.model, "fit"):
-                check_is_fitted(self.model)
+            check_is_fitted(self.model)
         except NotFittedError:
             return False
         return True
@@ -101,6 +101,8 @@ class Upstream:
             return self
         if self.supervised:
             raise InputError(f"The upstream '{name}' is not fitted. Fit it on its own rows first.")
+        from sklearn.base import clone
+
         rows = self.renamed(table) if self.native else self._arguments(name, table)
         return replace(self, model=clone(self.model).fit(rows))
 

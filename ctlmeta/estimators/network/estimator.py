@@ -1,12 +1,14 @@
 """The network estimator."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from ctlmeta.core import networks
+from ctlmeta.core.arrays import Array, Tree
 from ctlmeta.core.losses import Head
 from ctlmeta.data.encoding import Encoding
 from ctlmeta.data.folds import deal
@@ -19,24 +21,14 @@ from ctlmeta.estimators.ctl.contextual import Contextual, in_chunks, modality_sh
 from ctlmeta.estimators.ctl.ensemble import with_constant
 from ctlmeta.estimators.ctl.features import Features, Inputs
 from ctlmeta.estimators.ctl.upstream import Signals
+from ctlmeta.estimators.network.fitted import NetworkState
 from ctlmeta.estimators.network.graphs import Graphs, fit_graphs
 from ctlmeta.estimators.regressions import ALL_ROWS, fit_ridges, prior
+from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.options import NetworkOptions
 
 
-@dataclass(frozen=True)
-class NetworkState:
-    variables: Encoding
-    contexts: Contexts
-    means: np.ndarray  # (variables, 1 + context features): context's effect on each variable's level
-    spreads: np.ndarray  # of what that leaves
-    features: Features
-    graphs: Graphs
-    dictionary: dictionary.Dictionary
-    modality_weights: np.ndarray
-
-
-class ContextualNetwork(NetworkOptions, Contextual):
+class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
     """One network of the variables for each sample, chosen by its context.
 
     Context's linear effect on each variable's level is removed first, so that it makes no edges.
@@ -65,9 +57,11 @@ class ContextualNetwork(NetworkOptions, Contextual):
     method = "network"
     state_: NetworkState
 
+    @one_blas_thread
     def fit(self, X: Any, y: Any = None) -> Self:
         """`y` is ignored."""
         table, rng = self._start(X)
+        self._check_missing()
         names, context = self._roles(table)
         categorical = self._categorical(table)
         variables, contexts = Encoding.fit(table, names, categorical), Contexts.fit(table, context, self, categorical)
@@ -137,6 +131,17 @@ class ContextualNetwork(NetworkOptions, Contextual):
         return pd.concat(
             [table[ids], pd.DataFrame(self.networks(table)[:, starts, ends], table.index, columns)], axis=1
         )
+
+    def inputs(self, X: Any) -> Inputs:
+        """Rows as the standardised arrays that the function from `to_jax` takes."""
+        table = self._table(X)
+        return _inputs(self.state_.contexts, table)
+
+    def to_jax(self) -> tuple[Tree, Callable[[Tree, Inputs], Array]]:
+        """The parameters, and a pure `apply(params, inputs)` that gives what `networks` does."""
+        self._require_fitted()
+        features, graphs, units = self.state_.features, self.state_.graphs, self._units()
+        return dict(vars(graphs)), lambda params, inputs: Graphs(**params).networks(features.expand(inputs)) * units
 
     @property
     def variables_(self) -> list[str]:
@@ -209,8 +214,7 @@ def _inputs(contexts: Contexts, table: pd.DataFrame) -> Inputs:
 
 
 def _networks(features: Features, graphs: Graphs, inputs: Inputs) -> np.ndarray:
-    weights = in_chunks(lambda rows: graphs.weights(features.expand(rows)).T, inputs, 1000)
-    return np.tensordot(weights, graphs.pooled, 1)
+    return in_chunks(lambda rows: graphs.networks(features.expand(rows)), inputs, 1000)
 
 
 def _fit_means(design: np.ndarray, z: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from ctlmeta.core import members, mixture, networks
-from ctlmeta.core.arrays import bucket, pad, stack, take
+from ctlmeta.core.arrays import Array, bucket, namespace, pad, stack, take
 from ctlmeta.data.folds import FOLDS
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.ctl.candidates import schedule
@@ -41,6 +41,10 @@ class Graphs:
     def weights(self, features: np.ndarray) -> np.ndarray:
         """Over `pooled`, (archetypes, rows)."""
         return mixture.subtypes(self.encoders, features).reshape(-1, len(features)) / len(self.archetypes)
+
+    def networks(self, features: Array) -> Array:
+        weights = self.weights(features)
+        return namespace(weights, self.archetypes).tensordot(weights.T, self.pooled, 1)
 
 
 class _Trial(NamedTuple):

@@ -1,20 +1,24 @@
 """The zero-shot estimators."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any, Self
 
+import jax
 import numpy as np
 import pandas as pd
 
+from ctlmeta.core.arrays import Array, Tree
 from ctlmeta.data.folds import subject_codes
-from ctlmeta.data.measures import Measures, find_roles, from_baseline
+from ctlmeta.data.measures import Measures, People, find_roles, from_baseline
 from ctlmeta.data.roles import find_column
 from ctlmeta.data.targets import fit_targets, heads_of
 from ctlmeta.data.values import Label
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.ctl.upstream import Signals, as_logits
-from ctlmeta.estimators.supervised import Classifier, Forecast, Regressor, Supervised, check_level
-from ctlmeta.estimators.units import coefficient_table
+from ctlmeta.estimators.supervised import Forecast, Supervised, check_level
+from ctlmeta.estimators.threads import one_blas_thread
+from ctlmeta.estimators.units import coefficient_table, output_units
 from ctlmeta.estimators.zeroshot.checks import GroupCheck
 from ctlmeta.estimators.zeroshot.fitted import ZeroShotState, fit_state
 from ctlmeta.estimators.zeroshot.groups import Output, group_rows
@@ -53,6 +57,7 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
     method = "zeroshot"
     state_: ZeroShotState
 
+    @one_blas_thread
     def fit(self, X: Any, y: Any) -> Self:
         """Fit on the rows of every group. `y` is empty where a target was not measured."""
         table, rng = self._start(X)
@@ -93,7 +98,8 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         check_level(level)
         table, state = self._table(X), self.state_
         people = state.measures.people(table)
-        forecast, (own, steps) = state.forecast(people), state.parts(people)
+        own, steps = state.parts(people)
+        forecast = state.forecast(own, steps)
         subjects = subject_codes(table, state.subject if state.subject in table else None)
         given = None if y is None else self._observed(table, y)
         rows = []
@@ -125,6 +131,22 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         people = state.measures.people(table, group)
         scores, slopes = state.meta.scores(people.pre, people.group), state.meta.coefficients(people.pre, people.group)
         return coefficient_table(state.targets, state.measures.pre, state.measures.extended(table), scores, slopes)
+
+    def inputs(self, X: Any, under: Any = None) -> People:
+        """Rows as the standardised arrays that the function from `to_jax` takes; `under` is as in `predict_under`."""
+        table = self._table(X)
+        return self.state_.measures.people(table, under)
+
+    def to_jax(self) -> tuple[Tree, Callable[[Tree, People], Array]]:
+        """The parameters, and a pure `apply(params, inputs)` for predictions or probabilities (rows, outputs)."""
+        self._require_fitted()
+        state, (center, scale) = self.state_, output_units(self.targets_)
+
+        def apply(params: Tree, inputs: People) -> Array:
+            params, inputs = jax.tree.map(jax.numpy.asarray, (params, inputs))
+            return center + scale * state.forecast(*state.with_params(params).parts(inputs)).mean
+
+        return state.params, apply
 
     @property
     def groups_(self) -> tuple[Label, ...]:
@@ -162,7 +184,7 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         return self.state_.measures.columns
 
     def _forecast(self, table: pd.DataFrame, under: Any = None) -> Forecast:
-        return self.state_.forecast(self.state_.measures.people(table, under))
+        return self.state_.forecast(*self.state_.parts(self.state_.measures.people(table, under)))
 
     def _signals(self, table: pd.DataFrame, output: str, name: str) -> Signals:
         if output not in ("auto", "predictions"):
@@ -186,15 +208,3 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
             "checks": [asdict(check) for check in self.checks_],
             "notes": [line for check in self.checks_ for line in check.sentences()],
         }
-
-
-class ZeroShotRegressor(Regressor, ZeroShotModel):
-    """`ZeroShotModel` for numeric targets."""
-
-
-class ZeroShotClassifier(Classifier, ZeroShotModel):
-    """`ZeroShotModel` for categorical targets."""
-
-    def predict_proba_under(self, X: Any, group: Any) -> np.ndarray | list[np.ndarray]:
-        """The probabilities behind `predict_under`."""
-        return self._probabilities(self._forecast(self._table(X), group))

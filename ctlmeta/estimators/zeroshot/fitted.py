@@ -1,11 +1,12 @@
 """A fitted zero-shot model on arrays: the surrogate, the meta-learner, and how they are combined."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ctlmeta.core.arrays import Array, Tree, namespace
 from ctlmeta.core.losses import owners
 from ctlmeta.data.measures import Measures, People
 from ctlmeta.data.targets import Target, encode_targets, heads_of, refuse_copies
@@ -40,9 +41,25 @@ class ZeroShotState:
     checks: tuple[GroupCheck, ...]
     trials: list[dict[str, Any]]
 
-    def forecast(self, people: People) -> Forecast:
-        """The intervals are calibrated on the surrogate, so a step away from it widens them."""
-        own, step = self.parts(people)
+    @property
+    def params(self) -> Tree:
+        return {
+            "post": {"weights": self.post.weights, "covariance": self.post.covariance},
+            "surrogates": [{"weights": each.weights, "level": each.level} for each in self.surrogates],
+            "learners": self.meta.params,
+        }
+
+    def with_params(self, params: Tree) -> "ZeroShotState":
+        surrogates = zip(self.surrogates, params["surrogates"], strict=True)
+        return replace(
+            self,
+            post=replace(self.post, **params["post"]),
+            surrogates=tuple(replace(each, **given) for each, given in surrogates),
+            meta=replace(self.meta, params=params["learners"]),
+        )
+
+    def forecast(self, own: Outlook, step: Array) -> Forecast:
+        """From `parts`. The intervals are calibrated on the surrogate, so a step away from it widens them."""
         return Forecast(self._as_probabilities(own.mean + step), own.variance + step**2)
 
     def parts(self, people: People) -> tuple[Outlook, np.ndarray]:
@@ -50,18 +67,20 @@ class ZeroShotState:
 
         The fewer post measures a person has, the more of the step they take.
         """
-        without = _outlook(self.surrogates, self.post, people._replace(post=np.full_like(people.post, np.nan)))
+        xp = namespace(*people)
+        without = _outlook(self.surrogates, self.post, people._replace(post=xp.full_like(people.post, np.nan)))
         own = _outlook(self.surrogates, self.post, people) if self.own_post else without
         learned = self._as_probabilities(self.meta.apply(people.pre, people.group))
-        lacking = np.where(np.isnan(people.post).all(axis=1, keepdims=True) | (not self.own_post), 1.0, own.missing)
+        lacking = xp.where(xp.isnan(people.post).all(axis=1, keepdims=True) | (not self.own_post), 1.0, own.missing)
         return own, lacking * self.meta_share * (learned - without.mean)
 
-    def _as_probabilities(self, values: np.ndarray) -> np.ndarray:
+    def _as_probabilities(self, values: Array) -> Array:
+        parts = []
         for head in heads_of(self.targets):
-            if head.kind != "continuous":
-                part = values[:, head.columns].clip(1e-4, 1 - 1e-4)
-                values[:, head.columns] = part if head.kind == "binary" else part / part.sum(axis=1, keepdims=True)
-        return values
+            part = values[:, head.columns]
+            part = part if head.kind == "continuous" else part.clip(1e-4, 1 - 1e-4)
+            parts.append(part / part.sum(axis=1, keepdims=True) if head.kind == "multiclass" else part)
+        return namespace(values).hstack(parts)
 
 
 def fit_state(
@@ -133,4 +152,5 @@ def fit_state(
 
 
 def _outlook(surrogates: tuple[Surrogate, ...], post: PostModel, people: People) -> Outlook:
-    return Outlook(*map(np.hstack, zip(*(surrogate.outlook(people, post) for surrogate in surrogates), strict=True)))
+    each = [surrogate.outlook(people, post) for surrogate in surrogates]
+    return Outlook(*map(namespace(*people).hstack, zip(*each, strict=True)))

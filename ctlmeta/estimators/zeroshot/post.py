@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 
+import jax
 import numpy as np
 
+from ctlmeta.core.arrays import Array, namespace
 from ctlmeta.core.losses import Head
 from ctlmeta.data.measures import People
 from ctlmeta.estimators.regressions import ALL_ROWS, fit_ridges, prior
 
 
-def pre_design(people: People, groups: int) -> np.ndarray:
-    return np.column_stack([np.ones(len(people.group)), people.pre, np.eye(groups)[people.group]])
+def pre_design(people: People, groups: int) -> Array:
+    xp = namespace(*people)
+    return xp.column_stack([xp.ones(len(people.group)), people.pre, people.group[:, None] == np.arange(groups)])
 
 
 @dataclass(frozen=True)
@@ -58,14 +61,36 @@ class PostModel:
 
         Also returns the variance that the gaps leave in `post @ loadings.T`, (rows, outputs).
         """
-        expected, gaps = self.expected(people), np.isnan(people.post)
-        filled, variance = np.where(gaps, expected, people.post), np.zeros((len(gaps), len(loadings)))
-        precision, incomplete = np.linalg.inv(self.covariance), np.flatnonzero(gaps.any(axis=1))
-        patterns, which = np.unique(np.packbits(gaps[incomplete], axis=1), axis=0, return_inverse=True)
-        ordered = incomplete[np.argsort(which.ravel(), kind="stable")]
-        for rows in np.split(ordered, np.cumsum(np.bincount(which.ravel())))[: len(patterns)]:
-            gap = gaps[rows[0]]
-            remaining = np.linalg.inv(precision[np.ix_(gap, gap)])
-            filled[np.ix_(rows, gap)] -= (filled[rows] - expected[rows]) @ precision[:, gap] @ remaining
-            variance[rows] = ((loadings[:, gap] @ remaining) * loadings[:, gap]).sum(axis=1)
+        xp, expected = namespace(*people), self.expected(people)
+        gaps, precision = xp.isnan(people.post), xp.linalg.inv(self.covariance)
+        filled = xp.where(gaps, expected, people.post)
+
+        def given_the_rest(gap: Array, residuals: Array) -> tuple[Array, Array]:
+            remaining = _inverse_among(precision, gap)
+            return -residuals @ precision @ remaining, ((loadings @ remaining) * loadings).sum(axis=1)
+
+        if xp is not np:
+            shift, variance = jax.vmap(given_the_rest)(gaps, filled - expected)
+            return filled + shift, variance
+        variance = np.zeros((len(gaps), len(loadings)))
+        for rows in _by_pattern(gaps):
+            shift, variance[rows] = given_the_rest(gaps[rows[0]], filled[rows] - expected[rows])
+            filled[rows] += shift
         return filled, variance
+
+
+def _inverse_among(matrix: Array, chosen: Array) -> Array:
+    """The inverse of the chosen rows and columns, with zeros around it."""
+    if (xp := namespace(matrix, chosen)) is not np:
+        block = xp.outer(chosen, chosen)
+        return block * xp.linalg.inv(xp.where(block, matrix, xp.eye(len(matrix))))
+    inverse, block = np.zeros_like(matrix), np.ix_(chosen, chosen)
+    inverse[block] = np.linalg.inv(matrix[block])
+    return inverse
+
+
+def _by_pattern(gaps: np.ndarray) -> list[np.ndarray]:
+    """The rows with gaps, in sets that lack the same measures."""
+    incomplete = np.flatnonzero(gaps.any(axis=1))
+    which = np.unique(np.packbits(gaps[incomplete], axis=1), axis=0, return_inverse=True)[1].ravel()
+    return np.split(incomplete[np.argsort(which, kind="stable")], np.cumsum(np.bincount(which)))[:-1]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctlmeta.core import losses, ridge
-from ctlmeta.core.arrays import stack, take
+from ctlmeta.core.arrays import namespace, stack, take
 from ctlmeta.data.folds import FOLDS, deal, strata_of
 from ctlmeta.data.measures import People
 from ctlmeta.estimators.conformal import Conformal
@@ -39,19 +39,20 @@ class Surrogate:
     level: Level  # with a leading axis of outputs
 
     def outlook(self, people: People, post: PostModel) -> Outlook:
-        loadings = self.weights[:, 1 + people.pre.shape[1] :]
+        xp, loadings = namespace(*people), self.weights[:, 1 + people.pre.shape[1] :]
         filled, variance = post.complete(people, loadings)
         scores = design_of(people, filled) @ self.weights.T + self.level.mean.T[people.group]
         if self.head.kind != "continuous":
             # Averaging a probability over what is not known about the person flattens it.
-            scores = scores / np.sqrt(1 + np.pi / 8 * variance.mean(axis=1, keepdims=True))
+            scores = scores / xp.sqrt(1 + np.pi / 8 * variance.mean(axis=1, keepdims=True))
         whole = ((loadings @ post.covariance) * loadings).sum(axis=1)
-        transfer = np.diagonal(self.level.covariance, axis1=1, axis2=2).T[people.group]
+        transfer = xp.diagonal(self.level.covariance, axis1=1, axis2=2).T[people.group]
         return Outlook(losses.responses(scores, (self.head,)), variance + transfer, variance / (whole + 1e-12))
 
 
 def design_of(people: People, filled: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.ones(len(filled)), people.pre, filled])
+    xp = namespace(filled)
+    return xp.column_stack([xp.ones(len(filled)), people.pre, filled])
 
 
 def fit_surrogate(

@@ -34,8 +34,7 @@ _MOST_SPLITS = 4
 def tune(rng: np.random.Generator, options: ZeroShotOptions, lessons: Lessons) -> list[dict[str, Any]]:
     """Settings with their `score`, best first. The settings as given compete too, and any that the user
     changed from the default stay as they are."""
-    defaults = ZeroShotOptions()
-    free = [name for name in SPACE if repr(getattr(options, name)) == repr(getattr(defaults, name))]
+    free = [name for name in SPACE if name not in options.changed_options()]
     trials = [{name: getattr(options, name) for name in free}]
     trials += [{name: SPACE[name][rng.integers(len(SPACE[name]))] for name in free} for _ in range(options.tune)]
     outputs, hidden = _splits(rng, lessons)

@@ -1,0 +1,23 @@
+"""A fitted network model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctlmeta.data.encoding import Encoding
+from ctlmeta.estimators.ctl import dictionary
+from ctlmeta.estimators.ctl.contexts import Contexts
+from ctlmeta.estimators.ctl.features import Features
+from ctlmeta.estimators.network.graphs import Graphs
+
+
+@dataclass(frozen=True)
+class NetworkState:
+    variables: Encoding
+    contexts: Contexts
+    means: np.ndarray  # (variables, 1 + context features): context's effect on each variable's level
+    spreads: np.ndarray  # of what that leaves
+    features: Features
+    graphs: Graphs
+    dictionary: dictionary.Dictionary
+    modality_weights: np.ndarray

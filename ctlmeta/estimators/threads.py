@@ -1,0 +1,24 @@
+"""Keeping NumPy's threads out of XLA's way."""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, TypeVar, cast
+
+from threadpoolctl import ThreadpoolController
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_WIDE = 1000  # columns, from which products and decompositions gain from threads
+_controller = cache(ThreadpoolController)
+
+
+def one_blas_thread(function: Function) -> Function:
+    """For a function of a model and a table. After each small product BLAS threads spin, and slow the fit by half."""
+
+    @wraps(function)
+    def limited(model: Any, X: Any, *others: Any, **options: Any) -> Any:
+        wide = (getattr(X, "shape", ()) or (0,))[-1] >= _WIDE
+        with _controller().limit(limits=None if wide else 1, user_api="blas"):
+            return function(model, X, *others, **options)
+
+    return cast(Function, limited)
