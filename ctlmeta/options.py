@@ -109,7 +109,7 @@ class Options:
 @dataclass(kw_only=True, eq=False, repr=False)
 class SupervisedOptions(Options):
     continuous: Columns = option(None, list, "Targets with two values that are still numbers.", PREPARATION)
-    recipe: str = option("default", ("default", "paper"), "What predicts best, or the published method.", MODEL)
+    recipe: str = option("default", ("default", "paper"), "Ours, or the published method.", MODEL)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -118,11 +118,11 @@ class ZeroShotOptions(SupervisedOptions):
 
     group: Column | None = option(None, str, "Column that names each person's group.", metavar="COL")
     pre: Columns = option(None, list, "Inputs from before or during treatment.")
-    post: Columns = option(None, list, "Measures from after treatment, taken in every group.")
+    post: Columns = option(None, list, "Later measures, taken in every group.")
     baseline: Mapping[Column, Column] | None = option(
-        None, dict, "Earlier reading of a post measure or target. Repeat for each.", metavar="POST=PRE"
+        None, dict, "Earlier reading of a measure. Repeatable.", metavar="POST=PRE"
     )
-    tune: int = option(0, int, "Try this many random settings, scored on measured groups.", MODEL, high=1000)
+    tune: int = option(0, int, "Try this many random settings.", MODEL, high=1000)
 
     tasks: Columns = option("all", list, "all, pearson, mutual_information, or post columns.", PREPARATION)
     task_share: float = option(0.8, float, "Share of tasks that a ranking keeps.", PREPARATION, low=0.01, high=1)
@@ -165,10 +165,10 @@ class ZeroShotOptions(SupervisedOptions):
 @dataclass(kw_only=True, eq=False, repr=False)
 class ContextOptions(Options):
     context: Mapping[str, Any] | Columns = option(
-        None, dict, "A context modality: columns, or a .npy file. Repeat for each.", metavar="NAME=COLS"
+        None, dict, "A modality: columns or a .npy file. Repeatable.", metavar="NAME=COLS"
     )
     upstream: Mapping[str, Any] | None = option(
-        None, dict, "A frozen upstream model. Repeat for each.", metavar="NAME=MODEL"
+        None, dict, "A frozen upstream model. Repeatable.", metavar="NAME=MODEL"
     )
     n_archetypes: int | str = option("auto", int, "Number of archetypes.", MODEL, low=1, high=64, words=("auto",))
     encoder: str = option("additive", ("additive", "mlp", "linear"), "From context to subtype.", PENALTIES)

@@ -15,8 +15,7 @@ from ctlmeta_cli.running import command
 app = typer.Typer()
 
 
-@app.command(epilog="Example: ctlmeta archetypes cohort.csv --context patient=age,sex --context labs='lab_*'")
-@command()
+@command(app, "archetypes cohort.csv --context patient=age,sex --context labs='lab_*'")
 @study_flags(CTLOptions, only=("id", "subject", "context", "predictors", "recipe", "random_state"))
 def archetypes(
     data: Data,

@@ -14,8 +14,7 @@ from ctlmeta_cli.running import command
 app = typer.Typer()
 
 
-@app.command(epilog="Example: ctlmeta demo --out reports")
-@command(fits=True)
+@command(app, "demo --out reports", fits=True)
 def demo(
     out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="The folder for the reports.")] = Path(
         "ctlmeta-demo"
@@ -23,7 +22,10 @@ def demo(
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seed of every random choice.")] = 0,
     as_json: Json = False,
 ) -> None:
-    """Try both methods, on a simulated trial and a real diabetes study, and write their reports."""
+    """Try both methods, and write their reports.
+
+    One example is a simulated trial, and the other a real diabetes study.
+    """
     from ctlmeta.report.demo import run_demo
     from ctlmeta.report.tables import evaluation_tables, explanation_tables
 

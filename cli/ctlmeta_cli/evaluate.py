@@ -27,8 +27,8 @@ _HELP = {
 }
 _WAYS = {
     "folds": (int, "N", "Number of folds; 5 unless given."),
-    "repeats": (int, "N", "Times the folds are dealt; 2 for up to 1,000 rows, else 1."),
-    "split": (str, "COL|X", "A column that says train or test, or the share to hold out."),
+    "repeats": (int, "N", "Deals of the folds; 2 up to 1,000 rows, else 1."),
+    "split": (str, "COL|X", "A train/test column, or the share to hold out."),
     "site": (str, "COL", "Hold out one value of this column at a time."),
     "test": (Path, "FILE", "Hold out the rows of this other table."),
 }
@@ -38,7 +38,7 @@ def _option(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help, rich_help_panel=_PANEL)
 
 
-Baselines = Annotated[list[str] | None, _option("quick|all|NAME", "all adds forests and boosting, and takes longer.")]
+Baselines = Annotated[list[str] | None, _option("NAMES", "quick, all (adds forests and boosting) or names.")]
 By = Annotated[list[str] | None, _option("COLS", "Also score the subgroups of these columns.")]
 Kept = Annotated[list[str] | None, _option("GROUPS", "Groups or sites that are always trained on.")]
 Level = Annotated[float, _option("X", "Coverage of the prediction intervals.")]
@@ -107,8 +107,8 @@ def _add(method: str, help: str) -> None:
             write_report(result, report, title=data.name)
 
     flagged = study_flags(METHODS[method], targets=method != "network")(_with_ways(run, method))
-    example = f"Example: ctlmeta evaluate {method} data.csv --study study.toml --report report.html"
-    app.command(method, help=help, epilog=example)(command(fits=True)(flagged))
+    example = f"evaluate {method} data.csv --study study.toml --report report.html"
+    command(app, example, fits=True, name=method, help=help)(flagged)
 
 
 for _method, _help in _HELP.items():

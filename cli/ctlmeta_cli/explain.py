@@ -15,8 +15,7 @@ from ctlmeta_cli.running import command
 app = typer.Typer()
 
 
-@app.command(epilog="Example: ctlmeta explain model.ctlm data.csv --report report.html")
-@command()
+@command(app, "explain model.ctlm data.csv --report report.html")
 @reading_flags
 def explain(
     model_file: ModelFile,
@@ -29,12 +28,14 @@ def explain(
     row: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="The data row to break down; else one at random.")
     ] = None,
-    embedding: Annotated[Literal["pca", "umap"], typer.Option(help="Of the map; umap needs the extra.")] = "pca",
+    embedding: Annotated[
+        Literal["pca", "umap"], typer.Option(metavar="pca|umap", help="Of the map; umap needs the extra.")
+    ] = "pca",
     show_ids: Annotated[bool, typer.Option("--show-ids", help="Name that row by its id.")] = False,
     arrays: Arrays = None,
     as_json: Json = False,
 ) -> None:
-    """Show what a model does: its coefficients, and which contexts change them."""
+    """Show a model's coefficients, and what changes them."""
     files = pairs(arrays, "--array", "NAME=FILE.npy")
     check_outputs([report, coefficients], [model_file, data, *files.values(), *study["files"]])
     from ctlmeta.estimators.loading import load

@@ -18,7 +18,7 @@ Command = Callable[..., None]
 
 Data = Annotated[
     Path,
-    typer.Argument(metavar="DATA", help="A CSV, Excel, Parquet, SPSS, Stata or SAS file, or -.", show_default=False),
+    typer.Argument(metavar="DATA", help="CSV, Excel, Parquet, SPSS, Stata or SAS; or -.", show_default=False),
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file from `train`.", show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -109,6 +109,7 @@ def _flag(declared: Field) -> inspect.Parameter:
     kind: Any = form
     if isinstance(form, tuple):
         kind = Literal[form]
+        metavar = "|".join(form)
     elif form in (list, dict):
         kind, metavar = list[str], metavar or "COLS"
     elif form is bool:
@@ -117,7 +118,7 @@ def _flag(declared: Field) -> inspect.Parameter:
         kind, metavar = str, "|".join(["N", *details["words"]])
     elif form is not str:
         metavar = "N" if form is int else "X"
-    shown = False if declared.default is None else str(declared.default)
+    shown = False if declared.default is None else str(declared.default).lower()
     return parameter(
         declared.name,
         kind | None,

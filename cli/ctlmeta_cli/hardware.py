@@ -1,7 +1,9 @@
 """JAX's settings for a command. The library itself changes none."""
 
 import os
+import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from ctlmeta.errors import InputError
@@ -14,18 +16,27 @@ def configure(device: str) -> None:
     if "jax" not in sys.modules and (folder := _cache_folder()):
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    if device != "auto":
-        _require(device)
-
-
-def _require(device: str) -> None:
-    if device == "cpu" and "jax" not in sys.modules:
+    if "jax" not in sys.modules and device == "cpu":
         os.environ["JAX_PLATFORMS"] = "cpu"
+
+
+def require(device: str) -> None:
+    if device == "auto":
+        return
     import jax
 
     if jax.default_backend() != device:
         extra = {"gpu": "cuda", "tpu": "tpu"}.get(device, "")
         raise InputError(f"JAX finds no {device.upper()}. Install ctlmeta's [{extra}] extra, or use --device cpu.")
+
+
+def discard_damaged(message: str) -> None:
+    """JAX compiles anew when it cannot read a cache entry, but never replaces the entry."""
+    name, folder = re.match(r"Error reading .*? for '([\w<>-]+)'", message), os.environ.get("JAX_COMPILATION_CACHE_DIR")
+    if name and folder:
+        with suppress(OSError):
+            for entry in Path(folder).glob(f"{name[1]}-*-cache"):
+                entry.unlink()
 
 
 def _cache_folder() -> Path | None:

@@ -20,8 +20,7 @@ app = typer.Typer()
 _MOST_WARNINGS = 30
 
 
-@app.command(epilog="Example: ctlmeta init trial.xlsx -o study.toml")
-@command()
+@command(app, "init trial.xlsx -o study.toml")
 @study_flags(ZeroShotOptions, only=("id", "subject", "group"))
 def init(
     data: Data,
@@ -30,11 +29,12 @@ def init(
         Path | None, typer.Option("--output", "-o", metavar="FILE.toml", help="Write here, not to the screen.")
     ] = None,
     method: Annotated[
-        Literal["zeroshot", "ctl"] | None, typer.Option(help="The roles to draft. Guessed from the columns.")
+        Literal["zeroshot", "ctl"] | None,
+        typer.Option(metavar="zeroshot|ctl", help="The roles to draft; else guessed."),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Draft a study file from a table's columns, and list what looks wrong."""
+    """Draft a study file, and list what looks wrong."""
     check_outputs([output], [data, *study["files"]])
     if output and os.path.isfile(output):
         raise InputError(f"{output} already exists, and may hold your edits. Remove it, or choose another name.")

@@ -13,8 +13,9 @@ app = typer.Typer(
     help="Prediction for small studies of people: fill in an unmeasured group, or give each patient a linear model.",
     epilog="Example: ctlmeta demo",
     no_args_is_help=True,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
 

@@ -16,8 +16,7 @@ from ctlmeta_cli.running import command
 app = typer.Typer()
 
 
-@app.command(epilog="Example: ctlmeta predict model.ctlm data.csv -o predictions.csv")
-@command()
+@command(app, "predict model.ctlm data.csv -o predictions.csv")
 @reading_flags
 def predict(
     model_file: ModelFile,
@@ -34,7 +33,7 @@ def predict(
     arrays: Arrays = None,
     as_json: Json = False,
 ) -> None:
-    """Predict the targets for each row, with intervals or probabilities."""
+    """Predict each row, with intervals or probabilities."""
     files, output = pairs(arrays, "--array", "NAME=FILE.npy"), None if str(output) == "-" else output
     check_outputs([output], [model_file, data, *files.values(), *study["files"]])
     from ctlmeta.estimators.loading import load
@@ -53,8 +52,7 @@ def predict(
         sys.stdout.write(csv_text(result))
 
 
-@app.command(epilog="Example: ctlmeta inspect model.ctlm")
-@command()
+@command(app, "inspect model.ctlm")
 def inspect(model_file: ModelFile, as_json: Json = False) -> None:
     """Show what a model file holds."""
     from ctlmeta.estimators.loading import load

@@ -19,6 +19,10 @@ def print_text(text: str) -> None:
     print(textwrap.fill(_printable(text), 100, break_on_hyphens=False))
 
 
+def print_error(message: str) -> None:
+    print(f"Error: {cell(message)}", file=sys.stderr, flush=True)
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     from rich import box
     from rich.console import Console

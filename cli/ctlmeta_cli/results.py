@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ctlmeta.report.tables import Table
 
 Report = Annotated[
-    Path | None, typer.Option("--report", metavar="FILE.html", help="Write a report with every table and figure.")
+    Path | None, typer.Option("--report", metavar="FILE.html", help="Write a report with all tables and figures.")
 ]
 
 

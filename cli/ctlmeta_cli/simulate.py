@@ -12,16 +12,17 @@ from ctlmeta_cli.running import command
 app = typer.Typer()
 
 
-@app.command(epilog="Example: ctlmeta simulate zeroshot -o trial")
-@command()
+@command(app, "simulate zeroshot -o trial")
 def simulate(
-    kind: Annotated[Literal["zeroshot", "ctl", "transfer"], typer.Argument(help="The kind of study.")],
+    kind: Annotated[
+        Literal["zeroshot", "ctl", "transfer"], typer.Argument(metavar="KIND", help="zeroshot, ctl or transfer.")
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")],
     rows: Annotated[int | None, typer.Option(metavar="N", min=20, max=5_000_000, help="Number of people.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seed of every random choice.")] = 0,
     as_json: Json = False,
 ) -> None:
-    """Write a simulated study: its data, its study file and the truth."""
+    """Write a simulated study, with its truth."""
     from ctlmeta.data.simulation import write_simulation
 
     files = [str(path) for path in write_simulation(kind, output, rows=rows, seed=seed)]

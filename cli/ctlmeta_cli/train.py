@@ -48,8 +48,7 @@ def _estimates(row: dict[str, float]) -> list[float | str]:
 
 
 def _add(method: str, help: str, example: str) -> None:
-    @app.command(method, help=help, epilog=f"Example: ctlmeta train {method} {example} -o model.ctlm")
-    @command(fits=True)
+    @command(app, f"train {method} {example} -o model.ctlm", fits=True, name=method, help=help)
     @study_flags(METHODS[method], targets=method != "network")
     def train(data: Data, output: Output, study: Study, as_json: Json = False) -> None:
         check_outputs([output], [data, *study["files"]])

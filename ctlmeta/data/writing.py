@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import stat
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,6 +22,8 @@ _unfinished: set[Path] = set()
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None] = ()) -> None:
     """Before any work, refuse an output that cannot be written or that is an input or another output."""
+    if not _writes():
+        return
     # Standard input may be redirected from the very file that is named as the output.
     taken = [Path("/dev/stdin" if str(path) == "-" else path) for path in inputs if path]
     for path in (Path(output) for output in outputs if output):
@@ -50,13 +53,16 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
 
 def make_folder(path: PathLike) -> None:
     try:
-        Path(path).mkdir(parents=True, exist_ok=True)
+        if _writes():
+            Path(path).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot make the folder {path}: {error.strerror}.") from None
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:
     """Write beside the file and rename, so that a kill or a full disk leaves the old file whole."""
+    if not _writes():
+        return
     path = Path(path)
     partial = _beside(path)
     _unfinished.add(partial)
@@ -98,6 +104,12 @@ def write_csv(path: PathLike, table: "pd.DataFrame") -> None:
     text = csv_text(table)
     # Excel reads other letters than ASCII correctly only after a byte-order mark.
     write_bytes(path, text.encode("utf-8" if text.isascii() else "utf-8-sig"))
+
+
+def _writes() -> bool:
+    """Under `jax.distributed` every process has the same results, and the first writes them."""
+    jax = sys.modules.get("jax")
+    return not (jax and jax.distributed.is_initialized() and jax.process_index())
 
 
 def _inert(value: object) -> object:

@@ -53,6 +53,15 @@ def test_a_mistake_is_named(line, message, tmp_path):
     assert not (tmp_path / "m.ctlm").exists()
 
 
+def test_training_and_predicting_do_not_wait_for_scikit_learn_or_flax():
+    script = (
+        "import sys, ctlmeta; from ctlmeta.data.simulation import simulate_cohort\n"
+        "table, study, _ = simulate_cohort(); ctlmeta.open_study('ctl', table, study).fit().save('m.ctlm')\n"
+        "ctlmeta.load('m.ctlm').predict_table(table); assert not {'flax', 'sklearn'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 @pytest.mark.parametrize("flags", ["--depth 99", "--study typo.toml", "-o absent/m.ctlm"])
 def test_a_mistake_in_the_flags_is_answered_before_anything_heavy_is_imported(flags):
     script = (

@@ -68,7 +68,8 @@ def test_a_normalized_layer_ignores_the_length_of_its_directions():
     x, kernel = RNG.normal(size=(4, 3)), RNG.normal(size=(3, 2))
     params = {"params": {"kernel": 7 * kernel, "length": np.array([2.0, 3.0]), "bias": np.ones(2)}}
     expected = x @ (kernel / np.linalg.norm(kernel, axis=0) * [2, 3]) + 1
-    np.testing.assert_allclose(NormalizedDense(2).apply(params, x), expected, rtol=1e-5)
+    weights, bias = NormalizedDense(2).apply(params, 3)
+    np.testing.assert_allclose(x @ weights + bias, expected, rtol=1e-5)
 
 
 def test_dropout_acts_only_in_training():

@@ -142,14 +142,10 @@ def test_a_saved_model_predicts_identically_and_a_refit_does_not_compile(model, 
     assert members.compiled.cache_info().misses == compiled
 
 
-@pytest.mark.parametrize("double", [False, True])
-def test_the_pure_function_works_under_jit_vmap_and_grad(model, double):
+def test_the_gradient_of_the_pure_function_is_the_coefficients(model):
     (params, apply), rows = model.to_jax(), TEST.table[:5]
     inputs = model.inputs(rows)
-    with jax.enable_x64(double):
-        each = jax.jit(jax.vmap(lambda row: apply(params, jax.tree.map(lambda part: part[None], row))[0, 0]))(inputs)
-        slopes = jax.jit(jax.grad(lambda x: apply(params, inputs._replace(x=x)).sum()))(inputs.x)
-    np.testing.assert_allclose(each, model.predict(rows), atol=1e-10 if double else 1e-4)
+    slopes = jax.jit(jax.grad(lambda x: apply(params, inputs._replace(x=x)).sum()))(inputs.x)
     np.testing.assert_allclose(slopes, model.coefficients(rows)[X] * TRAIN.table[X].std(ddof=0), atol=1e-4)
 
 

@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from ctlmeta import ContextualNetwork, CTLModel, InputError, Upstream, ZeroShotModel
+from ctlmeta.core import members
 from ctlmeta.data.simulation import simulate_cohort, simulate_trial
 from ctlmeta.evaluation import evaluate, upstreams
 from ctlmeta.evaluation.contenders import Predicted
@@ -148,3 +149,20 @@ def test_the_verdict_counts_groups_not_people(errors, expected):
     verdict = judge([outcome], {"y": results}, resampling, "group")
     assert (verdict.result, verdict.baseline) == (expected, "ridge")
     assert (verdict.within.upper < 0) == (expected != "worse")
+
+
+def test_compilations_do_not_grow_with_folds_groups_or_targets(monkeypatch):
+    compiled, programs = members.compiled, set()
+    monkeypatch.setattr(members, "compiled", lambda *key: programs.add(key) or compiled(*key))
+
+    def count(*given, **options):
+        programs.clear()
+        evaluate(*given, baselines="mean", **options)
+        return len(programs)
+
+    two = COHORT[["y"]].assign(other=COHORT["y"] ** 2)
+    assert count(ctl(), COHORT, COHORT["y"], split="part") == count(ctl(), COHORT, two, folds=5, repeats=1) == 3
+    table, study, _ = simulate_trial()
+    model = ZeroShotModel(**{key: study[key] for key in ("group", "pre", "post")})
+    one_group = count(model, table, table["endurance"], never_hold_out=["control", "both"])
+    assert count(model, table, table["endurance"]) == one_group

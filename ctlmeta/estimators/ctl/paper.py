@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ctlmeta.core import ctl, members, published
+from ctlmeta.core import members
 from ctlmeta.core.arrays import Array, Tree, bucket, namespace, pad, take
 from ctlmeta.data.components import principal_axes
 from ctlmeta.data.folds import deal, strata_of
@@ -42,7 +42,7 @@ class Published:
 
     def subtypes(self, inputs: Inputs, params: Tree = None) -> Array:
         contexts = _modalities(inputs, self.owner, self.matrix)
-        run = partial(_subtypes, ctl.Encoder(**self.encoder), (params or self.params)["encoder"])
+        run = partial(_subtypes, tuple(self.encoder.items()), (params or self.params)["encoder"])
         if namespace(*contexts, *jax.tree.leaves(params)) is not np:
             return run(contexts)
         tall = bucket(len(inputs.x), 256)
@@ -53,6 +53,8 @@ def fit_published(
     rng: np.random.Generator, options: CTLOptions, targets: tuple[Target, ...], contexts: Contexts, training: Training
 ) -> tuple[Published, np.ndarray]:
     """The model, and which rows validated it."""
+    from ctlmeta.core import ctl, published
+
     inputs, y, weights, subjects = training
     owner = np.concatenate([contexts.owner, contexts.score_owner])
     if not len(owner):
@@ -107,6 +109,8 @@ def _modalities(inputs: Inputs, owner: np.ndarray, matrix: np.ndarray) -> list[A
 
 
 @partial(jax.jit, static_argnums=0)
-def _subtypes(encoder: ctl.Encoder, params: Tree, contexts: list[Array]) -> Array:
+def _subtypes(encoder: tuple[tuple[str, Any], ...], params: Tree, contexts: list[Array]) -> Array:
+    from ctlmeta.core.ctl import Encoder
+
     with jax.default_matmul_precision("highest"):
-        return encoder.apply({"params": params}, contexts)
+        return Encoder(**dict(encoder)).apply({"params": params}, contexts)

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
 import numpy as np
 
-from ctlmeta.core import episodes, losses, members
+from ctlmeta.core import losses, members
 from ctlmeta.core.arrays import Array, Tree, bucket, namespace, pad, sigmoid, stack
-from ctlmeta.core.learner import BaseLearner, ContextualLearner
 from ctlmeta.data.measures import Measures, People
 from ctlmeta.data.tasks import TaskTable
 from ctlmeta.errors import InputError
@@ -87,6 +85,8 @@ def fit_meta(
     rng: np.random.Generator, options: ZeroShotOptions, lessons: Lessons, filled: np.ndarray | None = None
 ) -> MetaModel:
     """With `filled`, the last training is on those values, which stand in for unknown targets."""
+    from ctlmeta.core import episodes
+
     recipe = {
         name: value if getattr(options, name) is None else getattr(options, name)
         for name, value in _BY_RECIPE[options.recipe].items()
@@ -176,7 +176,10 @@ def _architecture(options: ZeroShotOptions, groups: int) -> dict[str, Any]:
     }
 
 
-def _learner(kind: str, **sizes: Any) -> nn.Module:
+def _learner(kind: str, **sizes: Any) -> Any:
+    """Flax is imported only once a learner is needed, as opening any model file imports this module."""
+    from ctlmeta.core.learner import BaseLearner, ContextualLearner
+
     return {"network": BaseLearner, "ctl": ContextualLearner}[kind](**sizes)
 
 
@@ -189,6 +192,6 @@ def _input_units(scaling: str, measures: Measures, pre: np.ndarray) -> tuple[np.
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def _run_learners(learner: nn.Module, method: str | None, params: Tree, x: Array, group: Array) -> Array:
+def _run_learners(learner: Any, method: str | None, params: Tree, x: Array, group: Array) -> Array:
     with jax.default_matmul_precision("highest"):
         return jax.vmap(jax.vmap(lambda one: learner.apply(one, x, group, method=method)))(params)

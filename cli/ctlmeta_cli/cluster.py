@@ -1,0 +1,64 @@
+"""One command run by several processes, which share its members. Only the first prints or writes results."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from ctlmeta.errors import InputError
+from ctlmeta_cli.printing import print_error
+
+_SILENCE = 30  # seconds without a heartbeat, after which a process counts as lost
+
+
+@contextmanager
+def joined(coordinator: str | None, processes: int | None, process: int | None) -> Iterator[None]:
+    if (coordinator, processes, process) == (None, None, None):
+        yield
+        return
+    settings = _settings(coordinator, processes, process)
+    import jax
+
+    # That service would catch the signal with which a scheduler stops a job.
+    jax.config.update("jax_enable_preemption_service", False)
+    try:
+        jax.distributed.initialize(**settings, heartbeat_timeout_seconds=_SILENCE)
+        _keep_results_apart(first=settings.get("process_id", int(os.environ.get("SLURM_PROCID", 0))) == 0)
+        yield
+    except InputError as error:
+        _leave(str(error), 2)
+    except jax.errors.JaxRuntimeError as error:
+        _leave(f"Another process was lost or could not be reached, or a device failed: {str(error).splitlines()[0]}", 1)
+
+
+def _settings(coordinator: str | None, processes: int | None, process: int | None) -> dict[str, Any]:
+    """Unless it is told the method, JAX asks cloud services which cluster this is."""
+    if coordinator == "slurm" and (processes, process) == (None, None):
+        if "SLURM_STEP_NODELIST" not in os.environ:
+            raise InputError("--coordinator slurm needs the command to be started by srun.")
+        return {"cluster_detection_method": "slurm"}
+    if not re.fullmatch(r".+:\d+", coordinator or "") or processes is None or process is None or process >= processes:
+        raise InputError(
+            "Give --coordinator slurm, or --coordinator HOST:PORT with --processes N and --process from 0 to N - 1."
+        )
+    return {
+        "coordinator_address": coordinator,
+        "coordinator_bind_address": coordinator,
+        "num_processes": processes,
+        "process_id": process,
+        "cluster_detection_method": "deactivate",
+    }
+
+
+def _keep_results_apart(first: bool) -> None:
+    """The library that links CPUs logs to standard output, so results get a descriptor of their own."""
+    sys.stdout = open(os.dup(1) if first else os.devnull, "w", encoding="utf-8")  # noqa: SIM115
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
+def _leave(message: str, status: int) -> NoReturn:
+    """An orderly exit would wait for the other processes to finish."""
+    print_error(message)
+    os._exit(status)

@@ -1,0 +1,46 @@
+"""Ctrl-C."""
+
+import os
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ctlmeta.data.writing import discard_unfinished
+
+
+@contextmanager
+def prompt_stop() -> Iterator[None]:
+    """Make Ctrl-C end the process at once.
+
+    KeyboardInterrupt would wait for a compilation or a fit to return, and one raised during an import or a
+    garbage collection ends in a traceback or is lost. So a second thread listens for the signal.
+    """
+    main = threading.current_thread() is threading.main_thread()
+    if not main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    heard, told = socket.socketpair()
+    told.setblocking(False)
+
+    def listen() -> None:
+        with heard:
+            while received := heard.recv(1):
+                if received[0] == signal.SIGINT:
+                    with suppress(OSError):
+                        discard_unfinished()
+                        # A progress bar hides the cursor.
+                        os.write(2, b"\x1b[?25h\nStopped.\n" if os.isatty(2) else b"Stopped.\n")
+                    os._exit(130)
+
+    listener = threading.Thread(target=listen, daemon=True)
+    listener.start()
+    earlier = signal.set_wakeup_fd(told.fileno())
+    signal.signal(signal.SIGINT, lambda *_: listener.join())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.set_wakeup_fd(earlier)
+        told.close()
