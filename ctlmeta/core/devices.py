@@ -14,8 +14,12 @@ from ctlmeta.errors import InputError
 BY_MEMBER, EVERYWHERE = PartitionSpec("members"), PartitionSpec()
 
 # For loops over small arrays, XLA's library of kernels is faster for products and slower for all else.
-_CPU_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
-_QUICK_COMPILATION = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
+# The other two options halve the compilation, and add about a tenth to the run.
+_CPU_OPTIONS = {
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_backend_optimization_level": 1,
+}
 
 
 def mesh() -> Mesh:
@@ -41,9 +45,8 @@ def require_same_in_every_process(tree: Tree) -> None:
             raise InputError("The processes do not agree. Give each the same data, settings and seed.")
 
 
-def compiler_options(mesh: Mesh, many_steps: bool) -> dict[str, Any]:
-    options = _CPU_OPTIONS | ({} if many_steps else _QUICK_COMPILATION) if is_cpu(mesh) else {}
-    return {name: value for name, value in options.items() if _accepted(name, value)}
+def compiler_options(mesh: Mesh) -> dict[str, Any]:
+    return {name: value for name, value in _CPU_OPTIONS.items() if is_cpu(mesh) and _accepted(name, value)}
 
 
 def _mark(leaf: np.ndarray) -> tuple[int, float, float]:

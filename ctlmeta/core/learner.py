@@ -38,7 +38,10 @@ class BaseLearner(nn.Module):
         for width in self.widths:
             weights, bias = NormalizedDense(width)(x.shape[-1])
             x = ACTIVATIONS[self.activation](x @ weights + bias)
-            x = nn.Dropout(self.dropout, deterministic=not training)(x)
+            if training:
+                # The root is the mask again. Through it XLA keeps the mask for the backward pass, and draws it once.
+                mask = nn.Dropout(self.dropout, deterministic=False)(jnp.ones_like(x))
+                x *= jnp.sqrt(mask / (1 - self.dropout))
         table = self.param("embedding", nn.initializers.zeros, (self.groups, self.embedding_size))
         weights, bias = NormalizedDense(1)(x.shape[-1] + self.embedding_size)
         of_features, of_embedding = jnp.split(weights[:, 0], [x.shape[-1]])

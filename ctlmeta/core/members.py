@@ -30,15 +30,14 @@ def run(
     *,
     memory: float = 1,
     operations: float = 1,
-    many_steps: bool = False,
     description: str = "Fitting",
 ) -> Tree:
     """Compute `function(member, shared, structure)` for each entry along the leading axis of `members`.
 
     Only `function` and `structure` are static, so both must be hashable and equal from call to call for
     the compilation to be reused. `memory` (bytes) and `operations` are rough costs of one member, and
-    set how many run at once. `many_steps` compiles for longer, for a faster loop. The result is a tree of
-    NumPy arrays with a leading member axis, whole in every process.
+    set how many run at once. The result is a tree of NumPy arrays with a leading member axis, whole in
+    every process.
     """
     members, shared, mesh = _single_precision(members), _single_precision(shared), devices.mesh()
     devices.require_same_in_every_process((members, shared))
@@ -48,7 +47,7 @@ def run(
     most = max(1, int(min(_CHUNK_BYTES / memory / threads, _CHUNK_OPERATIONS / operations)))
     chunks = _chunks(count, most, mesh.size, threads)
     shapes, tree = jax.tree.flatten(jax.tree.map(jax.typeof, (take(members, chunks[0]), shared)))
-    program = compiled(function, structure, mesh, many_steps, tree, tuple(shapes))
+    program = compiled(function, structure, mesh, tree, tuple(shapes))
     shared = devices.place(shared, mesh, devices.EVERYWHERE)
 
     def compute(chunk: np.ndarray) -> Tree:
@@ -64,7 +63,7 @@ def run(
 
 @lru_cache(maxsize=128)
 def compiled(
-    function: Member, structure: Hashable, mesh: Mesh, many_steps: bool, tree: Any, shapes: tuple[Any, ...]
+    function: Member, structure: Hashable, mesh: Mesh, tree: Any, shapes: tuple[Any, ...]
 ) -> Callable[[Tree, Tree], Tree]:
     """Each device runs its share of the members by itself; only the results travel."""
     specs = devices.BY_MEMBER, devices.EVERYWHERE
@@ -80,7 +79,7 @@ def compiled(
     )
     # Accelerators otherwise multiply float32 at much lower precision.
     with jax.default_matmul_precision("highest"):
-        return program.lower(*tree.unflatten(shapes)).compile(devices.compiler_options(mesh, many_steps))
+        return program.lower(*tree.unflatten(shapes)).compile(devices.compiler_options(mesh))
 
 
 def _chunks(count: int, most: int, device_count: int, threads: int) -> np.ndarray:

@@ -191,7 +191,7 @@ def compare_levels(codes: np.ndarray, levels: int, values: np.ndarray) -> tuple[
 
 def _find_baselines(options: ZeroShotOptions, table: pd.DataFrame, measures: list[str]) -> dict[str, str]:
     """Pairs for columns that are not in use are passed over, so one study file serves any choice of targets."""
-    known = pd.DataFrame(columns=[*table.columns, *(name for name in measures if name not in table)])
+    known = [*table.columns, *measures]
     pairs = {}
     for later, earlier in dict(options.baseline or {}).items():
         try:

@@ -22,7 +22,7 @@ def by_column(missing: Missing) -> dict[Column, list]:
 def check_missing(missing: Missing, names: Iterable[str]) -> None:
     """A misspelt column would keep its codes as values."""
     if columns := [each for each in by_column(missing) if each != "*"]:
-        find_columns(columns, pd.DataFrame(columns=list(dict.fromkeys(names))), "missing")
+        find_columns(columns, names, "missing")
 
 
 def blank_codes(table: pd.DataFrame, missing: Missing, never: Collection[Column | None] = ()) -> pd.DataFrame:

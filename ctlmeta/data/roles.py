@@ -48,13 +48,13 @@ def loose(name: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
 
 
-def find_columns(wanted: Columns, table: pd.DataFrame, role: str, never: Collection[str] = ()) -> list[str]:
-    """The columns that names, globs and positions stand for.
+def find_columns(wanted: Columns, table: Iterable[Any], role: str, never: Collection[str] = ()) -> list[str]:
+    """The columns that names, globs and positions stand for, in a table or a list of its names.
 
     Globs pass over unnamed columns and those in `never`. Their matches are sorted, so that the order of a
     file's columns cannot change a fit.
     """
-    names = list(table.columns)
+    names = list(dict.fromkeys(table))
     known, found = set(names), []
     for item in as_list(wanted):
         if isinstance(item, Integral):
@@ -83,7 +83,7 @@ def as_list(given: Any) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-def find_column(wanted: Column | None, table: pd.DataFrame, role: str) -> str | None:
+def find_column(wanted: Column | None, table: Iterable[Any], role: str) -> str | None:
     found = find_columns(wanted, table, role)
     if len(found) > 1:
         raise InputError(f"{role} takes one column, but '{wanted}' matches {listing(found)}.")

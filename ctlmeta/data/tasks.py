@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ctlmeta.data.measures import Measures, People, compare_levels
 from ctlmeta.data.roles import find_columns
@@ -44,7 +43,7 @@ def choose_tasks(
     correlation = correlations(np.where(known, y, np.nan), values)
     ranking = options.tasks if isinstance(options.tasks, str) else next(iter(options.tasks or ["all"]))  # type: ignore[arg-type]
     if ranking not in ("all", "pearson", "mutual_information"):
-        listed = find_columns(options.tasks, pd.DataFrame(columns=list(measures.post.columns)), "tasks (post measures)")
+        listed = find_columns(options.tasks, measures.post.columns, "tasks (post measures)")
         usable = np.isin(np.array(measures.post.columns)[measures.post.owners], listed)
     else:
         usable = ~_unchanged(people, len(measures.groups))

@@ -1,5 +1,7 @@
 """Writing files so that a failure loses nothing."""
 
+import csv
+import io
 import os
 import re
 import secrets
@@ -94,10 +96,25 @@ def discard_unfinished() -> None:
 
 def csv_text(table: "pd.DataFrame") -> str:
     """CSV in which no text can become a spreadsheet formula: such text gets a leading apostrophe."""
-    safe = table.copy(deep=False)
-    for name in table.columns[[dtype.kind not in "iufb" for dtype in table.dtypes]]:
-        safe[name] = table[name].astype(object).map(_inert)
-    return safe.rename(columns=_inert).to_csv(index=False, lineterminator="\n")
+    import pyarrow as pa
+    import pyarrow.csv
+
+    # Arrow prints numbers ten times faster than pandas, but quotes either all text or none.
+    text = {
+        n: table.iloc[:, n].astype(object).map(_inert, na_action="ignore")
+        for n, dtype in enumerate(table.dtypes)
+        if dtype.kind not in "iuf"
+    }
+    columns = [pa.array(text.get(n, column), from_pandas=True) for n, (_, column) in enumerate(table.items())]
+    quoted = any(re.search(r'[",\n]', "".join(column.dropna())) for column in text.values())
+    options, body = (
+        pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none"),
+        io.BytesIO(),
+    )
+    pyarrow.csv.write_csv(pa.table(columns, list(map(str, range(len(columns))))), body, options)
+    header = io.StringIO()
+    csv.writer(header, lineterminator="\n").writerow(map(_inert, table.columns))
+    return header.getvalue() + body.getvalue().decode()
 
 
 def write_csv(path: PathLike, table: "pd.DataFrame") -> None:
@@ -112,9 +129,9 @@ def _writes() -> bool:
     return not (jax and jax.distributed.is_initialized() and jax.process_index())
 
 
-def _inert(value: object) -> object:
+def _inert(value: object) -> str:
     if not isinstance(value, str) or re.fullmatch(r"[-+]\d*\.?\d+([eE][-+]?\d+)?", value):
-        return value
+        return str(value)
     # The writer would not quote a bare carriage return, and the text after it would start a row.
     text = re.sub("\r\n?", "\n", value)
     return f"'{text}" if re.match(r"\s*[-=+@]|\t", text) else text

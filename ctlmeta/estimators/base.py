@@ -138,7 +138,7 @@ class Estimator(Options):
         return self.origin_.columns[column] if known else column
 
     def _categorical(self, table: pd.DataFrame, targets: Sequence[str] = ()) -> list[str]:
-        return find_columns(self.categorical, columns_with(table, targets), "categorical") if self.categorical else []
+        return find_columns(self.categorical, [*table.columns, *targets], "categorical") if self.categorical else []
 
     def _table(self, X: Any) -> pd.DataFrame:
         """Rows to predict for. DataFrames are matched by name, arrays by position."""
@@ -164,11 +164,6 @@ class Estimator(Options):
         model = cls(**parameters)
         model.origin_, model.state_ = origin, state
         return model
-
-
-def columns_with(table: pd.DataFrame, targets: Sequence[str]) -> pd.DataFrame:
-    """An empty table in which to look up a name that may be an input's or a target's."""
-    return pd.DataFrame(columns=list(dict.fromkeys([*table.columns, *targets])))
 
 
 def require_rows(count: int, what: str) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 from ctlmeta.data.roles import find_columns
 from ctlmeta.data.targets import Target, as_targets, heads_of, is_categorical
 from ctlmeta.errors import InputError
-from ctlmeta.estimators.base import Estimator, columns_with
+from ctlmeta.estimators.base import Estimator
 from ctlmeta.estimators.conformal import Conformal
 from ctlmeta.options import SupervisedOptions
 
@@ -49,7 +49,7 @@ class Supervised(Estimator, SupervisedOptions):
 
     def _categorical_targets(self, table: pd.DataFrame, targets: pd.DataFrame) -> list[str]:
         declared = self._categorical(table, list(targets))
-        numeric = find_columns(self.continuous, columns_with(table, list(targets)), "continuous")
+        numeric = find_columns(self.continuous, [*table.columns, *targets], "continuous")
         return [n for n in targets if n in declared or (n not in numeric and is_categorical(targets[n]))]
 
     def _outcomes(self, table: pd.DataFrame, y: Any) -> pd.DataFrame:

@@ -25,12 +25,17 @@ def logistic(penalty: float) -> Any:
     return linear_model.LogisticRegression(**strength, max_iter=1000)
 
 
+def _log_likelihood(model: Any, x: np.ndarray, y: np.ndarray) -> float:
+    """As "neg_log_loss", whose checks of its input take as long as the fits."""
+    return np.log(model.predict_proba(x)[np.arange(len(y)), np.searchsorted(model.classes_, y)].clip(1e-16)).mean()
+
+
 def _ridge(classes: bool, splits: Splits, rows: int, seed: int) -> Any:
     if classes:
         penalties = np.logspace(4, -2, 13)
         grid = {"alphas": penalties} if _HAS_ALPHA else {"Cs": 1 / penalties, "use_legacy_attributes": False}
         return linear_model.LogisticRegressionCV(
-            **grid, l1_ratios=(0,), cv=splits, scoring="neg_log_loss", max_iter=300
+            **grid, l1_ratios=(0,), cv=splits, scoring=_log_likelihood, max_iter=300
         )
     return linear_model.RidgeCV(_PENALTIES)
 

@@ -57,4 +57,5 @@ def test_apply_matches_the_estimator_under_jit_vmap_scan_and_grad(name, double):
         assert 0 < sum(float(abs(leaf).sum()) for leaf in jax.tree.leaves(by_params)) < np.inf
         if double:
             (value, slope), step = jax.jit(jax.value_and_grad(total))(start), 1e-6
-            assert slope.sum() == pytest.approx((jax.jit(total)(start + step) - value) / step, rel=1e-3, abs=1e-4)
+            difference = float(jax.jit(total)(start + step) - value)
+            assert float(slope.sum()) == pytest.approx(difference / step, rel=1e-3, abs=1e-4)

@@ -45,8 +45,7 @@ class Contextual(Estimator, ContextOptions):
 
     def __sklearn_clone__(self) -> Self:
         """Upstream models are frozen, so a clone shares them. A plain clone would discard their fits."""
-        given = self.get_params()
-        return type(self)(**deepcopy(given | {"upstream": None}) | {"upstream": given["upstream"]})
+        return type(self)(**deepcopy(self.get_params(), {id(self.upstream): self.upstream}))
 
     def _models(self, table: pd.DataFrame) -> np.ndarray:
         """Each row's standardised model, flattened."""

@@ -150,7 +150,6 @@ def fit_meta(
         structure,
         memory=4e3 * size,
         operations=30 * size * (seen + 512 * options.final_steps),
-        many_steps=True,
         description="Meta-learning",
     )
     usable = ~result.diverged.reshape(y.shape[1], -1)

@@ -28,6 +28,8 @@ SPACE: dict[str, list[Any]] = {
     "tasks_per_iteration": [1, 2, 5],
     "scaling": ["standardize", "normalize", "none"],
 }
+# Any other setting costs a compilation, so a few trials in a row share the rest.
+_TRACED, _PER_COMPILATION = ("l1", "l2", "epsilon", "scaling"), 3
 _MOST_SPLITS = 4
 
 
@@ -36,7 +38,9 @@ def tune(rng: np.random.Generator, options: ZeroShotOptions, lessons: Lessons) -
     changed from the default stay as they are."""
     free = [name for name in SPACE if name not in options.changed_options()]
     trials = [{name: getattr(options, name) for name in free}]
-    trials += [{name: SPACE[name][rng.integers(len(SPACE[name]))] for name in free} for _ in range(options.tune)]
+    for number in range(options.tune):
+        drawn = [name for name in free if name in _TRACED or number % _PER_COMPILATION == 0]
+        trials.append(trials[-1] | {name: SPACE[name][rng.integers(len(SPACE[name]))] for name in drawn})
     outputs, hidden = _splits(rng, lessons)
     tasks = lessons.tasks._replace(chosen=lessons.tasks.chosen[outputs], correlation=lessons.tasks.correlation[outputs])
     y, known = lessons.y[:, outputs], lessons.known[:, outputs] & ~hidden

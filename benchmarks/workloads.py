@@ -1,0 +1,88 @@
+"""Simulated tables of usual, long and wide shapes, and every public method to time on them."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import ctlmeta
+from ctlmeta.data.simulation import simulate_cohort, simulate_network, simulate_trial
+
+
+def trial(rows, extra=0):
+    """With `extra`, that many more post measures, a tenth of them missing, and four times as many pre inputs."""
+    (table, study, _), rng = simulate_trial(rows), np.random.default_rng(0)
+    pre = pd.DataFrame(rng.normal(size=(rows, 4 * extra))).add_suffix("_pre")
+    post = pd.DataFrame(rng.normal(size=(rows, extra)) + table[["grip_post"]].to_numpy() / 6).add_suffix("_post")
+    table = pd.concat([table, pre, post.mask(rng.random(post.shape) < 0.1)], axis=1)
+    return table, study | {"pre": ["age", "sex", "*_pre"], "post": ["*_post"]}
+
+
+def cohort(rows, predictors=6):
+    table, study, _ = simulate_cohort(rows, predictors=predictors)
+    return table, study | {"predictors": ["x*"], "context": {"a": ["c[1-4]"], "b": ["c[5-8]"]}}
+
+
+def network(rows, variables=10):
+    return simulate_network(rows, variables=variables)[0], {"variables": ["v*"], "context": {"clinical": ["c*"]}}
+
+
+TABLES = {
+    "zeroshot": {
+        "240 × (6 + 4)": lambda: trial(240),
+        "2,400 rows": lambda: trial(2400),
+        "100,000 rows": lambda: trial(100_000),
+        "406 + 104 columns": lambda: trial(240, 100),
+    },
+    "ctl": {
+        "400 × (6 + 8)": lambda: cohort(400),
+        "4,000 rows": lambda: cohort(4000),
+        "100,000 rows": lambda: cohort(100_000),
+        "5,000 predictors": lambda: cohort(400, 5000),
+    },
+    "network": {
+        "400 × (10 + 4)": lambda: network(400),
+        "4,000 rows": lambda: network(4000),
+        "100,000 rows": lambda: network(100_000),
+        "100 variables": lambda: network(400, 100),
+    },
+}
+
+
+def calls(method, table, study):
+    """Each public method as a function without arguments, starting with the fit."""
+    model, table, y = ctlmeta.open_study(method, table, study)
+
+    def save_and_load():
+        with tempfile.TemporaryDirectory() as folder:
+            model.save(Path(folder, "model.ctlm"))
+            ctlmeta.load(Path(folder, "model.ctlm"))
+
+    own = {
+        "zeroshot": {"predict": [], "predict_under": ["diet"], "group_means": [y]},
+        "ctl": {name: [] for name in ("predict", "coefficients", "coefficient_errors", "subtypes", "count_archetypes")},
+        "network": {name: [] for name in ("networks", "score_samples", "subtypes", "count_archetypes")},
+    }
+    for name, given in ({"fit": [y], "predict_table": []} | own[method]).items():
+        yield name, lambda name=name, given=given: getattr(model, name)(table, *given)
+    yield "save, load", save_and_load
+    yield "explain", lambda: ctlmeta.explain(model, table)
+
+
+def command_lines(method, rows):
+    """Commands for data.csv and study.toml, starting with the one that makes the model."""
+    fitting = f"{method} data.csv --study study.toml"
+    lines = {
+        "train": f"train {fitting} -o model.ctlm",
+        "predict": "predict model.ctlm data.csv -o predictions.csv",
+        "explain --report": "explain model.ctlm data.csv --report model.html",
+        "init": "init data.csv",
+    }
+    if method == "ctl":
+        lines["archetypes"] = "archetypes data.csv --study study.toml"
+    if rows < 100_000:
+        lines["evaluate --report"] = f"evaluate {fitting} --report report.html"
+    if rows < 100_000 and method == "zeroshot":
+        lines["train --tune 10"] = f"train {fitting} --tune 10 -o tuned.ctlm"
+    return lines
