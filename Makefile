@@ -15,11 +15,11 @@ lint: .venv/.developing
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Builds dist/*.whl from the last commit, and runs its demo in a clean environment outside the checkout.
+# Builds dist/*.whl, and runs its demo in a clean environment outside the checkout.
 wheel:
-	set -e; work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; rm -f dist/ctlmeta-*.whl; \
+	set -e; work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; rm -rf build dist/ctlmeta-*.whl; \
 	$(PYTHON) -m venv $$work/venv; \
-	$$work/venv/bin/pip wheel --quiet --no-deps --wheel-dir dist "git+file://$(CURDIR)"; \
+	$$work/venv/bin/pip wheel --quiet --no-deps --wheel-dir dist .; \
 	$$work/venv/bin/pip install --quiet --no-compile dist/ctlmeta-*.whl; \
 	cd $$work; CTLMETA_CACHE=off venv/bin/ctlmeta demo --out . > demo.txt; \
 	ls ctl.html zeroshot.html venv/lib/*/site-packages/ctlmeta/py.typed
