@@ -1,19 +1,11 @@
-"""How often `explain` and `evaluate` claim something where there is nothing, and find what was planted.
-
-python benchmarks/calibration.py modifiers [--runs 200]
-python benchmarks/calibration.py verdicts [--runs 60]
-"""
-
-import argparse
-import warnings
-from collections import Counter
-from collections.abc import Callable
+"""How often `explain` and `evaluate` claim something where there is nothing, and find what was planted."""
 
 import numpy as np
 import pandas as pd
+from harness import Runs, show
 from scipy.special import expit
 
-from ctlmeta import CTLModel, DataWarning, ZeroShotModel
+from ctlmeta import CTLModel, ZeroShotModel
 from ctlmeta.data.simulation import simulate_trial
 from ctlmeta.evaluation import evaluate
 from ctlmeta.evaluation.modifiers import ALPHA, Features, corrected, score_tests
@@ -54,13 +46,16 @@ def modifiers_found(kind: str, seed: int, planted: float) -> set[tuple[str, str]
     return set(zip(found["predictor"], found["context"], strict=True))
 
 
-def modifiers(runs: int) -> None:
-    print("| Cohort | Any reported, none planted | Found at 0.25 | Found at 0.5 | Found at 1 |\n" + "| --- " * 5 + "|")
-    for kind in COHORTS:
-        false = np.mean([bool(modifiers_found(kind, seed, 0)) for seed in range(runs)])
-        seeds = range(runs, runs + runs // 2)
-        power = [np.mean([("x0", "c0") in modifiers_found(kind, s, size) for s in seeds]) for size in (0.25, 0.5, 1)]
-        print(f"| {kind} | {false:.1%} | " + " | ".join(f"{each:.0%}" for each in power) + " |", flush=True)
+def modifiers(options) -> None:
+    table = {
+        kind: {"any reported, none planted": np.mean([bool(modifiers_found(kind, seed, 0)) for seed in range(200)])}
+        | {
+            f"found at {size}": np.mean([("x0", "c0") in modifiers_found(kind, seed, size) for seed in range(200, 300)])
+            for size in (0.25, 0.5, 1)
+        }
+        for kind in COHORTS
+    }
+    show(options, "Modifiers", pd.DataFrame(table).T)
 
 
 def noise_cohort(seed: int, binary: bool = False) -> str:
@@ -79,27 +74,18 @@ def noise_trial(seed: int, group_levels: float = 0) -> str:
     return evaluate(model, table, y).verdict.result
 
 
-def verdicts(runs: int) -> None:
-    cases: dict[str, Callable[[int], str]] = {
+def verdicts(options) -> None:
+    cases = {
         "zero-shot": noise_trial,
         "zero-shot, random group levels": lambda seed: noise_trial(seed, group_levels=1),
         "CTL, continuous": noise_cohort,
         "CTL, binary": lambda seed: noise_cohort(seed, binary=True),
     }
-    print("| Pure noise | Better | No different | Worse |\n" + "| --- " * 4 + "|")
+    runs, table = Runs(options, "verdicts"), {}
     for name, case in cases.items():
-        counts = Counter(map(case, range(runs)))
-        shares = " | ".join(f"{counts[result] / runs:.0%}" for result in ("better", "no different", "worse"))
-        print(f"| {name} | {shares} |", flush=True)
+        found = np.array([runs.get("default", (name, seed), case, seed) for seed in range(40)])
+        table[name] = {result: np.mean(found == result) for result in ("better", "no different", "worse")}
+    show(options, "Verdicts on noise", pd.DataFrame(table).T)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=["modifiers", "verdicts"])
-    parser.add_argument("--runs", type=int)
-    given = parser.parse_args()
-    warnings.simplefilter("ignore", DataWarning)
-    if given.what == "modifiers":
-        modifiers(given.runs or 200)
-    else:
-        verdicts(given.runs or 60)
+PARTS = {"modifiers": modifiers, "verdicts": verdicts}

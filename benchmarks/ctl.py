@@ -4,9 +4,11 @@ For each of three seeds the rows are permuted; the first min(size, 80%) train, a
 test. The mean squared error or Brier score, averaged over seeds, is divided by that of tuned ridge.
 """
 
+from importlib.util import find_spec
+
 import numpy as np
 import pandas as pd
-from harness import Runs, arguments, run_peer, show, standardized, studies, with_geometric_mean
+from harness import Runs, run_peer, show, standardized, studies, with_geometric_mean, with_mean
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
@@ -15,8 +17,6 @@ from ctlmeta.evaluation.baselines import fit_baseline
 
 MODELS = ("ridge", "ridge + interactions", "random forest", "gradient boosting", "EBM", "Contextualized-ML")
 MODELS += ("paper", "default")
-SIZES = {"341": 341, "80": 80, "full": 10**9}
-OTHER_SIZES = {"80": ("default",), "full": ("EBM", "default")}
 
 
 def features(study, train, test):
@@ -52,6 +52,7 @@ def baseline(name, x, c, y, binary, seed, peer):
 
 
 def run(name, study, model, table, targets, count, seed, peer):
+    table = table[targets.iloc[:, 0].notna()]
     order, target = np.random.default_rng(seed).permutation(len(table)), targets.columns[0]
     train, test = table.iloc[order[:count]], table.iloc[order[count : count + 2000]]
     y, actual, binary = train[target].to_numpy(float), test[target].to_numpy(float), table[target].nunique() == 2
@@ -73,32 +74,27 @@ def run(name, study, model, table, targets, count, seed, peer):
     return result | {"error": np.mean((predicted - actual) ** 2)}
 
 
-def main():
-    parser = arguments(__doc__, MODELS)
-    parser.add_argument("--sizes", nargs="+", default=list(SIZES), choices=list(SIZES))
-    parser.add_argument("--seeds", type=int, default=3)
-    options = parser.parse_args()
-    runs, loaded = Runs(options, "ctl"), list(studies(options, "ctl"))
-    for size in options.sizes:
-        wanted = [name for name in options.models if name in OTHER_SIZES.get(size, MODELS)]
-        names = [name for name in dict.fromkeys(["ridge", *wanted]) if options.peer or name != "Contextualized-ML"]
-        results = pd.DataFrame(
-            {"study": folder.name, "model": name}
-            | runs.get(name, (folder.name, count, seed), run, name, study, model, table, y, count, seed, options.peer)
-            for folder, study, model, table, y in loaded
-            for count in [min(SIZES[size], int(0.8 * len(table)))]
-            for name in names
-            for seed in range(options.seeds)
-        )
-        errors = results.pivot_table("error", "study", "model")[names]
-        show(options, f"CTL at {size} rows", with_geometric_mean(errors.div(errors.pop("ridge"), axis=0)))
-        if "default" in names:
-            checks = (
-                results[results.model == "default"].drop(columns=["model", "error"]).astype({"heterogeneous": float})
-            )
-            checks = checks.groupby("study").mean()
-            show(options, f"CTL intervals at {size} rows", pd.concat([checks, checks.mean().to_frame("**mean**").T]))
+def tables(options, title, size, names):
+    absent = {"Contextualized-ML": not options.peer, "EBM": not find_spec("interpret")}
+    runs, names = Runs(options, "ctl"), [name for name in names if not absent.get(name)]
+    results = pd.DataFrame(
+        {"study": folder.name, "model": name}
+        | runs.get(name, (folder.name, count, seed), run, name, study, model, table, y, count, seed, options.peer)
+        for folder, study, model, table, y in studies(options, "ctl")
+        for count in [min(size, int(0.8 * y.iloc[:, 0].count()))]
+        for name in names
+        for seed in range(3)
+    )
+    if results.empty:
+        return
+    errors = results.pivot_table("error", "study", "model")[names]
+    show(options, f"CTL {title}", with_geometric_mean(errors.div(errors.pop("ridge"), axis=0)))
+    checks = results[results.model == "default"].drop(columns=["model", "error"]).astype({"heterogeneous": float})
+    show(options, f"CTL intervals {title}", with_mean(checks.groupby("study").mean()))
 
 
-if __name__ == "__main__":
-    main()
+PARTS = {
+    "ctl": lambda options: tables(options, "at 341 rows", 341, MODELS),
+    "ctl-80": lambda options: tables(options, "at 80 rows", 80, ("ridge", "default")),
+    "ctl-full": lambda options: tables(options, "at full size", 10**9, ("ridge", "EBM", "default")),
+}

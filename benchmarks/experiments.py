@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from harness import Runs, arguments, show, standardized, studies
+from harness import Runs, show, standardized, studies
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 
@@ -47,11 +47,13 @@ def sweep_point(seed, shape):
     }
 
 
-def sweeps(options, runs):
+def sweeps(options):
     table = {
         f"{value} {name}": pd.DataFrame(
             [
-                runs.get("default", (seed, *(USUAL | {name: value}).values()), sweep_point, seed, USUAL | {name: value})
+                Runs(options, "experiments").get(
+                    "default", (seed, *(USUAL | {name: value}).values()), sweep_point, seed, USUAL | {name: value}
+                )
                 for seed in range(2)
             ]
         ).mean()
@@ -61,7 +63,7 @@ def sweeps(options, runs):
     show(options, "Simulation sweeps, MSE", pd.DataFrame(table).T)
 
 
-def steadiness(options, runs):
+def steadiness(options):
     """Each modality is an upstream model of another outcome. Variance is over six training samples."""
     shape = {"contexts": 20, "informative": 8}
     model, test = CTLRegressor(predictors="x*", context={"c": "c*"}), simulate_cohort(1000, **shape).table
@@ -78,7 +80,7 @@ def steadiness(options, runs):
     show(options, "Variance of predictions as modalities are added", pd.DataFrame(table).T)
 
 
-def alzheimer(options, runs):
+def alzheimer(options):
     """50 components of the markers, a correlation network of them, then CTL; five 80/20 splits."""
 
     def split(study, table, seed):
@@ -101,25 +103,17 @@ def alzheimer(options, runs):
             for name, p in chances.items()
         }
 
-    options.only = ["alzheimer_csf"]
-    for _, study, _, table, _ in studies(options, "ctl"):
+    for folder, study, _, table, _ in studies(options, "ctl"):
+        if folder.name != "alzheimer_csf":
+            continue
         found = [
-            pd.DataFrame(runs.get("default", ("alzheimer", seed), split, study, table, seed), ["Brier", "accuracy"])
+            pd.DataFrame(
+                Runs(options, "experiments").get("default", ("alzheimer", seed), split, study, table, seed),
+                ["Brier", "accuracy"],
+            )
             for seed in range(5)
         ]
         show(options, "Alzheimer's pipeline", sum(found).T / len(found))
 
 
 PARTS = {"alzheimer": alzheimer, "steadiness": steadiness, "sweeps": sweeps}
-
-
-def main():
-    parser = arguments(__doc__)
-    parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=list(PARTS))
-    options = parser.parse_args()
-    for part in options.parts:
-        PARTS[part](options, Runs(options, "experiments"))
-
-
-if __name__ == "__main__":
-    main()

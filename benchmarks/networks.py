@@ -1,10 +1,8 @@
 """Per-sample networks on planted edges, beside one population network and one for each cluster of context."""
 
-import time
-
 import numpy as np
 import pandas as pd
-from harness import arguments, show
+from harness import show
 from sklearn.cluster import KMeans
 from sklearn.metrics import roc_auc_score
 
@@ -30,9 +28,7 @@ def cluster_loss(kind, model, train, test):
 def measure(kind, variables, seed):
     train, _ = simulate_network(seed=seed, variables=variables)
     test, edges = simulate_network(1000, seed=seed, variables=variables, draw=1)
-    start = time.perf_counter()
     model = ContextualNetwork(kind=kind, variables="v*", context={"c": "c*"}).fit(train)
-    seconds = time.perf_counter() - start
     population = ContextualNetwork(kind=kind, variables="v*", context={"c": "c*"}, n_archetypes=1).fit(train)
     pairs = np.triu_indices(variables, 1)
 
@@ -46,21 +42,13 @@ def measure(kind, variables, seed):
         "per sample": -model.score(test),
         "AUC, edges": roc_auc_score(planted.any(axis=0), abs(found).mean(axis=0)),
         "AUC, varying edges": roc_auc_score(planted.std(axis=0) > 1e-9, found.std(axis=0)),
-        "seconds": seconds,
     }
 
 
-def main():
-    options = arguments(__doc__, studies=False).parse_args()
-    table = {}
-    for variables in (10, 50):
-        for kind in KINDS:
-            found = pd.DataFrame([measure(kind, variables, seed) for seed in range(2)])
-            table[kind, f"{variables} variables"] = found.mean().drop("seconds").to_dict() | {
-                "longest fit, s": found["seconds"].max()
-            }
-    show(options, "Networks", pd.DataFrame(table).T)
-
-
-if __name__ == "__main__":
-    main()
+def table(options):
+    means = {
+        (kind, f"{variables} variables"): pd.DataFrame([measure(kind, variables, seed) for seed in range(2)]).mean()
+        for variables in (10, 50)
+        for kind in KINDS
+    }
+    show(options, "Networks", pd.DataFrame(means).T)

@@ -1,11 +1,8 @@
 """Recovery of planted truth: coefficients, their intervals, the number of archetypes, and a broken assumption."""
 
-import resource
-import time
-
 import numpy as np
 import pandas as pd
-from harness import Runs, arguments, run_peer, show
+from harness import Runs, run_peer, show
 
 from ctlmeta import CTLRegressor, ZeroShotRegressor
 from ctlmeta.data.simulation import simulate_cohort, simulate_trial
@@ -35,12 +32,14 @@ def coefficients(name, rows, shape, seed, peer):
     return {name: np.mean(errors**2), "90% coverage": covered.mean()}
 
 
-def coefficient_table(options, runs):
+def coefficient_table(options):
     names, table = ["default"] + ["Contextualized-ML"] * bool(options.peer), {}
     for label, shape in SHAPES.items():
         for rows in (341, 2000):
             found = [
-                runs.get(name, (label, rows, seed), coefficients, name, rows, shape, seed, options.peer)
+                Runs(options, "planted").get(
+                    name, (label, rows, seed), coefficients, name, rows, shape, seed, options.peer
+                )
                 for name in names
                 for seed in range(3)
             ]
@@ -51,7 +50,7 @@ def coefficient_table(options, runs):
     show(options, "Squared error of coefficients", table, 4)
 
 
-def archetype_table(options, runs):
+def archetype_table(options):
     def count(planted, seed):
         shape = {"predictors": 8, "informative": 6, "sharpness": 3.0, "noise": 0.25}
         cohort = simulate_cohort(2000, seed=seed, archetypes=planted, **shape)
@@ -59,7 +58,9 @@ def archetype_table(options, runs):
 
     table = {
         f"seed {seed}": {
-            f"{planted} planted": runs.get("default", ("count", planted, seed), count, planted, seed)
+            f"{planted} planted": Runs(options, "planted").get(
+                "default", ("count", planted, seed), count, planted, seed
+            )
             for planted in range(3, 7)
         }
         for seed in range(4)
@@ -67,7 +68,7 @@ def archetype_table(options, runs):
     show(options, "Archetypes counted", pd.DataFrame(table))
 
 
-def constant_table(options, runs):
+def constant_table(options):
     def constant(seed):
         cohort = simulate_cohort(341, seed=seed, archetypes=1)
         model, x = fitted(cohort), cohort.study["predictors"]
@@ -75,11 +76,13 @@ def constant_table(options, runs):
         covered = (abs(errors) <= 1.645 * model.coefficient_errors(cohort.table)).to_numpy().mean()
         return {"heterogeneity reported": float(model.heterogeneous_), "90% coverage": covered}
 
-    found = pd.DataFrame([runs.get("default", ("constant", seed), constant, seed) for seed in range(40)])
+    found = pd.DataFrame(
+        [Runs(options, "planted").get("default", ("constant", seed), constant, seed) for seed in range(40)]
+    )
     show(options, "Constant effects", found.mean().to_frame("40 runs").T)
 
 
-def assumption_table(options, runs):
+def assumption_table(options):
     def trial(effect, seed):
         table, study, truth = simulate_trial(seed=seed, direct_effect=effect)
         roles = {name: study[name] for name in ("group", "pre", "post", "baseline")}
@@ -98,43 +101,19 @@ def assumption_table(options, runs):
 
     table = {
         f"direct effect of {effect} SD": pd.DataFrame(
-            [runs.get("default", ("trial", effect, seed), trial, effect, seed) for seed in range(20)]
+            [
+                Runs(options, "planted").get("default", ("trial", effect, seed), trial, effect, seed)
+                for seed in range(20)
+            ]
         ).mean()
         for effect in (0, 0.25, 0.5, 1)
     }
     show(options, "When the zero-shot assumption fails", pd.DataFrame(table).T, 2)
 
 
-def wide_table(options, runs):
-    """This part runs first, as its memory figure is the whole process's."""
-    rng = np.random.default_rng(0)
-    genes = pd.DataFrame(rng.normal(size=(427, 40_000)), columns=[f"g{n}" for n in range(40_000)])
-    table = pd.concat([genes, pd.DataFrame(rng.normal(size=(427, 10))).add_prefix("c")], axis=1)
-    y = table["g0"] * (1 + np.tanh(table["c0"])) - table["g1"] + table["g2"] + rng.normal(size=427)
-    start = time.perf_counter()
-    model = CTLRegressor(predictors="g*", context={"clinical": "c*"}).fit(table, y)
-    seconds, largest = time.perf_counter() - start, model.coefficients(table).iloc[:, 1:].abs().mean().nlargest(3)
-    result = {"seconds": seconds, "peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}
-    result["planted genes among the top 3"] = len({"g0", "g1", "g2"} & set(largest.index))
-    show(options, "Wide predictors", pd.DataFrame([result], ["427 × 40,000"]), 1)
-
-
 PARTS = {
-    "wide": wide_table,
     "coefficients": coefficient_table,
     "archetypes": archetype_table,
     "constant": constant_table,
     "assumption": assumption_table,
 }
-
-
-def main():
-    parser = arguments(__doc__, studies=False)
-    parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=list(PARTS))
-    options = parser.parse_args()
-    for part in options.parts:
-        PARTS[part](options, Runs(options, "planted"))
-
-
-if __name__ == "__main__":
-    main()

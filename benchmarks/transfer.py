@@ -8,7 +8,7 @@ import tomllib
 
 import numpy as np
 import pandas as pd
-from harness import Runs, arguments, show, standardized, studies, with_geometric_mean
+from harness import Runs, show, standardized, studies, with_geometric_mean
 from sklearn.base import clone
 
 from ctlmeta import CTLRegressor
@@ -77,8 +77,7 @@ def simulated(seed):
     }
 
 
-def main():
-    options = arguments(__doc__).parse_args()
+def tables(options):
     runs = Runs(options, "transfer")
     errors = pd.DataFrame([runs.get("default", ("simulated", seed), simulated, seed) for seed in range(3)])
     means = errors.mean().to_frame("mean squared error")
@@ -91,7 +90,3 @@ def main():
     ).T
     if len(errors):
         show(options, "Transfer on real studies", with_geometric_mean(errors.div(errors.pop("local"), axis=0)))
-
-
-if __name__ == "__main__":
-    main()

@@ -70,19 +70,20 @@ def calls(method, table, study):
     yield "explain", lambda: ctlmeta.explain(model, table)
 
 
-def command_lines(method, rows):
+def command_lines(method, shape):
     """Commands for data.csv and study.toml, starting with the one that makes the model."""
     fitting = f"{method} data.csv --study study.toml"
     lines = {
         "train": f"train {fitting} -o model.ctlm",
+        "train, again": f"train {fitting} -o model.ctlm",
         "predict": "predict model.ctlm data.csv -o predictions.csv",
         "explain --report": "explain model.ctlm data.csv --report model.html",
         "init": "init data.csv",
     }
     if method == "ctl":
         lines["archetypes"] = "archetypes data.csv --study study.toml"
-    if rows < 100_000:
+    if shape != "100,000 rows":
         lines["evaluate --report"] = f"evaluate {fitting} --report report.html"
-    if rows < 100_000 and method == "zeroshot":
+    if shape == "240 × (6 + 4)":
         lines["train --tune 10"] = f"train {fitting} --tune 10 -o tuned.ctlm"
     return lines

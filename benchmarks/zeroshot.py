@@ -7,7 +7,7 @@ the study, and divided by the same figure for the training mean.
 
 import numpy as np
 import pandas as pd
-from harness import Runs, arguments, show, standardized, studies, with_geometric_mean
+from harness import Runs, show, standardized, studies, with_geometric_mean, with_mean
 from sklearn.base import clone
 
 from ctlmeta.evaluation.baselines import fit_baseline
@@ -83,32 +83,23 @@ def run(name, study, model, table, targets, group):
     return rows
 
 
-def main():
-    options = arguments(__doc__, (*BASELINES, "surrogate index", *SETTINGS)).parse_args()
-    runs, rows = Runs(options, "zeroshot"), []
-    names = list(dict.fromkeys(["mean", *options.models, "surrogate index"]))
-    for folder, study, model, table, targets in studies(options, "zeroshot"):
-        for group in sorted(set(table[study["group"]]) - set(study.get("never_hold_out", ()))):
-            for name in names:
-                found = runs.get(name, (folder.name, group), run, name, study, model, table, targets, group)
-                rows += [row | {"study": folder.name} for row in found]
+def tables(options):
+    runs = Runs(options, "zeroshot")
+    rows = [
+        row | {"study": folder.name}
+        for folder, study, *opened in studies(options, "zeroshot")
+        for group in sorted(set(opened[1][study["group"]]) - set(study.get("never_hold_out", ())))
+        for name in (*BASELINES, "surrogate index", *SETTINGS)
+        for row in runs.get(name, (folder.name, group), run, name, study, *opened, group)
+    ]
+    if not rows:
+        return
     results = pd.DataFrame(rows).groupby("study").mean()
     ratios = results.div(results["mean"], axis=0)
-    pre_only = [name for name in names if name in (*BASELINES[1:], "base learner", "paper")]
-    pre_only += [f"{name} (pre only)" for name in names if name in SETTINGS and name not in pre_only]
-    show(options, "Zero-shot from pre inputs", with_geometric_mean(ratios[pre_only]))
-    if "default" in names:
-        own = ratios[["surrogate index", "default"]].assign(ratio=ratios["default"] / ratios["surrogate index"])
-        show(options, "Zero-shot with own post measures", with_geometric_mean(own))
-    for name in ("default", "paper"):
-        if name in names:
-            coverage = results.filter(regex=f"^{name}: ").rename(columns=lambda column: column.partition(": ")[2])
-            show(
-                options,
-                f"Zero-shot 90% intervals, {name}",
-                pd.concat([coverage, coverage.mean().to_frame("**mean**").T]),
-            )
-
-
-if __name__ == "__main__":
-    main()
+    ratios["default over the index"] = ratios["default"] / ratios["surrogate index"]
+    main = ["surrogate index", "default", "default over the index", "paper", "default (pre only)"]
+    show(options, "Zero-shot", with_geometric_mean(ratios[main]))
+    others = [*BASELINES[1:], "base learner", "default without Reptile (pre only)", "CTL learner (pre only)"]
+    show(options, "Zero-shot, other models", with_geometric_mean(ratios[others]).tail(1).T)
+    coverage = results.filter(regex="^default: ").rename(columns=lambda column: column.partition(": ")[2])
+    show(options, "Zero-shot intervals", with_mean(coverage))

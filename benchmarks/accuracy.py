@@ -1,0 +1,23 @@
+"""Accuracy and coverage, beside baselines and peers. Writes the tables of docs/benchmarks.md."""
+
+import calibration
+import ctl
+import experiments
+import harness
+import networks
+import planted
+import transfer
+import zeroshot
+
+PARTS = {
+    "zeroshot": zeroshot.tables,
+    **ctl.PARTS,
+    "transfer": transfer.tables,
+    **planted.PARTS,
+    "networks": networks.table,
+    **experiments.PARTS,
+    **calibration.PARTS,
+}
+
+if __name__ == "__main__":
+    harness.main(__doc__, PARTS)

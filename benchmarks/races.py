@@ -1,0 +1,103 @@
+"""Side by side with Contextualized-ML and an eager PyTorch loop. Times are medians."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import run_peer, show
+from timings import command_seconds, seconds
+
+from ctlmeta import CTLRegressor
+from ctlmeta.core import episodes, members
+from ctlmeta.core.arrays import stack
+from ctlmeta.core.learner import BaseLearner
+from ctlmeta.data.simulation import simulate_cohort
+
+
+def cohorts(rows, size):
+    shape = {"predictors": size, "contexts": size}
+    return simulate_cohort(rows, **shape).table, simulate_cohort(2000, draw=1, **shape).table
+
+
+def peer_arrays(train):
+    y = train["y"].to_numpy()
+    return {"x": train.filter(like="x"), "c": train.filter(like="c"), "y": (y - y.mean()) / y.std()}
+
+
+def fit_row(rows, size, repeats, peer):
+    (train, test), model = cohorts(rows, size), CTLRegressor(predictors="x*", context={"c": "c*"})
+    times = [seconds(model.fit, train, train["y"]) for _ in range(repeats + 1)]
+    row = {
+        "first, s": times[0],
+        "warm, s": np.median(times[1:]),
+        "MSE": np.mean((model.predict(test) - test["y"]) ** 2),
+    }
+    for batch in (1, 64) if peer else ():
+        name, extra = ("peer", {}) if batch == 1 else (f"peer at {batch}", {"batch": batch})
+        held_out = {"test_x": test.filter(like="x"), "test_c": test.filter(like="c")}
+        found = run_peer(peer, **peer_arrays(train), **held_out, **extra, repeats=repeats)
+        row[f"{name}, s"] = np.median(found["seconds"])
+        row[f"{name}, ratio"] = row[f"{name}, s"] / row["warm, s"]
+        row[f"{name}, MSE"] = np.mean((train["y"].mean() + train["y"].std() * found["predicted"] - test["y"]) ** 2)
+    return row
+
+
+def fits(options):
+    rows = {
+        "341 × (50 + 50)": fit_row(341, 50, 5, options.peer),
+        "2,000 × (20 + 20)": fit_row(2000, 20, 3, options.peer),
+    }
+    show(options, "Speed of the CTL fit", pd.DataFrame(rows).T, 2)
+
+
+def long_fit(options):
+    """The peer takes many minutes here."""
+    show(
+        options,
+        "Speed at 100,000 rows",
+        pd.DataFrame({"100,000 × (20 + 20)": fit_row(100_000, 20, 1, options.peer)}).T,
+        2,
+    )
+
+
+def reptile(options):
+    """176 rows in four groups, 40 inputs, 30 tasks, 100 meta-iterations, one learner."""
+    rng = np.random.default_rng(0)
+    x, values, group = rng.normal(size=(176, 40)), rng.normal(size=(30, 176)), np.arange(176) % 4
+    tasks = episodes.index_tasks(x, group, values, np.zeros(30, bool), 4)
+    member = episodes.Member(
+        0, values[0], 1.0 * (group < 3), False, np.arange(4) == 3, np.ones(30), np.ones(30), 0.05, 0.5, 0.0, 0.001
+    )
+    structure = episodes.Structure(BaseLearner(4, activation="tanh"), "sgd", 5, 100, 10, 1, False, 50)
+    times = [seconds(members.run, episodes.fit_member, stack([member]), tasks, structure) for _ in range(10)]
+    row = {"first, s": times[0], "warm, s": np.median(times[1:])}
+    if options.peer:
+        row["PyTorch, s"] = np.median(
+            run_peer(options.peer, "torch_reptile.py", x=x, values=values, group=group, repeats=5)["seconds"]
+        )
+        row["ratio"] = row["PyTorch, s"] / row["warm, s"]
+    show(options, "Speed of Reptile", pd.DataFrame({"176 rows": row}).T)
+
+
+def commands(options):
+    """Each round has an empty cache, and the peer's script takes its turn between ours."""
+    train, rounds = cohorts(341, 50)[0], []
+    line = "train ctl data.csv --target y --predictors x* --context c=c* -o model.ctlm"
+    lines = {"train, first run": line, "train, later runs": line, "predict": "predict model.ctlm data.csv"}
+    lines["--help"] = "--help"
+    for _ in range(5):
+        with tempfile.TemporaryDirectory() as folder:
+            train.to_csv(Path(folder, "data.csv"), index=False)
+            rounds.append({name: command_seconds(line, folder) for name, line in lines.items()})
+        if options.peer:
+            rounds[-1]["peer"] = seconds(run_peer, options.peer, **peer_arrays(train))
+    medians = pd.DataFrame(rounds).median()
+    table = medians[list(lines)].to_frame("seconds")
+    if options.peer:
+        table.loc[table.index[:2], "peer's script, s"] = medians["peer"]
+        table["ratio"] = table["peer's script, s"] / table["seconds"]
+    show(options, "Speed of commands", table, 2)
+
+
+PARTS = {"fits": fits, "reptile": reptile, "commands": commands, "long": long_fit}
