@@ -13,7 +13,9 @@ from ctlmeta_cli.main import app
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/zeroshot.md", "docs/ctl.md", "docs/jax.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/zeroshot.md", "docs/ctl.md", "docs/jax.md", "docs/scikit-learn.md"]
+)
 def test_the_commands_and_code_of_a_page_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks, names = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S), {}

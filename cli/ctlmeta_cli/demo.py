@@ -27,7 +27,8 @@ def demo(
     One example is a simulated trial, and the other a real diabetes study.
     """
     from ctlmeta.report.demo import run_demo
-    from ctlmeta.report.tables import evaluation_tables, explanation_tables
+    from ctlmeta.report.model_tables import explanation_tables
+    from ctlmeta.report.score_tables import evaluation_tables
 
     examples = run_demo(out, seed)
     if as_json:

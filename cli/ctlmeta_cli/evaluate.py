@@ -76,7 +76,7 @@ def _add(method: str, help: str) -> None:
         check_outputs([report], [data, ways.get("test"), *study["files"]])
         from ctlmeta.estimators.studies import open_study
         from ctlmeta.evaluation import evaluate
-        from ctlmeta.report.tables import evaluation_tables
+        from ctlmeta.report.score_tables import evaluation_tables
 
         opened = open_study(method, data, study)
         if ways.get("test"):

@@ -41,7 +41,7 @@ def explain(
     from ctlmeta.estimators.loading import load
     from ctlmeta.estimators.studies import table_for
     from ctlmeta.evaluation import explanation
-    from ctlmeta.report.tables import breakdown_tables, explanation_tables
+    from ctlmeta.report.model_tables import breakdown_tables, explanation_tables
 
     model = load(model_file)
     table = table_for(model, data, files, study)

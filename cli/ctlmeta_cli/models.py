@@ -47,7 +47,7 @@ def predict(
     if output:
         write_csv(output, result)
     if as_json:
-        print_json(result.astype(object).where(result.notna(), None).to_dict("records"))
+        print_json(result.astype(object).where(result.notna(), None))
     elif not output:
         sys.stdout.write(csv_text(result))
 

@@ -12,7 +12,9 @@ _MOST_NAMES = 12
 
 
 def print_json(result: Any) -> None:
-    print(json.dumps(_plain(result), indent=2, ensure_ascii=False))
+    from ctlmeta.data.plain import plain
+
+    print(json.dumps(plain(result), indent=2, ensure_ascii=False))
 
 
 def print_text(text: str) -> None:
@@ -64,14 +66,3 @@ def cell(value: Any) -> str:
 def _printable(text: str) -> str:
     """Control characters in a column name could drive the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no NaN, and no NumPy types."""
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if hasattr(value, "tolist"):
-        return _plain(value.tolist())
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -9,7 +9,8 @@ from ctlmeta.data.study import Study
 from ctlmeta.data.writing import check_outputs
 from ctlmeta.options import METHODS
 from ctlmeta_cli.flags import Data, Json, study_flags
-from ctlmeta_cli.printing import cell, print_facts, print_json, print_table, print_text
+from ctlmeta_cli.printing import print_facts, print_json, print_text
+from ctlmeta_cli.results import print_tables
 from ctlmeta_cli.running import command
 
 app = typer.Typer(
@@ -39,36 +40,25 @@ _HELP = {
 _SHOWN = ("rows", "targets", "unmeasured", "kind", "modality_weights", "tuned")
 
 
-def _estimates(row: dict[str, float]) -> list[float | str]:
-    return [
-        part
-        for name, prefix in (("mean", ""), ("difference", "difference_"))
-        for part in (row[name], f"{cell(row[prefix + 'lower'])} to {cell(row[prefix + 'upper'])}")
-    ]
-
-
 def _add(method: str, help: str, example: str) -> None:
     @command(app, f"train {method} {example} -o model.ctlm", fits=True, name=method, help=help)
     @study_flags(METHODS[method], targets=method != "network")
     def train(data: Data, output: Output, study: Study, as_json: Json = False) -> None:
         check_outputs([output], [data, *study["files"]])
         from ctlmeta.estimators.studies import open_study
+        from ctlmeta.report.tables import group_table
 
         opened = open_study(method, data, study)
         model = opened.fit()
         model.save(output)
         summary = model.summary() | {"model": str(output)}
         if method == "zeroshot":
-            summary["group_means"] = model.group_means(opened.table, opened.y).to_dict("records")
+            summary["group_means"] = model.group_means(opened.table, opened.y)
         if as_json:
             return print_json(summary)
         print_facts({name: summary[name] for name in (*_SHOWN, "model") if summary.get(name)})
-        if means := summary.get("group_means"):
-            print()
-            print_table(
-                ["Target", "Group", "Rows", "Measured", "Mean", "90% interval", "Less the rest", "90% interval"],
-                [[row["target"], str(row["group"]), row["rows"], row["measured"], *_estimates(row)] for row in means],
-            )
+        if method == "zeroshot":
+            print_tables([group_table(summary["group_means"], 0.9)])
         for note in summary["notes"]:
             print()
             print_text(note)

@@ -13,9 +13,8 @@ def subject_codes(table: pd.DataFrame, subject: str | None) -> np.ndarray:
     if subject is None:
         return np.arange(len(table))
     column = select(table, [subject])[subject]
-    codes = pd.factorize(column if column.dtype.kind in "iuf" else column.astype("string").str.strip().str.casefold())[
-        0
-    ]
+    keys = column if column.dtype.kind in "iuf" else column.astype("string").str.strip().str.casefold()
+    codes = pd.factorize(keys)[0]
     return pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
 
 

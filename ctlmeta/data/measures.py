@@ -11,19 +11,10 @@ from scipy import special
 from ctlmeta.data.diary import Diary
 from ctlmeta.data.encoding import Encoding
 from ctlmeta.data.limits import check_limit
-from ctlmeta.data.roles import find_column, find_columns, loose, refuse_leak, refuse_overlap, refuse_row_labels, select
-from ctlmeta.data.values import MISSING_WORDS, Label, find_labels, is_numeric, label_codes, numbers
+from ctlmeta.data.roles import loose, select
+from ctlmeta.data.trial_roles import Roles
+from ctlmeta.data.values import MISSING_WORDS, Label, find_labels, label_codes
 from ctlmeta.errors import InputError, listing, suggestion, warn
-from ctlmeta.options import ZeroShotOptions
-
-
-class Roles(NamedTuple):
-    group: str
-    pre: list[str]
-    post: list[str]
-    baseline: dict[str, str]
-    residualize: list[str]
-    diary: Diary | None
 
 
 class People(NamedTuple):
@@ -134,49 +125,6 @@ class Measures:
         return names.index(self.baseline[name]) if self.baseline.get(name) in names else -1
 
 
-def find_roles(options: ZeroShotOptions, table: pd.DataFrame, targets: list[str]) -> Roles:
-    group = find_column(options.group, table, "group")
-    if group is None or options.post is None:
-        raise InputError("Zero-shot prediction needs `group`, and `post`: measures taken in every group.")
-    row_id, subject, time = (find_column(getattr(options, role), table, role) for role in ("id", "subject", "time"))
-    never = {*targets, group, row_id or "", subject or ""}
-    pre, post = (find_columns(getattr(options, role), table, role, never) for role in ("pre", "post"))
-    baseline = _find_baselines(options, table, [*post, *targets])
-    pre += [name for name in dict.fromkeys(baseline.values()) if name not in pre]
-    residualize = find_columns(options.residualize, table, "residualize")
-    inputs = [*pre, *post, *residualize]
-    refuse_leak(targets, [*inputs, group])
-    refuse_overlap(pre, post, "{} is both pre and post. Keep it in one of them.")
-    refuse_overlap([group, row_id], inputs, "{} is the group or the id, so it cannot also be an input.")
-    refuse_row_labels(table, inputs)
-    if time is None:
-        return Roles(group, pre, post, baseline, residualize, None)
-    if subject is None:
-        raise InputError("`time` needs `subject`, to tell whose days the rows are.")
-    # Tomorrow's baseline of a target is today's target, and that of a post measure is today's post measure.
-    daily = [name for name in [*pre, *post] if name != time and is_numeric(table[name])]
-    daily = [
-        name for name in daily if pd.Series(numbers(table[name])).groupby(table[subject].to_numpy()).nunique().max() > 1
-    ]
-    after = [name for name in daily if name in pre and name not in baseline.values()]
-    for name in daily:
-        previous, difference = Diary.names(name, "previous")
-        (pre if name in pre else post).append(difference)
-        pre += [previous, *(Diary.names(name, "next") if name in after else ())]
-    return Roles(group, pre, post, baseline, residualize, Diary(subject, time, tuple(daily), tuple(after)))
-
-
-def from_baseline(targets: pd.DataFrame, table: pd.DataFrame, baseline: dict[str, str], outcome: str) -> pd.DataFrame:
-    """The targets as they are, as their change from baseline, or as 1 where they increased and 0 where not."""
-    if outcome == "level":
-        return targets
-    if lacking := [name for name in targets if name not in baseline]:
-        raise InputError(f"outcome='{outcome}' needs a baseline for {listing(lacking)}, as TARGET=PRE.")
-    earlier = select(table, {baseline[name] for name in targets})
-    change = pd.DataFrame({n: numbers(targets[n]) - numbers(earlier[baseline[n]]) for n in targets}, targets.index)
-    return change if outcome == "change" else (change > 0).astype(float).mask(change.isna())
-
-
 def compare_levels(codes: np.ndarray, levels: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Means (levels, columns) and the p-value of each column's one-way ANOVA, a t-test for two levels."""
     member = (codes == np.arange(levels)[:, None]).astype(float)
@@ -187,18 +135,3 @@ def compare_levels(codes: np.ndarray, levels: int, values: np.ndarray) -> tuple[
     within = (member @ filled**2 - counts * means**2).sum(axis=0).clip(1e-12)
     freedom = np.maximum(seen - 1, 1), np.maximum(total - seen, 1)
     return means, special.fdtrc(*freedom, between / freedom[0] / (within / freedom[1]))
-
-
-def _find_baselines(options: ZeroShotOptions, table: pd.DataFrame, measures: list[str]) -> dict[str, str]:
-    """Pairs for columns that are not in use are passed over, so one study file serves any choice of targets."""
-    known = [*table.columns, *measures]
-    pairs = {}
-    for later, earlier in dict(options.baseline or {}).items():
-        try:
-            name = find_column(later, known, "baseline")
-        except InputError as error:
-            warn(f"{error} That pair is not used.")
-            continue
-        if name in measures:
-            pairs[str(name)] = str(find_column(earlier, table, "baseline"))
-    return pairs

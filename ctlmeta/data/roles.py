@@ -76,6 +76,15 @@ def matching(wanted: Columns, names: Sequence[str]) -> list[str]:
     return [names[index] for index, key in keys if index in positions or key in spelt or globs.match(key)]
 
 
+def spelt_in(table: pd.DataFrame, names: Iterable[Any]) -> list[str]:
+    """Those of the names that the table has, as it spells them."""
+    names = [name for name in names if name is not None]
+    if all(name in table for name in names):
+        return list(names)
+    spellings = _spellings(table.columns)
+    return [name if name in table else spellings[loose(name)][0] for name in names if loose(name) in spellings]
+
+
 def as_list(given: Any) -> list[Any]:
     """One item, several or None, as a list."""
     if given is None:

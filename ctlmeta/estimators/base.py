@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.data.missing import blank_codes, by_column, check_missing
-from ctlmeta.data.roles import SHAPING, as_table, find_column, find_columns, loose
+from ctlmeta.data.roles import SHAPING, as_table, find_column, find_columns, spelt_in
 from ctlmeta.data.writing import PathLike
 from ctlmeta.errors import InputError, suggestion
 from ctlmeta.estimators import model_file
@@ -154,7 +154,7 @@ class Estimator(Options):
         return self._blanked(table.set_axis(list(self.origin_.columns), axis=1))
 
     def _id_columns(self, table: pd.DataFrame) -> list[str]:
-        return [name for name in table.columns if self.origin_.id and loose(name) == loose(self.origin_.id)]
+        return spelt_in(table, [self.origin_.id])
 
     def _saved_fields(self) -> dict[str, Any]:
         return {"parameters": self.get_params(), "origin": self.origin_, "state": self.state_}

@@ -98,7 +98,7 @@ class Supervised(Estimator, SupervisedOptions):
 
     def _tabulate(self, table: pd.DataFrame, forecast: Forecast, level: float) -> pd.DataFrame:
         ids = self._id_columns(table)
-        result, bounds = {name: table[name].array for name in ids[:1]}, self._bounds(forecast, level)
+        result, bounds = {name: table[name].array for name in ids}, self._bounds(forecast, level)
         for target, point, means in zip(self.targets_, self._columns(forecast), self._means(forecast), strict=True):
             suffixes = [f"prob_{label}" for label in target.labels] or ["lower", "upper"]
             values = target.probabilities(means) if target.labels else bounds[target.name]

@@ -12,9 +12,10 @@ from ctlmeta.errors import DataWarning
 from ctlmeta.estimators.supervised import check_level
 from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.evaluation import provenance, upstreams, wording
-from ctlmeta.evaluation.contenders import choose_contenders, fit_model
+from ctlmeta.evaluation.contenders import choose_contenders
 from ctlmeta.evaluation.explanation import explain
 from ctlmeta.evaluation.held_out import hold_out
+from ctlmeta.evaluation.predicting import fit_model
 from ctlmeta.evaluation.problem import Problem
 from ctlmeta.evaluation.protocols import Protocol, choose_protocol
 from ctlmeta.evaluation.resampling import Resampling

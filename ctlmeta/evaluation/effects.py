@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit, ndtri, softmax
 
 from ctlmeta.core.networks import SYMMETRIC
-from ctlmeta.data.roles import loose
+from ctlmeta.data.roles import spelt_in
 from ctlmeta.data.targets import heads_of
 from ctlmeta.estimators.units import filled_values
 from ctlmeta.evaluation.maps import ModelMap, varies
@@ -149,18 +149,17 @@ def _curves(
     source: _Source, table: pd.DataFrame, contexts: pd.DataFrame, maps: list[ModelMap], importance: list[pd.DataFrame]
 ) -> list[pd.DataFrame]:
     """The band is the samples' mean standard error, which is at least that of their mean coefficient."""
-    spelling = {loose(name): name for name in table.columns}
     ranked = pd.DataFrame([each.influence for each in maps]).sum().sort_values(ascending=False, kind="stable")
     sample = table.iloc[:_CURVE_ROWS]
     parts: list[list[pd.DataFrame]] = [[] for _ in maps]
     shown = [
         frame.sort_values(["variation", "size"], ascending=False).index[:_CURVE_PREDICTORS] for frame in importance
     ]
-    for name in [name for name in ranked.index if loose(name) in spelling][:_CURVE_CONTEXTS]:
+    for name in [name for name in ranked.index if spelt_in(table, [name])][:_CURVE_CONTEXTS]:
         if len(grid := _grid(contexts[name])) < 2:
             continue
         rows = sample.iloc[np.tile(np.arange(len(sample)), len(grid))].reset_index(drop=True)
-        rows = rows.assign(**{spelling[loose(name)]: pd.Series(grid).repeat(len(sample)).to_numpy()})
+        rows = rows.assign(**{spelt_in(table, [name])[0]: pd.Series(grid).repeat(len(sample)).to_numpy()})
         slopes = source.slopes(rows)
         errors = source.errors(rows) if source.errors else np.nan * slopes
         slopes, errors = (

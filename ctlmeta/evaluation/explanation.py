@@ -7,21 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctlmeta.data.encoding import Encoding
 from ctlmeta.data.folds import subject_codes
-from ctlmeta.data.roles import loose
+from ctlmeta.data.plain import plain
+from ctlmeta.data.roles import spelt_in
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.base import Estimator
 from ctlmeta.estimators.supervised import Supervised
-from ctlmeta.evaluation import modifiers, provenance, wording
-from ctlmeta.evaluation.contenders import local_context
+from ctlmeta.evaluation import provenance, wording
 from ctlmeta.evaluation.effects import Effects, edge_effects, linear_effects
+from ctlmeta.evaluation.findings import findings_of, modifier_tests
 from ctlmeta.evaluation.groups import GroupFindings
 from ctlmeta.evaluation.maps import context_values, umap_class
-from ctlmeta.evaluation.modifiers import ALPHA, Features
-from ctlmeta.evaluation.plain import plain
+from ctlmeta.evaluation.modifiers import ALPHA
 from ctlmeta.evaluation.problem import NETWORK
-from ctlmeta.progress import track
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 10_000_000
 _MOST_TESTS_LISTED = 100
@@ -137,19 +135,19 @@ def coefficient_columns(model: Any, X: Any) -> pd.DataFrame:
     table, coefficients = model._table(X), model.coefficients(X)
     if coefficients.columns.nlevels > 1:
         coefficients.columns = coefficients.columns.map(": ".join)
-    return pd.concat([table[_present(table, [model.origin_.id])], coefficients], axis=1)
+    return pd.concat([table[spelt_in(table, [model.origin_.id])], coefficients], axis=1)
 
 
 def _explained(model: Any, table: pd.DataFrame, y: Any, row: int | None, embedding: str, show_ids: bool) -> Explanation:
     if row is not None and not (isinstance(row, Integral) and 0 <= row < len(table)):
         raise InputError(f"There is no such row to break down: the table has {len(table):,}.")
     y, seed = _outcomes(model, table, y), model.random_state or 0
-    subjects = subject_codes(table, next(iter(_present(table, [model.subject])), None))
+    subjects = subject_codes(table, next(iter(spelt_in(table, [model.subject])), None))
     width = len(model.variables_) ** 2 if model.method == NETWORK else len(model.input_columns_)
     order = np.random.default_rng(seed).permutation(len(table))
     order = order if row is None else np.append(row, order[order != row])
     sample = table.iloc[order[: np.clip(_SAMPLE_CELLS // width, 50, _SAMPLE_ROWS)]].reset_index(drop=True)
-    ids = _present(table, [model.origin_.id]) if show_ids else []
+    ids = spelt_in(table, [model.origin_.id]) if show_ids else []
 
     zero_shot, effects, networks = model.method == "zeroshot", {}, {}
     contexts = context_values(model, sample)
@@ -157,10 +155,10 @@ def _explained(model: Any, table: pd.DataFrame, y: Any, row: int | None, embeddi
         effects, networks = {NETWORK: edge_effects(model, sample, contexts, embedding, seed)}, _networks(model, sample)
     elif not zero_shot or model.learner == "ctl":
         effects = linear_effects(model, sample, contexts, embedding, seed)
-    tests = None if zero_shot else _tests(model, table, y, subjects)
+    tests = None if zero_shot else modifier_tests(model, table, y, subjects)
     return Explanation(
         method=model.method,
-        findings=[*model.summary()["notes"], *_findings(model, tests)],
+        findings=[*model.summary()["notes"], *findings_of(model, tests)],
         effects=effects,
         contexts=contexts,
         patient=f"{ids[0]} {sample[ids[0]].iloc[0]}" if ids else f"data row {order[0] + 1}",
@@ -177,16 +175,10 @@ def _explained(model: Any, table: pd.DataFrame, y: Any, row: int | None, embeddi
     )
 
 
-def _present(table: pd.DataFrame, names: list[Any]) -> list[str]:
-    """Those of the names that the table has, as it spells them."""
-    spelling = {loose(name): name for name in table.columns}
-    return [spelling[loose(name)] for name in names if name is not None and loose(name) in spelling]
-
-
 def _read(model: Any, table: pd.DataFrame) -> dict[str, str]:
     """A network's variables may be absent, as only its context is needed to describe it."""
     roles = provenance.used_columns(model)
-    return {name: role for name, role in roles.items() if role != "variable" or _present(table, [name])}
+    return {name: role for name, role in roles.items() if role != "variable" or spelt_in(table, [name])}
 
 
 def _outcomes(model: Any, table: pd.DataFrame, y: Any) -> pd.DataFrame | None:
@@ -196,42 +188,8 @@ def _outcomes(model: Any, table: pd.DataFrame, y: Any) -> pd.DataFrame | None:
     if y is not None:
         # The zero-shot model's own method would turn them into changes, which its findings do later.
         return Supervised._observed(model, table, y)
-    found = {name: table[column] for name in names for column in _present(table, [name])}
+    found = {name: table[column] for name in names for column in spelt_in(table, [name])}
     return pd.DataFrame(found).reindex(columns=names) if found else None
-
-
-def _features(encoding: Encoding, table: pd.DataFrame) -> Features:
-    return Features(*encoding.transform(table), encoding.names, encoding.scaling.scale)
-
-
-def _tests(model: Any, table: pd.DataFrame, y: pd.DataFrame | None, subjects: np.ndarray) -> pd.DataFrame | None:
-    """Upstream outputs are not tested as contexts: they may have been fitted to these outcomes."""
-    local, values, gaps = local_context(model, table)
-    scales = [
-        each.encoding.scaling.scale if each.encoding and each.axes is None else np.ones(len(each.names))
-        for each in local.modalities
-    ]
-    first = ~pd.Index(local.names).duplicated()
-    names, scale = np.array(local.names, str)[first].tolist(), np.concatenate([[], *scales])[first]
-    contexts, jobs = Features(values[:, first], gaps[:, first], names, scale), []
-    if model.method == NETWORK:
-        encoding = model.state_.variables
-        if len(_present(table, encoding.columns)) < len(encoding.columns):
-            return None
-        nodes, own = _features(encoding, table), encoding.values(table)
-        return modifiers.corrected(
-            [
-                modifiers.score_tests(name, own[:, n], False, nodes.without(n), contexts, subjects)
-                for n, name in track(list(enumerate(nodes.names)), "Testing modifiers")
-            ]
-        )
-    if y is None:
-        return None
-    predictors = _features(model.state_.predictor.predictors, table)
-    for target in model.targets_:
-        for name, column in zip(target.output_names, target.observed(y[target.name]).T, strict=True):
-            jobs.append(modifiers.score_tests(name, column, bool(target.labels), predictors, contexts, subjects))
-    return modifiers.corrected(jobs)
 
 
 def _networks(model: Any, sample: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -239,20 +197,3 @@ def _networks(model: Any, sample: pd.DataFrame) -> dict[str, pd.DataFrame]:
     if model.n_archetypes_ > 1:
         found |= {f"Archetype {n}": each / model._units() for n, each in enumerate(model.archetypes_, 1)}
     return {name: pd.DataFrame(each, model.variables_, model.variables_) for name, each in found.items()}
-
-
-def _findings(model: Any, tests: pd.DataFrame | None) -> list[str]:
-    if model.method == "zeroshot":
-        return [] if model.checks_ else ["Every group was measured, so no transfer to an unmeasured one was checked."]
-    if tests is None or tests.empty:
-        why = "the table has no outcomes" if tests is None else "that needs a context column and 20 subjects"
-        return [f"No context was tested as a modifier: {why}."]
-    found = tests[tests["adjusted_p"] < ALPHA]
-    scope = (
-        f"Of {len(tests):,} pairs of a predictor and a context, corrected for their number at the {ALPHA:.0%} level,"
-    )
-    if found.empty:
-        return [f"{scope} none shows that the context modifies the effect. A weak modifier could still be missed."]
-    pairs = [f"that of {each.predictor} on {each.output} by {each.context}" for each in found.itertuples()]
-    more = "; and others" if len(pairs) > 4 else ""
-    return [f"{scope} {len(found):,} showed a modified effect: {'; '.join(pairs[:4])}{more}."]

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ctlmeta.errors import InputError, listing
-from ctlmeta.evaluation.contenders import Contender, Predicted, fit_model, predict_split
+from ctlmeta.evaluation.contenders import Contender
+from ctlmeta.evaluation.predicting import Predicted, fit_model, predict_split
 from ctlmeta.evaluation.problem import Outcome, Problem
 from ctlmeta.evaluation.protocols import Protocol, Split
 from ctlmeta.evaluation.provenance import used_columns

@@ -8,9 +8,9 @@ import pandas as pd
 from sklearn.base import clone
 
 from ctlmeta.data.folds import subject_codes
-from ctlmeta.data.measures import find_roles, from_baseline
 from ctlmeta.data.roles import as_table, find_column, loose
 from ctlmeta.data.targets import as_targets
+from ctlmeta.data.trial_roles import find_roles, from_baseline
 from ctlmeta.data.values import Label, find_labels, label_codes, numbers
 from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.estimators.base import Estimator

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from ctlmeta.data.plain import plain
 from ctlmeta.evaluation.contenders import Contender
 from ctlmeta.evaluation.explanation import Explanation
 from ctlmeta.evaluation.held_out import Predictions
-from ctlmeta.evaluation.plain import plain
 from ctlmeta.evaluation.problem import Outcome
 from ctlmeta.evaluation.protocols import Protocol
 from ctlmeta.evaluation.verdicts import Verdict

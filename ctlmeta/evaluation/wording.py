@@ -26,9 +26,8 @@ def model_assumptions(model: Any) -> list[str]:
         )
     else:
         first = "Coefficients and edges are associations among people like these. They are not effects of intervening."
-    return [first, "Rows without a target are like the rows with one, given their inputs."][
-        : 1 + (model.method != NETWORK)
-    ]
+    missing = "Rows without a target are like the rows with one, given their inputs."
+    return [first] if model.method == NETWORK else [first, missing]
 
 
 def assumptions(

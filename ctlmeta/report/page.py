@@ -13,7 +13,9 @@ from ctlmeta.progress import track
 from ctlmeta.report import style, tables
 from ctlmeta.report.group_figures import group_plots
 from ctlmeta.report.model_figures import model_plots
+from ctlmeta.report.model_tables import explanation_tables
 from ctlmeta.report.score_figures import score_plots
+from ctlmeta.report.score_tables import evaluation_tables
 
 Result = Evaluation | Explanation
 
@@ -44,9 +46,9 @@ def render(result: Result, title: str = "") -> str:
         explanation=explanation,
         counts={_COUNTS[name]: f"{count:,}" for name, count in result.counts.items()},
         columns=tables.column_table(result.columns, result.counts["rows"]),
-        score_tables=list(tables.evaluation_tables(evaluation)) if evaluation else [],
+        score_tables=list(evaluation_tables(evaluation)) if evaluation else [],
         score_images=list(_images(evaluation)),
-        model_tables=list(tables.explanation_tables(explanation, drawn=True)) if explanation else [],
+        model_tables=list(explanation_tables(explanation, drawn=True)) if explanation else [],
         model_images=list(_images(explanation)),
     )
 

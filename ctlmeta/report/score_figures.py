@@ -11,8 +11,8 @@ from ctlmeta.evaluation import curves
 from ctlmeta.evaluation.metrics import METRICS
 from ctlmeta.evaluation.problem import Outcome
 from ctlmeta.evaluation.results import Evaluation
+from ctlmeta.report.score_tables import target_title
 from ctlmeta.report.style import BLUE, GREY, INK, ORANGE, Plot, name_rows, panels, rows_height, short
-from ctlmeta.report.tables import target_title
 
 _MOST_TARGETS, _MOST_POINTS = 12, 2000
 _KEY = "Blue is the model, orange the best baseline."

@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ctlmeta.data.copies import refuse_copies
 from ctlmeta.data.encoding import Encoding
-from ctlmeta.data.targets import encode_targets, fit_targets, refuse_copies
+from ctlmeta.data.targets import encode_targets, fit_targets
 from ctlmeta.errors import DataWarning, InputError
 
 RNG = np.random.default_rng(0)

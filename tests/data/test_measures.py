@@ -5,8 +5,9 @@ from scipy import stats
 
 from ctlmeta import DataWarning, InputError
 from ctlmeta.data.folds import deal
-from ctlmeta.data.measures import Measures, compare_levels, find_roles
+from ctlmeta.data.measures import Measures, compare_levels
 from ctlmeta.data.tasks import choose_tasks
+from ctlmeta.data.trial_roles import find_roles
 from ctlmeta.options import ZeroShotOptions
 
 RNG = np.random.default_rng(0)

@@ -13,8 +13,8 @@ from ctlmeta import ContextualNetwork, CTLModel, InputError, Upstream, ZeroShotM
 from ctlmeta.core import members
 from ctlmeta.data.simulation import simulate_cohort, simulate_trial
 from ctlmeta.evaluation import evaluate, upstreams
-from ctlmeta.evaluation.contenders import Predicted
 from ctlmeta.evaluation.held_out import HeldOut
+from ctlmeta.evaluation.predicting import Predicted
 from ctlmeta.evaluation.problem import Outcome
 from ctlmeta.evaluation.protocols import Split
 from ctlmeta.evaluation.resampling import Resampling

@@ -8,21 +8,21 @@ import pandas as pd
 
 from ctlmeta.core.arrays import Array, Tree
 from ctlmeta.core.losses import responses
+from ctlmeta.data.copies import refuse_copies
 from ctlmeta.data.encoding import Encoding
 from ctlmeta.data.roles import find_columns
-from ctlmeta.data.targets import Target, encode_targets, fit_targets, heads_of, refuse_copies
+from ctlmeta.data.targets import encode_targets, fit_targets, heads_of
 from ctlmeta.errors import InputError, warn
 from ctlmeta.estimators import units
 from ctlmeta.estimators.base import require_rows
-from ctlmeta.estimators.conformal import Conformal
 from ctlmeta.estimators.ctl import dictionary
-from ctlmeta.estimators.ctl.blending import fit_ensemble
 from ctlmeta.estimators.ctl.contexts import Contexts, context_columns
-from ctlmeta.estimators.ctl.contextual import Contextual, in_chunks, modality_shares
+from ctlmeta.estimators.ctl.contextual import Contextual, in_chunks
 from ctlmeta.estimators.ctl.ensemble import Ensemble
 from ctlmeta.estimators.ctl.features import Inputs, Training
-from ctlmeta.estimators.ctl.fitted import CTLState, Predictor
-from ctlmeta.estimators.ctl.paper import Published, fit_published
+from ctlmeta.estimators.ctl.fitted import CTLState
+from ctlmeta.estimators.ctl.fitting import describe, fit_predictor
+from ctlmeta.estimators.ctl.paper import Published
 from ctlmeta.estimators.ctl.upstream import Signals
 from ctlmeta.estimators.supervised import Forecast, Supervised
 from ctlmeta.estimators.threads import one_blas_thread
@@ -92,9 +92,9 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         values = np.where(sample.gaps, np.nan, np.hstack([sample.x, sample.context]))
         refuse_copies(targets, training.y[:2000], training.weights[:2000] > 0, values, encoding.names + contexts.names)
 
-        predictor, intervals = self._fit_predictor(rng, targets, encoding, contexts, training)
+        predictor, intervals = fit_predictor(rng, self, targets, encoding, contexts, training)
         first = slice(dictionary.ROWS)
-        self.state_ = self._describe(targets, intervals, predictor, table.iloc[order[first]], inputs.rows(first))
+        self.state_ = describe(self, targets, intervals, predictor, table.iloc[order[first]], inputs.rows(first))
         return self
 
     def design(self, X: Any) -> pd.DataFrame:
@@ -176,53 +176,6 @@ class CTLModel(CTLOptions, Contextual, Supervised):
             raise InputError("There are no predictors. Name the columns that should get a coefficient.")
         self._check_inputs(table, [*predictors, *(name for names in context.values() for name in names)], targets)
         return predictors, context
-
-    def _fit_predictor(
-        self,
-        rng: np.random.Generator,
-        targets: tuple[Target, ...],
-        encoding: Encoding,
-        contexts: Contexts,
-        training: Training,
-    ) -> tuple[Predictor, tuple[Conformal | None, ...]]:
-        model: Ensemble | Published
-        if self.recipe == "paper":
-            model, rows = fit_published(rng, self, targets, contexts, training)
-            held_out = Predictor(encoding, contexts, model).scores(training.inputs.rows(rows))
-        else:
-            model, held_out = fit_ensemble(rng, self, targets, encoding.names, contexts, training)
-            rows = np.arange(len(held_out))
-        intervals = tuple(
-            Conformal.fit(held_out[:, head.start], training.y[rows, head.start], training.weights[rows, number])
-            if head.kind == "continuous"
-            else None
-            for number, head in enumerate(heads_of(targets))
-        )
-        return Predictor(encoding, contexts, model), intervals
-
-    def _describe(
-        self,
-        targets: tuple[Target, ...],
-        intervals: tuple[Conformal | None, ...],
-        predictor: Predictor,
-        table: pd.DataFrame,
-        inputs: Inputs,
-    ) -> CTLState:
-        """Add the dictionary and the modality weights, from a sample of the training rows."""
-        encoding, slopes, scores = predictor.predictors, predictor.slopes(table, inputs), predictor.scores(inputs)
-        if isinstance(predictor.model, Published):
-            found, weights = None, predictor.model.subtypes(inputs)
-            corners = predictor.model.params["archetypes"][..., 1:]
-        else:
-            found = dictionary.Dictionary.fit(slopes.reshape(len(slopes), -1), self.n_archetypes)
-            weights = found.subtypes(slopes.reshape(len(slopes), -1))
-            corners = found.archetypes.reshape(weights.shape[1], *slopes.shape[1:])
-        # Context also moves the intercept by itself, so an archetype's is the best fit to its samples'.
-        intercepts = units.own_models(targets, encoding, units.filled_values(encoding, table), scores, slopes)[..., 0]
-        intercepts = np.linalg.lstsq(weights, intercepts, rcond=1e-6)[0]
-        archetypes = np.concatenate([intercepts[..., None], units.own_slopes(targets, encoding, corners)], axis=2)
-        shares = modality_shares(predictor.scores, predictor.contexts, inputs)
-        return CTLState(targets, intervals, predictor, found, archetypes, shares)
 
     def _bounded(self, scores: np.ndarray) -> np.ndarray:
         for target, head in zip(self.targets_, heads_of(self.targets_), strict=True):

@@ -11,7 +11,7 @@ from ctlmeta.estimators.ctl.contexts import ContextRows, Contexts
 
 LINE, FLAG, CURVE, SCORE = range(4)
 SAMPLE = 4096  # rows that are enough to place knots and to summarise a fit
-_LEAST_GAPS = 5
+_LEAST_GAPS, _MOST_FLAGS = 5, 100
 _HIDDEN = 8
 
 
@@ -53,9 +53,8 @@ class Features:
         sample = inputs.rows(slice(SAMPLE))
         often = np.flatnonzero(sample.gaps.sum(axis=0) >= _LEAST_GAPS)
         # The indicators of one column share their gaps, and one flag serves them all.
-        flagged = np.sort(often[np.unique(np.packbits(sample.gaps[:, often], axis=0), axis=1, return_index=True)[1]])[
-            :100
-        ]
+        distinct = np.unique(np.packbits(sample.gaps[:, often], axis=0), axis=1, return_index=True)[1]
+        flagged = np.sort(often[distinct])[:_MOST_FLAGS]
         eligible = ~contexts.from_upstream & ~contexts.from_matrix & curved
         return cls(flagged, sample.gaps[:, flagged].mean(axis=0), splines.place(sample.context, eligible, 150))
 

@@ -6,11 +6,10 @@ from ctlmeta.core.networks import SYMMETRIC
 
 
 def shrunk_covariance(z: np.ndarray) -> np.ndarray:
-    """Of centred standard scores, with as many made-up independent rows as there are variables."""
+    """Of centred standard scores, with up to as many made-up independent rows as there are variables."""
     rows, size = z.shape
-    return (z.T @ z + size * np.eye(size) * min(1.0, 0.2 + size / max(rows, 1))) / (
-        rows + size * min(1.0, 0.2 + size / max(rows, 1))
-    )
+    made_up = size * min(1.0, 0.2 + size / max(rows, 1))
+    return (z.T @ z + made_up * np.eye(size)) / (rows + made_up)
 
 
 def free_entries(kind: str, z: np.ndarray) -> np.ndarray:

@@ -10,9 +10,10 @@ import pandas as pd
 
 from ctlmeta.core.arrays import Array, Tree
 from ctlmeta.data.folds import subject_codes
-from ctlmeta.data.measures import Measures, People, find_roles, from_baseline
+from ctlmeta.data.measures import Measures, People
 from ctlmeta.data.roles import find_column
 from ctlmeta.data.targets import fit_targets, heads_of
+from ctlmeta.data.trial_roles import find_roles, from_baseline
 from ctlmeta.data.values import Label
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.ctl.upstream import Signals, as_logits

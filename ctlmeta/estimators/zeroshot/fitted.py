@@ -8,8 +8,9 @@ import pandas as pd
 
 from ctlmeta.core.arrays import Array, Tree, namespace
 from ctlmeta.core.losses import owners
+from ctlmeta.data.copies import refuse_copies
 from ctlmeta.data.measures import Measures, People
-from ctlmeta.data.targets import Target, encode_targets, heads_of, refuse_copies
+from ctlmeta.data.targets import Target, encode_targets, heads_of
 from ctlmeta.data.tasks import choose_tasks
 from ctlmeta.errors import InputError, listing
 from ctlmeta.estimators.base import require_rows

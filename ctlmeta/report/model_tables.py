@@ -1,0 +1,79 @@
+"""Tables of an explanation."""
+
+import math
+from collections.abc import Iterator
+
+from ctlmeta.evaluation.explanation import Explanation
+from ctlmeta.evaluation.groups import LEVEL
+from ctlmeta.evaluation.modifiers import ALPHA
+from ctlmeta.report.tables import Table, cell_value, group_table, interval, number, p_value
+
+_MOST_ROWS = 10
+
+
+def explanation_tables(explanation: Explanation, drawn: bool = False) -> Iterator[Table]:
+    """With `drawn`, the tables that would only repeat a figure are left out."""
+    if groups := explanation.groups:
+        tested = "; ".join(f"{name} {p_value(p)}" for name, p in groups.anova.dropna().items())
+        note = f"ANOVA between groups on measured values, p: {tested or 'undefined with under two measured groups'}."
+        yield group_table(groups.means, LEVEL)._replace(note=note)
+        for output, tasks in () if drawn else groups.tasks.groupby("output", sort=False):
+            top = tasks.sort_values("correlation", key=abs, ascending=False).head(5)
+            rows = [[row.task, f"{row.correlation:+.2f}"] for row in top.itertuples()]
+            yield Table(f"{output}: the strongest of {len(tasks)} chosen tasks", ["Task", "Correlation"], rows)
+    for output, effects in explanation.effects.items():
+        rows = [
+            [
+                str(row.Index),
+                number(row.size),
+                number(row.mean, signed=True),
+                f"{number(row.low)} to {number(row.high)}" if row.variation else "the same for all",
+                "none given" if math.isnan(row.error) else number(row.error),
+            ]
+            for row in effects.importance.head(_MOST_ROWS).itertuples()
+        ]
+        header = [
+            "Edge" if explanation.networks else "Predictor",
+            "Mean absolute, per SD",
+            "Mean, per unit",
+            "Middle 90% of samples",
+            "Standard error",
+        ]
+        note = "Coefficients are shrunk toward zero" + (
+            "." if explanation.networks else ", and adjusted for each other."
+        )
+        yield Table(f"{output}: the largest coefficients ({effects.unit})", header, rows, note)
+    if len(weights := explanation.modality_weights) > 1 and not drawn:
+        yield Table("Modality weights", ["Modality", "Weight"], [[str(n), f"{w:.2f}"] for n, w in weights.items()])
+    if (tests := explanation.modifiers) is not None and len(tests):
+        shown = tests.head(min(max((tests["adjusted_p"] < ALPHA).sum(), 5), 3 * _MOST_ROWS))
+        rows = [
+            [
+                row.output,
+                row.predictor,
+                row.context,
+                interval(row.change, row.lower, row.upper, True),
+                p_value(row.adjusted_p),
+            ]
+            for row in shown.itertuples()
+        ]
+        header = ["Outcome", "Predictor", "Context", "Change in coefficient", "Corrected p"]
+        note = (
+            "The change is for one unit of the context. Its 95% interval is not corrected, and the strongest of many "
+            f"estimates are too large: believe a row only if its corrected p is below {ALPHA}."
+        )
+        yield Table(f"Modifiers: the strongest {len(shown)} of {len(tests):,} tests", header, rows, note)
+
+
+def breakdown_tables(explanation: Explanation) -> Iterator[Table]:
+    for effects in explanation.effects.values():
+        if (parts := effects.breakdown) is None:
+            continue
+        rows = [
+            [str(name), cell_value(value), number(coefficient, signed=True), number(step, signed=True)]
+            for name, value, coefficient, step in parts.head(_MOST_ROWS).itertuples()
+        ]
+        total = effects.start + parts["contribution"].sum()
+        note = f"All contributions lead from {number(effects.start)}, at average predictors, to {number(total)}."
+        header = ["Predictor", "Value", "Coefficient", "Contribution"]
+        yield Table(f"{explanation.patient}: {effects.unit}", header, rows, note)

@@ -1,0 +1,125 @@
+"""Tables of an evaluation."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from ctlmeta.evaluation.metrics import METRICS
+from ctlmeta.evaluation.problem import Outcome
+from ctlmeta.evaluation.results import Evaluation
+from ctlmeta.report.tables import Table, interval
+
+_MAIN = {"continuous": ("mae", "r2"), "network": ()}
+_BY_LEVEL = ("r2", "auc", "mean_error", "coverage")
+_NOTES = {
+    "calibration_slope": "Calibration is perfect at slope 1 and intercept 0.",
+    "mean_error": "Mean error is predicted less observed.",
+    "group_mean_error": "Group-mean error is how far the mean of a held-out group or site is missed, on average.",
+    "gap": "The gap is held-out less training error.",
+}
+
+
+def target_title(outcome: Outcome) -> str:
+    return f"{outcome.name}={outcome.labels[1]}" if outcome.kind == "binary" else outcome.name
+
+
+def evaluation_tables(evaluation: Evaluation, full: bool = True) -> Iterator[Table]:
+    """Unless `full`, the second table of each target has the model and its best baseline only."""
+    if len(evaluation.outcomes) > 1:
+        errors = evaluation.verdict.errors
+        note = "Each target's MSE or Brier score is counted in units of the mean's estimate, then averaged."
+        rows = [[each.name, each.sees, interval(*errors[each.name], like=1)] for each in evaluation.contenders]
+        yield Table("All targets", ["Model", "Sees", "Error"], rows, note)
+    for outcome in evaluation.outcomes:
+        scores = evaluation.scores[evaluation.scores["target"] == outcome.name]
+        overall, verdict = scores[scores["by"] == ""], evaluation.verdicts[outcome.name]
+        main = [outcome.loss_name, *_MAIN.get(outcome.kind, ("auc", "accuracy"))]
+        yield _main(evaluation, outcome, overall, main)
+        shown = overall if full else overall[overall["model"].isin([verdict.model, verdict.baseline])]
+        yield _further(evaluation, outcome, shown[~shown["metric"].isin(main)])
+        for by, part in scores[scores["by"] != ""].groupby("by", sort=False):
+            yield _by_level(evaluation, outcome, str(by), part)
+
+
+def _main(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame, keys: list[str]) -> Table:
+    verdict, cells, loss = evaluation.verdicts[outcome.name], _cells(scores, "model"), outcome.loss_name
+    rows = [
+        [
+            each.name,
+            each.sees,
+            _estimate(cells[each.name, loss]),
+            "best baseline" if each.name == verdict.baseline else _difference(cells[each.name, loss]),
+            *(_estimate(cells[each.name, key]) for key in keys[1:]),
+        ]
+        for each in evaluation.contenders
+    ]
+    labels = [METRICS[key].label for key in keys]
+    title = f"{target_title(outcome)}: {scores['rows'].iloc[0]:,} held-out rows, with 95% confidence intervals"
+    own = [verdict.sentences[0]] if len(evaluation.outcomes) > 1 else []
+    note = " ".join([*own, *_reasons(scores[scores["metric"].isin(keys)])])
+    return Table(title, ["Model", "Sees", labels[0], "Less the best baseline's", *labels[1:]], rows, note)
+
+
+def _further(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame) -> Table:
+    cells, keys = _cells(scores, "model"), list(scores["metric"].unique())
+    if "group_mean_error" in keys:
+        keys = [key for key in keys if key != "mean_error"]
+    rows = [[name, *(_estimate(cells.get((name, key))) for key in keys)] for name in scores["model"].unique()]
+    notes = [_NOTES[key] for key in keys if key in _NOTES]
+    header = ["Model", *(_label(evaluation, key) for key in keys)]
+    return Table(f"{target_title(outcome)}: further checks", header, rows, " ".join([*notes, *_reasons(scores)]))
+
+
+def _by_level(evaluation: Evaluation, outcome: Outcome, by: str, scores: pd.DataFrame) -> Table:
+    verdict, loss = evaluation.verdicts[outcome.name], outcome.loss_name
+    own = scores[(scores["model"] == verdict.model) & scores["metric"].isin([loss, *_BY_LEVEL])]
+    cells, keys = _cells(own, "level"), [key for key in own["metric"].unique() if key != loss]
+    rows = [
+        [
+            level,
+            f"{cells[level, loss].rows:,}",
+            _estimate(cells[level, loss]),
+            _difference(cells[level, loss]),
+            *(_estimate(cells.get((level, key))) for key in keys),
+        ]
+        for level in own["level"].unique()
+    ]
+    header = [by, "Rows", METRICS[loss].label, f"Less {verdict.baseline}", *(_label(evaluation, key) for key in keys)]
+    notes = [f"Each interval is for that {evaluation.protocol.unit} alone."] if by == evaluation.protocol.column else []
+    title = f"{target_title(outcome)}: the {verdict.model} model by {by}"
+    return Table(title, header, rows, " ".join([*notes, *_reasons(own)]))
+
+
+def _cells(scores: pd.DataFrame, key: str) -> dict[tuple[str, str], Any]:
+    return {(getattr(row, key), row.metric): row for row in scores.itertuples()}
+
+
+def _label(evaluation: Evaluation, key: str) -> str:
+    return f"{evaluation.level:.0%} interval coverage" if key == "coverage" else METRICS[key].label
+
+
+def _estimate(row: Any) -> str:
+    if row is None:
+        return "none given"
+    unitless = METRICS[row.metric].scale in ("share", "below one") or row.metric.startswith("calibration")
+    like = 1 if unitless else row.estimate if METRICS[row.metric].scale == "positive" else None
+    return interval(row.estimate, row.lower, row.upper, like=like)
+
+
+def _difference(row: Any) -> str:
+    like = max(abs(row.difference), abs(row.estimate) / 100)
+    return interval(row.difference, row.difference_lower, row.difference_upper, signed=True, like=like)
+
+
+def _reasons(scores: pd.DataFrame) -> list[str]:
+    noted = scores[scores["note"] != ""]
+    return list(
+        dict.fromkeys(
+            f"{METRICS[row.metric].label} is undefined where {row.note}."
+            if math.isnan(row.estimate)
+            else f"In places there are {row.note}."
+            for row in noted.itertuples()
+        )
+    )
