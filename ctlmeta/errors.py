@@ -2,7 +2,9 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class InputError(ValueError):
@@ -13,8 +15,22 @@ class DataWarning(UserWarning):
     """Something in the data was dropped, replaced or limited."""
 
 
+_prefix: ContextVar[str | None] = ContextVar("prefix", default="")
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=3)
+    if (prefix := _prefix.get()) is not None:
+        warnings.warn(prefix + message, DataWarning, stacklevel=3)
+
+
+@contextmanager
+def prefixed(text: str | None) -> Iterator[None]:
+    """Start each warning in the block with `text`. With None, give no warning."""
+    token = _prefix.set(None if _prefix.get() is None else text)
+    try:
+        yield
+    finally:
+        _prefix.reset(token)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -65,6 +65,11 @@ def check_value(declared: Field, value: Any) -> None:
             raise InputError(f"{name} must be whole numbers from {low:,} to {high:,}, not {value!r}.")
 
 
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"level must be between 0 and 1, such as 0.9, not {level}.")
+
+
 @dataclass(kw_only=True)
 class ReadingOptions:
     """How a file becomes a table. What is left at None is found from the file."""
@@ -122,6 +127,7 @@ class ZeroShotOptions(SupervisedOptions):
     baseline: Mapping[Column, Column] | None = option(
         None, dict, "Earlier reading of a measure. Repeatable.", metavar="POST=PRE"
     )
+    control: Any = option(None, str, "Compare each group's mean with this group's.", metavar="GROUP")
     tune: int = option(0, int, "Try this many random settings.", MODEL, high=1000)
 
     tasks: Columns = option("all", list, "all, pearson, mutual_information, or post columns.", PREPARATION)

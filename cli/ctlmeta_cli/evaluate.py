@@ -8,7 +8,7 @@ import typer
 from ctlmeta.data.study import Study
 from ctlmeta.data.writing import check_outputs
 from ctlmeta.options import METHODS
-from ctlmeta_cli.flags import Command, Data, Json, parameter, split, study_flags, with_parameters
+from ctlmeta_cli.flags import Data, Json, Level, listed, study_flags, without
 from ctlmeta_cli.printing import print_json, print_text
 from ctlmeta_cli.results import Report, print_tables, print_verdict
 from ctlmeta_cli.running import command
@@ -25,13 +25,6 @@ _HELP = {
     "ctl": "Cross-validate per-sample linear models beside population and per-cluster ones.",
     "network": "Cross-validate per-sample networks beside population and per-cluster ones.",
 }
-_WAYS = {
-    "folds": (int, "N", "Number of folds; 5 unless given."),
-    "repeats": (int, "N", "Deals of the folds; 2 up to 1,000 rows, else 1."),
-    "split": (str, "COL|X", "A train/test column, or the share to hold out."),
-    "site": (str, "COL", "Hold out one value of this column at a time."),
-    "test": (Path, "FILE", "Hold out the rows of this other table."),
-}
 
 
 def _option(metavar: str, help: str) -> Any:
@@ -40,18 +33,12 @@ def _option(metavar: str, help: str) -> Any:
 
 Baselines = Annotated[list[str] | None, _option("NAMES", "quick, all (adds forests and boosting) or names.")]
 By = Annotated[list[str] | None, _option("COLS", "Also score the subgroups of these columns.")]
+Folds = Annotated[int | None, _option("N", "Number of folds; 5 unless given.")]
+Repeats = Annotated[int | None, _option("N", "Deals of the folds; 2 up to 1,000 rows, else 1.")]
+Split = Annotated[str | None, _option("COL|X", "A train/test column, or the share to hold out.")]
+Site = Annotated[str | None, _option("COL", "Hold out one value of this column at a time.")]
+Test = Annotated[Path | None, _option("FILE", "Hold out the rows of this other table.")]
 Kept = Annotated[list[str] | None, _option("GROUPS", "Groups or sites that are always trained on.")]
-Level = Annotated[float, _option("X", "Coverage of the prediction intervals.")]
-
-
-def _with_ways(function: Command, method: str) -> Command:
-    """Zero-shot has one way to hold rows out, so it shows none of these flags."""
-    added = [
-        parameter(name, kind | None, None, f"--{name}", metavar=metavar, help=help, rich_help_panel=_PANEL)
-        for name, (kind, metavar, help) in _WAYS.items()
-        if method != "zeroshot"
-    ]
-    return with_parameters(lambda **given: function(**given), function, added, without=["ways"])
 
 
 def _share_or_column(text: str) -> str | float:
@@ -62,6 +49,12 @@ def _share_or_column(text: str) -> str | float:
 
 
 def _add(method: str, help: str) -> None:
+    example = f"evaluate {method} data.csv --study study.toml --report report.html"
+
+    @command(app, example, fits=True, name=method, help=help)
+    @study_flags(METHODS[method], targets=method != "network")
+    # Zero-shot has one way to hold rows out.
+    @without(*["folds", "repeats", "split", "site", "test"] if method == "zeroshot" else [])
     def run(
         data: Data,
         study: Study,
@@ -71,44 +64,44 @@ def _add(method: str, help: str) -> None:
         never_hold_out: Kept = None,
         level: Level = 0.9,
         as_json: Json = False,
-        **ways: Any,
+        folds: Folds = None,
+        repeats: Repeats = None,
+        split: Split = None,
+        site: Site = None,
+        test: Test = None,
     ) -> None:
-        check_outputs([report], [data, ways.get("test"), *study["files"]])
+        check_outputs([report], [data, test, *study["files"]])
         from ctlmeta.estimators.studies import open_study
         from ctlmeta.evaluation import evaluate
-        from ctlmeta.report.score_tables import evaluation_tables
+        from ctlmeta.report.score_tables import evaluation_tables, hidden_mean_tables
 
         opened = open_study(method, data, study)
-        if ways.get("test"):
-            ways["test"] = open_study(method, ways["test"], study)[1:]
-        if ways.get("split"):
-            ways["split"] = _share_or_column(ways["split"])
         # A study file may serve several methods, so its groups count only where groups or sites are held out.
-        kept = study.get("never_hold_out") if method == "zeroshot" or ways["site"] else None
+        kept = study.get("never_hold_out") if method == "zeroshot" or site else None
         result = evaluate(
             *opened,
-            baselines=split(baselines or ["quick"]),
-            by=split(by or []),
-            never_hold_out=split(never_hold_out) if never_hold_out else kept,
+            baselines=listed(baselines or ["quick"]),
+            by=listed(by or []),
+            never_hold_out=listed(never_hold_out) if never_hold_out else kept,
             level=level,
             explained=report is not None,
-            **ways,
+            folds=folds,
+            repeats=repeats,
+            split=_share_or_column(split) if split else None,
+            site=site,
+            test=open_study(method, test, study)[1:] if test else None,
         )
         if as_json:
             print_json(result.to_dict())
         else:
             print_verdict(result)
-            print_tables(evaluation_tables(result, full=False))
+            print_tables([*hidden_mean_tables(result), *evaluation_tables(result, full=False)])
             print()
             print_text("Assumptions: " + " ".join(result.assumptions))
         if report:
             from ctlmeta.report import write_report
 
             write_report(result, report, title=data.name)
-
-    flagged = study_flags(METHODS[method], targets=method != "network")(_with_ways(run, method))
-    example = f"evaluate {method} data.csv --study study.toml --report report.html"
-    command(app, example, fits=True, name=method, help=help)(flagged)
 
 
 for _method, _help in _HELP.items():

@@ -7,7 +7,7 @@ import typer
 
 from ctlmeta.data.study import Study
 from ctlmeta.data.writing import check_outputs, write_csv
-from ctlmeta_cli.flags import Arrays, Data, Json, ModelFile, pairs, reading_flags
+from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelFile, pairs, reading_flags
 from ctlmeta_cli.printing import print_json, print_text
 from ctlmeta_cli.results import Report, print_tables
 from ctlmeta_cli.running import command
@@ -32,6 +32,7 @@ def explain(
         Literal["pca", "umap"], typer.Option(metavar="pca|umap", help="Of the map; umap needs the extra.")
     ] = "pca",
     show_ids: Annotated[bool, typer.Option("--show-ids", help="Name that row by its id.")] = False,
+    level: Level = 0.9,
     arrays: Arrays = None,
     as_json: Json = False,
 ) -> None:
@@ -45,7 +46,7 @@ def explain(
 
     model = load(model_file)
     table = table_for(model, data, files, study)
-    result = explanation.explain(model, table, row=row and row - 1, embedding=embedding, show_ids=show_ids)
+    result = explanation.explain(model, table, row=row and row - 1, embedding=embedding, show_ids=show_ids, level=level)
     if coefficients:
         write_csv(coefficients, explanation.coefficient_columns(model, table))
     if as_json:

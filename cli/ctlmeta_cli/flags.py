@@ -12,9 +12,28 @@ import typer
 
 from ctlmeta.data.study import Study, array_files, joined_files, read_study
 from ctlmeta.errors import InputError
-from ctlmeta.options import MODEL, PREPARATION, READING, ROLES, Options, ReadingOptions, check_value, key_of
+from ctlmeta.options import (
+    MODEL,
+    PREPARATION,
+    READING,
+    ROLES,
+    Options,
+    ReadingOptions,
+    check_level,
+    check_value,
+    key_of,
+)
 
 Command = Callable[..., None]
+
+
+def checked_level(level: float) -> float:
+    try:
+        check_level(level)
+    except InputError as error:
+        raise typer.BadParameter(str(error)) from None
+    return level
+
 
 Data = Annotated[
     Path,
@@ -22,6 +41,7 @@ Data = Annotated[
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file from `train`.", show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Level = Annotated[float, typer.Option(metavar="X", callback=checked_level, help="Coverage of the intervals.")]
 Arrays = Annotated[
     list[str] | None, typer.Option("--array", metavar="NAME=FILE.npy", help="An array modality that the model needs.")
 ]
@@ -41,6 +61,11 @@ def with_parameters(
     wrapper.__signature__ = inspect.Signature([*kept, *added])  # type: ignore[attr-defined]
     wrapper.__annotations__ = {each.name: each.annotation for each in (*kept, *added)}
     return wrapper
+
+
+def without(*names: str) -> Callable[[Command], Command]:
+    """Leave these parameters at their defaults, with no flag."""
+    return lambda command: with_parameters(lambda **given: command(**given), command, [], names)
 
 
 def study_flags(*options: type, only: Collection[str] = (), targets: bool = True) -> Callable[[Command], Command]:
@@ -74,7 +99,7 @@ def study_flags(*options: type, only: Collection[str] = (), targets: bool = True
     def decorate(command: Command) -> Command:
         def wrapper(study_file: Path | None, targets: list[str] | None = None, **given: Any) -> None:
             study = read_study(study_file) if study_file else {}
-            study |= {"targets": split(targets)} if targets else {}
+            study |= {"targets": listed(targets)} if targets else {}
             for each in declared:
                 if (value := _value(each, given.pop(each.name))) is not None:
                     old = study.get(key_of(each))
@@ -88,7 +113,7 @@ def study_flags(*options: type, only: Collection[str] = (), targets: bool = True
     return decorate
 
 
-def split(values: list[str]) -> list[str]:
+def listed(values: list[str]) -> list[str]:
     return [part.strip() for value in values for part in value.split(",") if part.strip()]
 
 
@@ -138,14 +163,14 @@ def _value(declared: Field, given: Any) -> Any:
     if declared.name == "missing":
         return _missing(given)
     if declared.name == "join":
-        return [file for value in given for file in ([value] if Path(value).exists() else split([value]))]
+        return [file for value in given for file in ([value] if Path(value).exists() else listed([value]))]
     if form is dict and declared.name == "baseline":
-        given = split(given)
+        given = listed(given)
     if form is dict:
         entries = pairs(given, _name(declared), declared.metadata["metavar"])
-        return {name: split([value]) for name, value in entries.items()} if declared.name == "context" else entries
+        return {name: listed([value]) for name, value in entries.items()} if declared.name == "context" else entries
     if form is list:
-        given = [int(part) if declared.name == "width" and part.isdecimal() else part for part in split(given)]
+        given = [int(part) if declared.name == "width" and part.isdecimal() else part for part in listed(given)]
     value = int(given) if form is int and str(given).isdecimal() else given
     check_value(declared, value)
     return value
@@ -156,7 +181,7 @@ def _missing(values: list[str]) -> dict[str, list[str]]:
     codes: dict[str, list[str]] = {}
     for value in values:
         column = "*"
-        for part in split([value]):
+        for part in listed([value]):
             if named := re.fullmatch(r"(.*?[^<>\s])\s*=\s*(.+)", part):
                 column, part = named.groups()
             codes.setdefault(column, []).append(part)

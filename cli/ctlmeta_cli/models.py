@@ -9,11 +9,14 @@ import typer
 from ctlmeta.data.study import Study
 from ctlmeta.data.writing import check_outputs, csv_text, write_csv
 from ctlmeta.errors import InputError
-from ctlmeta_cli.flags import Arrays, Data, Json, ModelFile, pairs, reading_flags
-from ctlmeta_cli.printing import print_facts, print_json, print_text
+from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelFile, listed, pairs, reading_flags
+from ctlmeta_cli.printing import cell, print_facts, print_json, print_table, print_text
 from ctlmeta_cli.running import command
 
 app = typer.Typer()
+
+_NOT_FACTS = ("notes", "checks", "inputs", "candidates", "diverged", "dictionary_fidelity")
+_MOST_INPUTS = 60
 
 
 @command(app, "predict model.ctlm data.csv -o predictions.csv")
@@ -29,13 +32,15 @@ def predict(
         str | None,
         typer.Option(metavar="GROUP|all", help="Zero-shot: predict everyone in this group, from pre columns."),
     ] = None,
-    level: Annotated[float, typer.Option(metavar="X", min=0, max=1, help="Coverage of the intervals.")] = 0.9,
+    level: Level = 0.9,
+    keep: Annotated[list[str] | None, typer.Option(metavar="COLS", help="Also copy these columns of DATA.")] = None,
     arrays: Arrays = None,
     as_json: Json = False,
 ) -> None:
     """Predict each row, with intervals or probabilities."""
     files, output = pairs(arrays, "--array", "NAME=FILE.npy"), None if str(output) == "-" else output
     check_outputs([output], [model_file, data, *files.values(), *study["files"]])
+    from ctlmeta.data.roles import find_columns
     from ctlmeta.estimators.loading import load
     from ctlmeta.estimators.studies import table_for
 
@@ -44,6 +49,8 @@ def predict(
         raise InputError(f"--under needs a zero-shot model, and {model_file} is a {model.method} model.")
     table = table_for(model, data, files, study)
     result = model.predict_table(table, level, **({} if under is None else {"under": under}))
+    kept = find_columns(listed(keep or []), table, "keep")
+    result = result.join(table[[name for name in kept if name not in result]])
     if output:
         write_csv(output, result)
     if as_json:
@@ -61,10 +68,17 @@ def inspect(model_file: ModelFile, as_json: Json = False) -> None:
     if as_json:
         return print_json(summary)
     settings = {name: value for name, value in summary["settings"].items() if name not in summary}
-    print_facts(
-        {name: value for name, value in (summary | {"settings": settings}).items() if name not in ("notes", "checks")}
-    )
+    print_facts({name: value for name, value in (summary | {"settings": settings}).items() if name not in _NOT_FACTS})
+    inputs = list(summary["inputs"].items())
+    print()
+    print_table(["Input", "In training"], [[name, _held(**held)] for name, held in inputs[:_MOST_INPUTS]])
+    if len(inputs) > _MOST_INPUTS:
+        print_text(f"--json has the other {len(inputs) - _MOST_INPUTS:,}.")
     for note in summary["notes"]:
         print()
         print_text(note)
     return None
+
+
+def _held(labels: list[object] | None = None, mean: float = 0.0, sd: float = 0.0) -> str:
+    return " | ".join(map(cell, labels)) if labels else f"mean {cell(mean)}, SD {cell(sd)}"

@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-_MOST_NAMES = 12
+_MOST_NAMES = 40
 
 
 def print_json(result: Any) -> None:
@@ -52,7 +52,7 @@ def print_facts(facts: Mapping[str, Any]) -> None:
 
 def cell(value: Any) -> str:
     if isinstance(value, Mapping):
-        return cell([f"{name} ({cell(item)})" for name, item in value.items()])
+        return cell([f"{name} [{cell(item)}]" for name, item in value.items()])
     if isinstance(value, list | tuple):
         more = f" and {len(value) - _MOST_NAMES:,} more" if len(value) > _MOST_NAMES else ""
         return ", ".join(map(cell, value[:_MOST_NAMES])) + more or "none"

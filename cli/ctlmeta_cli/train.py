@@ -8,7 +8,7 @@ import typer
 from ctlmeta.data.study import Study
 from ctlmeta.data.writing import check_outputs
 from ctlmeta.options import METHODS
-from ctlmeta_cli.flags import Data, Json, study_flags
+from ctlmeta_cli.flags import Data, Json, Level, study_flags, without
 from ctlmeta_cli.printing import print_facts, print_json, print_text
 from ctlmeta_cli.results import print_tables
 from ctlmeta_cli.running import command
@@ -37,28 +37,29 @@ _HELP = {
         "cohort.csv --variables 'gene_*' --context clinical=age,sex",
     ),
 }
-_SHOWN = ("rows", "targets", "unmeasured", "kind", "modality_weights", "tuned")
+_SHOWN = ("rows", "targets", "unmeasured", "kind", "tuned")
 
 
 def _add(method: str, help: str, example: str) -> None:
     @command(app, f"train {method} {example} -o model.ctlm", fits=True, name=method, help=help)
     @study_flags(METHODS[method], targets=method != "network")
-    def train(data: Data, output: Output, study: Study, as_json: Json = False) -> None:
+    @without(*[] if method == "zeroshot" else ["level"])
+    def train(data: Data, output: Output, study: Study, as_json: Json = False, level: Level = 0.9) -> None:
         check_outputs([output], [data, *study["files"]])
         from ctlmeta.estimators.studies import open_study
-        from ctlmeta.report.tables import group_table
+        from ctlmeta.report.tables import group_tables
 
         opened = open_study(method, data, study)
         model = opened.fit()
         model.save(output)
         summary = model.summary() | {"model": str(output)}
         if method == "zeroshot":
-            summary["group_means"] = model.group_means(opened.table, opened.y)
+            summary["group_means"] = model.group_means(opened.table, opened.y, level)
         if as_json:
             return print_json(summary)
         print_facts({name: summary[name] for name in (*_SHOWN, "model") if summary.get(name)})
         if method == "zeroshot":
-            print_tables([group_table(summary["group_means"], 0.9)])
+            print_tables(group_tables(summary["group_means"]))
         for note in summary["notes"]:
             print()
             print_text(note)

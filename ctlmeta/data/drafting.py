@@ -21,8 +21,9 @@ from ctlmeta.data.writing import PathLike
 _GROUP = re.compile(r"(^|[^a-z])(group|grp|arm|treatment|trt|treat|condition|intervention)([^a-z]|$)")
 _VISIT = re.compile(r"visit|redcap_event_name|time_?point|wave|occasion")
 _TARGET = re.compile(r"y|target|outcome|response|label")
-_EARLIER = re.compile(r"(?<![a-z])(pre|base|baseline|bl|before|t0|v0|wk0|week0)(?![a-z\d])")
-_LATER = re.compile(r"(?<![a-z])(post|after|end|final|follow_?up|fu\d*|(t|v|wk|week|month|mo)_?[1-9]\d*)(?![a-z\d])")
+_TIME = r"(t|v|wk|week|day|month|mo)[_ ]?"
+_EARLIER = re.compile(rf"(?<![a-z])(pre|base|baseline|bl|before|{_TIME}0)(?![a-z\d])")
+_LATER = re.compile(rf"(?<![a-z])(post|after|end|final|follow_?up|fu\d*|{_TIME}[1-9]\d*)(?![a-z\d])")
 _MANY = 12  # columns with one prefix are written as a glob from this many
 _DESCRIBED = 200
 
@@ -36,8 +37,8 @@ _COMMENTS = {
     "predictors": "Columns that get a coefficient for each sample. Remove any that are known only after the outcome.",
     "categorical": "Columns whose numbers are categories.",
     "missing": "Codes that mean missing. Remove any that are real values.",
-    "baseline": "The earlier reading of each instrument.",
-    "context": "What may change the coefficients, a line for each modality.",
+    "baseline": 'The earlier reading of each instrument, in lines such as: "weight at week 12" = "weight at baseline"',
+    "context": "What may change the coefficients, a line for each modality. Remove any known only after the outcome.",
 }
 
 
@@ -81,7 +82,7 @@ def draft_study(
         study["join"] = [Path(os.path.relpath(file, folder)).as_posix() for file in joined_files(study)]
     needed = ("targets", "group", "post") if method == "zeroshot" else ("targets", "predictors")
     problems += [f"Nothing stands out as {key}. Fill it in." for key in needed if not study[key]]
-    problems += [problem for each in profiles for problem in each.problems]
+    problems += [problem for each in profiles if each.name not in named for problem in each.problems]
     return Draft(method, study, problems, _text(method, study, problems, profiles))
 
 

@@ -2,6 +2,9 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -58,6 +61,22 @@ class Encoding:
     def owners(self) -> np.ndarray:
         """The position in `columns` of each feature's column."""
         return np.repeat(np.arange(len(self.columns)), _widths(self.columns, self.labels))
+
+    @cached_property
+    def places(self) -> dict[str, slice]:
+        """Each column's features."""
+        widths = _widths(self.columns, self.labels).tolist()
+        return {n: slice(stop - w, stop) for n, w, stop in zip(self.columns, widths, accumulate(widths), strict=True)}
+
+    def describe(self) -> dict[str, dict[str, Any]]:
+        """What each column held in training: its labels, or its mean and spread."""
+        center, scale = self.scaling.center.tolist(), self.scaling.scale.tolist()
+        return {
+            name: {"labels": list(labels)}
+            if (labels := self.labels.get(name))
+            else {"mean": center[at.start], "sd": scale[at.start]}
+            for name, at in self.places.items()
+        }
 
     @property
     def names(self) -> list[str]:
@@ -130,7 +149,10 @@ def _features(table: pd.DataFrame, labels: dict[str, tuple[Label, ...]]) -> np.n
             continue
         codes, unknown = label_codes(table[name], labels[name])
         if unknown:
-            warn(f"'{name}' has {listing(unknown)}, not seen in training and so treated as missing.")
+            warn(
+                f"'{name}' has {listing(unknown)}, not seen in training and so treated as missing. "
+                f"The model knows {listing(labels[name])}."
+            )
         indicators = codes[:, None] == np.arange(len(labels[name]) - width, len(labels[name]))
         values[:, start : start + width] = np.where(codes[:, None] < 0, np.nan, indicators)
     return values

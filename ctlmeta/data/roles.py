@@ -20,8 +20,8 @@ SHAPING = "ctlmeta_shaping"
 
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.\d+")  # as pandas and R call a column without a name
 _PERSON = re.compile(
-    r"(u?subj(ect)?|pat(ient)?|pt|participant|person|rec(ord)?|p)?[ _.]?(id|(?<=\w\w)(no|nr|num|number))"
-    r"|subject|patient|participant|mrn|seqn",
+    r"(u?subj(ect)?|pat(ient)?|pt|participant|person|rec(ord)?)[ _.]?(id|no\.?|nr\.?|num|number|#)"
+    r"|p?[ _.]?id|subject|patient|participant|mrn|seqn",
     re.I,
 )
 _ROW_LABEL = re.compile(r"(?i:(^|[^a-z])id$|^id[^a-z]|^(index|row[ _.]?(names?|number)?|no\.?|nr\.?|#)$)|[a-z]I[Dd]$")
@@ -56,7 +56,7 @@ def find_columns(wanted: Columns, table: Iterable[Any], role: str, never: Collec
     """
     names = list(dict.fromkeys(table))
     known, found = set(names), []
-    for item in as_list(wanted):
+    for item in _rejoined(as_list(wanted), names):
         if isinstance(item, Integral):
             if not -len(names) <= int(item) < len(names):
                 raise InputError(f"{role} names position {item}, but the table has {len(names)} columns.")
@@ -68,7 +68,7 @@ def find_columns(wanted: Columns, table: Iterable[Any], role: str, never: Collec
 
 def matching(wanted: Columns, names: Sequence[str]) -> list[str]:
     """Like `find_columns`, for a setting that may also name columns which this table lacks."""
-    items = as_list(wanted)
+    items = _rejoined(as_list(wanted), names)
     positions = {int(item) % max(len(names), 1) for item in items if isinstance(item, Integral)}
     spelt = {loose(item) for item in items if not isinstance(item, Integral)}
     globs = re.compile("|".join(translate(item) for item in spelt if re.search(r"[*?[]", item)) or "(?!)")
@@ -146,6 +146,16 @@ def looks_like_id(table: pd.DataFrame, name: str) -> bool:
     if name == "X":  # what R calls its own row numbers when it reads them back
         return len(values) >= 10 and np.array_equal(values, np.arange(1, len(values) + 1))
     return column.nunique() >= 10 and bool(person or column.is_unique) and not (values % 1 > 0).any()
+
+
+def _rejoined(items: list[Any], names: Sequence[str]) -> list[Any]:
+    """A list typed with commas has split any name that holds one."""
+    for name in (name for name in names if "," in name) if len(items) > 1 else ():
+        parts, typed = [loose(part) for part in name.split(",")], list(map(loose, items))
+        at = next((n for n in range(len(items)) if typed[n : n + len(parts)] == parts), None)
+        if at is not None and not set(parts) <= set(map(loose, names)):
+            items = [*items[:at], name, *items[at + len(parts) :]]
+    return items
 
 
 def _spellings(names: Iterable[str]) -> dict[str, list[str]]:

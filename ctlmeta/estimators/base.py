@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from ctlmeta.data.encoding import Encoding
 from ctlmeta.data.missing import blank_codes, by_column, check_missing
 from ctlmeta.data.roles import SHAPING, as_table, find_column, find_columns, spelt_in
 from ctlmeta.data.writing import PathLike
@@ -67,6 +68,7 @@ class Estimator(Options):
             "method": self.method,
             "rows": self.origin_.rows,
             **self._facts(),
+            "inputs": {name: held for each in self._encodings() for name, held in each.describe().items()},
             "settings": {
                 name: list(value) if name == "upstream" else value
                 for name, value in given.items()
@@ -110,6 +112,9 @@ class Estimator(Options):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def _facts(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _encodings(self) -> list[Encoding]:
         raise NotImplementedError
 
     def _start(self, X: Any) -> tuple[pd.DataFrame, np.random.Generator]:

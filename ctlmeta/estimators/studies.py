@@ -126,6 +126,8 @@ def _respelt(table: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
 def _upstream(name: str, entry: Any) -> Any:
     if not isinstance(entry, Mapping):
         return load(entry) if isinstance(entry, str) else entry
-    if unknown := entry.keys() - {"model", "output", "columns"}:
-        raise InputError(f"The upstream '{name}' has {listing(unknown)}; its keys are model, output and columns.")
+    if unknown := entry.keys() - {"model", "output", "columns", "labels"}:
+        raise InputError(
+            f"The upstream '{name}' has {listing(unknown)}; its keys are model, output, columns and labels."
+        )
     return Upstream(**{**entry, "model": _upstream(name, entry["model"])})

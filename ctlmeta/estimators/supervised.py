@@ -10,7 +10,7 @@ from ctlmeta.data.targets import Target, as_targets, heads_of, is_categorical
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.base import Estimator
 from ctlmeta.estimators.conformal import Conformal
-from ctlmeta.options import SupervisedOptions
+from ctlmeta.options import SupervisedOptions, check_level
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
@@ -108,8 +108,3 @@ class Supervised(Estimator, SupervisedOptions):
 
     def _target_facts(self) -> dict[str, Any]:
         return {target.name: list(target.labels) or "continuous" for target in self.targets_}
-
-
-def check_level(level: float) -> None:
-    if not 0 < level < 1:
-        raise InputError(f"level must be between 0 and 1, such as 0.9, not {level}.")

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.errors import DataWarning
-from ctlmeta.estimators.supervised import check_level
 from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.evaluation import provenance, upstreams, wording
 from ctlmeta.evaluation.contenders import choose_contenders
@@ -22,7 +21,7 @@ from ctlmeta.evaluation.resampling import Resampling
 from ctlmeta.evaluation.results import Evaluation
 from ctlmeta.evaluation.scoring import score_rows, subsets
 from ctlmeta.evaluation.verdicts import judge
-from ctlmeta.options import Columns
+from ctlmeta.options import Columns, check_level
 
 
 @one_blas_thread
@@ -70,7 +69,7 @@ def evaluate(
     level
         Of the prediction intervals whose coverage is measured.
     explained
-        Also fit the model to all rows and `explain` it, as a full report needs.
+        Also fit the model to all rows of `X` and `explain` it, as a full report needs.
 
     Examples
     --------
@@ -87,14 +86,18 @@ def evaluate(
         protocol = choose_protocol(
             problem, rng, folds=folds, repeats=repeats, split=split, site=site, never_hold_out=never_hold_out
         )
-        contenders, parts = choose_contenders(problem.model, baselines), subsets(problem, protocol, by)
+        contenders = choose_contenders(problem.model, baselines, problem.outcomes)
+        parts = subsets(problem, protocol, by)
         refit = _exposed(problem, protocol)
-        predictions, roles = hold_out(problem, protocol, contenders, refit, level)
+        predictions, roles, hidden_means = hold_out(problem, protocol, contenders, refit, level)
         explanation = None
         if explained:
-            fitted = fit_model(problem, np.ones(len(problem.table), bool), refit)
+            rows = np.ones(len(problem.table), bool) if test is None else protocol.splits[0].train
+            fitted = fit_model(problem, rows, refit)
             targets = [target.name for target in getattr(fitted, "targets_", ())]
-            explanation = explain(fitted, problem.table, problem.y[targets] if targets else None)
+            explanation = explain(
+                fitted, problem.table[rows], problem.y[targets][rows] if targets else None, level=level
+            )
 
     resampling = Resampling.draw(rng, problem.subjects, protocol.units, protocol.inflation)
     verdicts = {each.name: judge([each], predictions, resampling, protocol.unit) for each in problem.outcomes}
@@ -114,6 +117,7 @@ def evaluate(
         contenders=tuple(contenders),
         outcomes=problem.outcomes,
         predictions=predictions,
+        hidden_means=hidden_means,
         protocol=protocol,
         level=level,
         counts={
@@ -125,6 +129,7 @@ def evaluate(
         columns=provenance.missing_values(problem.table, problem.y, roles),
         assumptions=wording.assumptions(problem, protocol, contenders, refit),
         warnings=noted,
+        workings=wording.workings(problem.model),
         methods=wording.methods(problem, protocol, contenders, resampling.draws, level),
         settings=provenance.settings_of(problem.model),
         versions=provenance.versions(),

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ctlmeta.data.targets import Target
 from ctlmeta.errors import InputError, listing, suggestion
-from ctlmeta.evaluation.problem import NETWORK
+from ctlmeta.estimators.ctl.outcomes import matches
+from ctlmeta.estimators.ctl.upstream import as_upstreams
+from ctlmeta.evaluation.problem import NETWORK, Outcome
 
 MEAN, LOCAL = "mean", "contextualized, no transfer"
 
@@ -14,16 +17,16 @@ MEAN, LOCAL = "mean", "contextualized, no transfer"
 class Contender:
     name: str
     sees: str  # its inputs, in words
-    learner: str = ""  # one of `fit_baseline`'s, or "clusters"; empty for a ctlmeta model
-    inputs: str = ""  # the key of a baseline's features
+    learner: str = ""  # one of `fit_baseline`'s, "clusters" or "upstream"; empty for a ctlmeta model
+    inputs: str = ""  # the key of a baseline's features, or the name of its upstream
     settings: tuple[tuple[str, Any], ...] = ()  # in which a ctlmeta rival differs from the model
     quick: bool = True
     own_post: bool = False
 
 
-def choose_contenders(model: Any, wanted: str | Sequence[str]) -> list[Contender]:
+def choose_contenders(model: Any, wanted: str | Sequence[str], outcomes: Sequence[Outcome]) -> list[Contender]:
     """The model first, then its baselines: "quick", "all", or names. The plainest is always there."""
-    first, *rivals = _zero_shot(model) if model.method == "zeroshot" else _contextual(model)
+    first, *rivals = _zero_shot(model) if model.method == "zeroshot" else _contextual(model, outcomes)
     names = [wanted] if isinstance(wanted, str) else list(wanted)
     known = ["quick", "all", *(rival.name for rival in rivals)]
     if unknown := [name for name in names if name not in known]:
@@ -49,7 +52,7 @@ def _zero_shot(model: Any) -> list[Contender]:
     ]
 
 
-def _contextual(model: Any) -> list[Contender]:
+def _contextual(model: Any, outcomes: Sequence[Outcome]) -> list[Contender]:
     network = model.method == NETWORK
     both = "context" if network else "predictors, context"
     first = Contender("transfer", f"{both}, upstream") if model.upstream else Contender("contextualized", both)
@@ -64,5 +67,18 @@ def _contextual(model: Any) -> list[Contender]:
         Contender("population with context", both, "ridge", "all"),
         Contender("per-cluster", both, "clusters", "all"),
         *local,
+        *_unchanged(model, outcomes),
         *(Contender(name, both, name, "all", quick=False) for name in ("random forest", "gradient boosting")),
+    ]
+
+
+def _unchanged(model: Any, outcomes: Sequence[Outcome]) -> list[Contender]:
+    """Each ctlmeta upstream that predicts all these outcomes could be used as it is."""
+    return [
+        Contender(f"{name}, unchanged", "its own inputs", "upstream", name)
+        for name, upstream in as_upstreams(model.upstream).items()
+        if upstream.native
+        and upstream.fitted
+        and upstream.output in ("auto", "predictions")
+        and all(matches(upstream, Target(each.name, each.labels)) is not None for each in outcomes)
     ]

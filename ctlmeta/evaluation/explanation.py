@@ -59,6 +59,7 @@ class Explanation:
     counts: dict[str, int]
     columns: pd.DataFrame
     assumptions: list[str]
+    workings: str
     methods: str
     settings: dict[str, Any]
     versions: dict[str, str]
@@ -68,7 +69,7 @@ class Explanation:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data. Of single rows it holds the one breakdown only; of the tests, the strongest."""
-        names = "method findings patient modality_weights counts columns assumptions methods settings versions"
+        names = "method findings patient modality_weights counts columns assumptions workings methods settings versions"
         result = {name: getattr(self, name) for name in names.split()}
         result["effects"] = {
             name: {
@@ -93,7 +94,14 @@ class Explanation:
 
 
 def explain(
-    model: Any, X: Any, y: Any = None, *, row: int | None = None, embedding: str = "pca", show_ids: bool = False
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    row: int | None = None,
+    embedding: str = "pca",
+    show_ids: bool = False,
+    level: float = 0.9,
 ) -> Explanation:
     """Describe a fitted model on these rows.
 
@@ -109,6 +117,8 @@ def explain(
         Of the map of per-sample models.
     show_ids
         Name that row by its id, and not by its number.
+    level
+        Of the intervals of a zero-shot model's group means.
 
     Examples
     --------
@@ -119,26 +129,13 @@ def explain(
     >>> len(explain(model, table).modifiers)
     48
     """
-    if not isinstance(model, Estimator) or not model.__sklearn_is_fitted__():
+    if not issubclass(type(model), Estimator) or not model.__sklearn_is_fitted__():
         raise InputError("explain takes a fitted ctlmeta model. Call fit first, or load a model file.")
     if embedding not in ("pca", "umap"):
         raise InputError(f"embedding must be 'pca' or 'umap', not {embedding!r}.")
     if embedding == "umap":
         umap_class()
-    return _explained(model, model._table(X), y, row, embedding, show_ids)
-
-
-def coefficient_columns(model: Any, X: Any) -> pd.DataFrame:
-    """The id, then every row's coefficients or edges, with one level of column names."""
-    if model.method == NETWORK:
-        return model.predict_table(X)
-    table, coefficients = model._table(X), model.coefficients(X)
-    if coefficients.columns.nlevels > 1:
-        coefficients.columns = coefficients.columns.map(": ".join)
-    return pd.concat([table[spelt_in(table, [model.origin_.id])], coefficients], axis=1)
-
-
-def _explained(model: Any, table: pd.DataFrame, y: Any, row: int | None, embedding: str, show_ids: bool) -> Explanation:
+    table = model._table(X)
     if row is not None and not (isinstance(row, Integral) and 0 <= row < len(table)):
         raise InputError(f"There is no such row to break down: the table has {len(table):,}.")
     y, seed = _outcomes(model, table, y), model.random_state or 0
@@ -165,14 +162,25 @@ def _explained(model: Any, table: pd.DataFrame, y: Any, row: int | None, embeddi
         modality_weights=pd.Series(dtype=float) if zero_shot else model.modality_weights_,
         modifiers=tests,
         networks=networks,
-        groups=GroupFindings.of(model, table, y, subjects) if zero_shot else None,
+        groups=GroupFindings.of(model, table, y, subjects, level) if zero_shot else None,
         counts={"rows": len(table), "subjects": int(subjects.max()) + 1, "fitted_to": model.origin_.rows},
         columns=provenance.missing_values(table, table[[]] if y is None else y, _read(model, table)),
         assumptions=wording.model_assumptions(model),
+        workings=wording.workings(model),
         methods=wording.explanation_methods(model, len(sample) if effects else 0, tests is not None),
         settings=provenance.settings_of(model),
         versions=provenance.versions(),
     )
+
+
+def coefficient_columns(model: Any, X: Any) -> pd.DataFrame:
+    """The id, then every row's coefficients or edges, with one level of column names."""
+    if model.method == NETWORK:
+        return model.predict_table(X)
+    table, coefficients = model._table(X), model.coefficients(X)
+    if coefficients.columns.nlevels > 1:
+        coefficients.columns = coefficients.columns.map(": ".join)
+    return pd.concat([table[spelt_in(table, [model.origin_.id])], coefficients], axis=1)
 
 
 def _read(model: Any, table: pd.DataFrame) -> dict[str, str]:

@@ -11,8 +11,6 @@ from ctlmeta.data.measures import compare_levels
 from ctlmeta.data.roles import select
 from ctlmeta.evaluation.problem import Outcome
 
-LEVEL = 0.9
-
 
 @dataclass(frozen=True)
 class GroupFindings:
@@ -26,7 +24,7 @@ class GroupFindings:
         For each output, the p-value of a one-way ANOVA of measured values between groups. A subject with
         several rows in a group counts once there.
     means
-        Each group's mean with a 90% interval, as from the model's `group_means`.
+        Each group's mean and interval, as from the model's `group_means`.
     tasks
         The post measures and change scores that were learned from, and their `correlation` with each output.
     embeddings
@@ -43,7 +41,9 @@ class GroupFindings:
     checks: pd.DataFrame
 
     @classmethod
-    def of(cls, model: Any, table: pd.DataFrame, y: pd.DataFrame | None, subjects: np.ndarray) -> "GroupFindings":
+    def of(
+        cls, model: Any, table: pd.DataFrame, y: pd.DataFrame | None, subjects: np.ndarray, level: float
+    ) -> "GroupFindings":
         measures, labels = model.state_.measures, list(map(str, model.groups_))
         codes = measures.codes(select(table, [measures.group])[measures.group])
         predicted, observed = model.predict_table(table), None if y is None else model._observed(table, y)
@@ -68,7 +68,7 @@ class GroupFindings:
         return cls(
             pd.concat(values, ignore_index=True),
             pd.Series(anova),
-            model.group_means(table, y, LEVEL),
+            model.group_means(table, y, level),
             pd.DataFrame(tasks, columns=["output", "task", "correlation"]),
             pd.DataFrame(plane, pd.Index(labels, name="group"), ["Component 1", "Component 2"]),
             pd.DataFrame(checks),

@@ -1,9 +1,11 @@
 """Every contender's predictions for rows that it did not learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ctlmeta.errors import InputError, listing
 from ctlmeta.evaluation.contenders import Contender
@@ -49,15 +51,21 @@ class HeldOut:
 Predictions = dict[str, dict[str, HeldOut]]  # by target, then by contender
 
 
+class Results(NamedTuple):
+    predictions: Predictions
+    roles: dict[str, str]  # of every column that some split's model read
+    hidden_means: pd.DataFrame  # empty but for a zero-shot model
+
+
 def hold_out(
     problem: Problem, protocol: Protocol, contenders: Sequence[Contender], refit: Refits, level: float
-) -> tuple[Predictions, dict[str, str]]:
-    """The predictions, and the role of every column that some fold's model read."""
+) -> Results:
     results = {
         outcome.name: {each.name: HeldOut.empty(outcome, protocol.repeats) for each in contenders}
         for outcome in problem.outcomes
     }
     roles: dict[str, str] = {}
+    means: list[dict[str, Any]] = []
     for split in track(protocol.splits, "Evaluating"):
         model = fit_model(problem, split.train, refit)
         roles |= used_columns(model)
@@ -65,4 +73,20 @@ def hold_out(
             raise InputError(f"The model needs {listing(absent)}, which the test table does not have.")
         for predicted in predict_split(problem, split, contenders, model, refit, level):
             results[predicted.outcome.name][predicted.contender].add(split, predicted)
-    return results, roles
+        if problem.method == "zeroshot":
+            means += _hidden_means(problem, split, model, level)
+    return Results(results, roles, pd.DataFrame(means))
+
+
+def _hidden_means(problem: Problem, split: Split, model: Any, level: float) -> Iterator[dict[str, Any]]:
+    """A hidden group's mean as `train` would have reported it, beside the mean of the same people's real values."""
+    table = problem.hidden(split.train)[0]
+    for target in model.targets_:
+        outcome = next(each for each in problem.outcomes if each.name == target.name)
+        if (rows := split.test & outcome.known).any():
+            real = Outcome.of(model._observed(problem.table, problem.y)[target.name], target.labels)
+            found = model.group_means(table[rows], level=level).set_index("target")
+            names = [f"{target.name}={label}" for label in target.labels[-target.width :]] or [target.name]
+            for name, actual in zip(names, real.expanded()[rows, -target.width :].T, strict=True):
+                own = found.loc[name, ["group", "rows", "mean", "lower", "upper"]].to_dict()
+                yield {"target": name, **own, "actual": np.nan_to_num(actual).mean()}

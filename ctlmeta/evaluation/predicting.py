@@ -8,11 +8,16 @@ import pandas as pd
 from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
+from ctlmeta.core.losses import responses
 from ctlmeta.core.networks import row_losses
 from ctlmeta.data.components import principal_axes
+from ctlmeta.data.targets import Target, heads_of
 from ctlmeta.data.values import label_codes
+from ctlmeta.errors import InputError, prefixed
 from ctlmeta.estimators.base import LEAST_ROWS
 from ctlmeta.estimators.ctl.contexts import Contexts
+from ctlmeta.estimators.ctl.outcomes import matches
+from ctlmeta.estimators.ctl.upstream import Upstream
 from ctlmeta.estimators.network.population import free_entries, population_network
 from ctlmeta.evaluation.baselines import fit_baseline
 from ctlmeta.evaluation.contenders import Contender
@@ -54,6 +59,9 @@ def predict_split(
             settings = dict(contender.settings)
             fitted = fit_model(problem, split.train, refit, **settings) if settings else model
             yield from _own_predictions(contender.name, fitted, table, problem.outcomes, level)
+        elif contender.learner == "upstream":
+            upstream = model.state_.contexts.upstreams[contender.inputs]
+            yield from _upstream_predictions(contender, upstream, table, problem.outcomes)
         elif problem.method == NETWORK:
             clusters = find_clusters(features["context"], split.train, seed)
             losses = _cluster_losses(model.kind, model.residuals(table), split.train, clusters)
@@ -137,6 +145,20 @@ def _own_predictions(
         places = label_codes(pd.Series(target.labels, dtype=object), outcome.labels)[0]
         values[:, places] = columns[[f"{target.name}_prob_{label}" for label in target.labels]]
         yield Predicted(name, outcome, values)
+
+
+@prefixed(None)
+def _upstream_predictions(
+    contender: Contender, upstream: Upstream, table: pd.DataFrame, outcomes: Sequence[Outcome]
+) -> list[Predicted]:
+    scores, found = upstream.signals(contender.inputs, table).scores, []
+    for outcome in outcomes:
+        target = Target(outcome.name, outcome.labels)
+        if (same := matches(upstream, target)) is None:
+            raise InputError(f"In one split, the upstream '{contender.inputs}' lacks a label of '{target.name}'.")
+        means = responses(scores @ same.T, heads_of((target,)))
+        found.append(Predicted(contender.name, outcome, target.probabilities(means)))
+    return found
 
 
 def _cluster_losses(kind: str, z: np.ndarray, train: np.ndarray, clusters: np.ndarray) -> np.ndarray:

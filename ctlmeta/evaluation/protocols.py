@@ -69,7 +69,8 @@ def choose_protocol(
     if kept:
         raise InputError("never_hold_out names groups or sites. Give `site` too, or leave it out.")
     if problem.given_test is not None:
-        return _fixed(problem, problem.given_test, "The rows of a separate test table were held out.")
+        text = f"The {problem.given_test.sum():,} rows of a separate test table were held out."
+        return _fixed(problem, problem.given_test, text)
     if isinstance(split, str):
         return _marked(problem, split)
     if split is not None:

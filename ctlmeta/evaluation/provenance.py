@@ -43,7 +43,11 @@ def missing_values(table: pd.DataFrame, y: pd.DataFrame, roles: Mapping[str, str
 def settings_of(model: Any) -> dict[str, Any]:
     """The recipe, the seed, and every setting that is not its default."""
     shown = {"recipe", "kind", "random_state", *model.changed_options()}
-    declared = [each for each in fields(model) if each.name in shown and each.metadata["panel"] != ROLES]
+    declared = [
+        each
+        for each in fields(model)
+        if each.name in shown and (each.metadata["panel"] != ROLES or each.name == "baseline")
+    ]
     return {key_of(each): getattr(model, each.name) for each in declared}
 
 

@@ -28,6 +28,8 @@ class Evaluation:
         either is NaN, `note` says why.
     predictions
         `predictions[target][model].values` is (repeats, rows, 1 or labels), NaN where a row was not held out.
+    hidden_means
+        Zero-shot: each hidden group's predicted `mean` and its interval, beside the `actual` one.
     columns
         The role of each column in use, and its number of missing values.
     explanation
@@ -41,12 +43,14 @@ class Evaluation:
     contenders: tuple[Contender, ...]
     outcomes: tuple[Outcome, ...]
     predictions: Predictions
+    hidden_means: pd.DataFrame
     protocol: Protocol
     level: float
     counts: dict[str, int]
     columns: pd.DataFrame
     assumptions: list[str]
     warnings: list[str]
+    workings: str
     methods: str
     settings: dict[str, Any]
     versions: dict[str, str]
@@ -74,7 +78,17 @@ class Evaluation:
             "models": [{"name": each.name, "sees": each.sees, "own_post": each.own_post} for each in self.contenders],
             "counts": self.counts,
         }
-        rest = ("level", "scores", "columns", "assumptions", "warnings", "methods", "settings", "versions")
+        rest: tuple[str, ...] = (
+            "level",
+            "scores",
+            "hidden_means",
+            "columns",
+            "assumptions",
+            "warnings",
+            "workings",
+            "methods",
+        )
+        rest += ("settings", "versions")
         explained = {"explanation": self.explanation.to_dict()} if self.explanation else {}
         return plain(result | {name: getattr(self, name) for name in rest} | explained)
 

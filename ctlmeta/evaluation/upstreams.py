@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from ctlmeta.errors import InputError, listing
+from ctlmeta.estimators.ctl.outcomes import saw
 from ctlmeta.estimators.ctl.upstream import Upstream, as_upstreams
 
 Refits = dict[str, "Refits"]  # the upstreams to fit inside each fold, each with those of its own that need it too
@@ -19,8 +20,8 @@ def exposed(model: Any, tables: Sequence[pd.DataFrame], targets: Sequence[str]) 
     found = {}
     for name, upstream in as_upstreams(getattr(model, "upstream", None)).items():
         inner = exposed(upstream.model, list(map(upstream.renamed, tables)), targets) if upstream.native else {}
-        saw = (upstream.saw(table) or _network_saw(upstream, table, targets) for table in tables)
-        if inner or (upstream.supervised and not upstream.fitted) or any(saw):
+        seen = (saw(upstream, table) or _network_saw(upstream, table, targets) for table in tables)
+        if inner or (upstream.supervised and not upstream.fitted) or any(seen):
             found[name] = inner
     return found
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ctlmeta.evaluation import metrics
-from ctlmeta.evaluation.contenders import MEAN
+from ctlmeta.evaluation.contenders import LOCAL, MEAN
 from ctlmeta.evaluation.held_out import Predictions
 from ctlmeta.evaluation.problem import Outcome
 from ctlmeta.evaluation.resampling import CONFIDENCE, Estimate, Margin, Resampling
@@ -67,6 +67,10 @@ def judge(outcomes: Sequence[Outcome], predictions: Predictions, resampling: Res
         sentences.append("These data cannot tell the two apart, which does not show that they are equal.")
     elif relative and abs(difference.value) < 0.01 * errors[best][0]:
         sentences.append("That is under 1% of the error, and may not matter in practice.")
+    if LOCAL in errors:
+        gain = margin.interval(errors[model] - errors[LOCAL])
+        size = f"{gain.value:+.{_digits(gain)}f} ({_span(gain)})"
+        sentences.append(f"With the upstream it is {_PHRASES[_result(gain)]} without: {size}.")
     within = None
     if margin.units is not None:
         within = resampling.within().margin(rows).interval(errors[model] - errors[best])

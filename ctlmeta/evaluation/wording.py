@@ -16,6 +16,41 @@ MODELS = {
     "ctl": "a contextualized model, which gives each sample a linear model chosen by its context",
     "network": "a contextualized network, which gives each sample a network chosen by its context",
 }
+_WORKINGS = {
+    ("zeroshot", "default"): (
+        "The target was regressed, with ridge penalties learned from the data, on pre-treatment inputs and each "
+        "person's own post-treatment measures; missing measures were filled in from a multivariate normal model. "
+        "A Gaussian process over groups estimated each group's remaining level, allowing for an effect that no post "
+        "measure shows. People who lacked post measures were also predicted by networks meta-trained with Reptile "
+        "(after Jiang, Lerman and Ferrara). Intervals for people are five-fold conformal, widened by the error of the "
+        "level. A group's mean counts measured values as they are and the rest as predicted, and its interval covers "
+        "the sampling of people, their noise about the prediction, and the error of the level."
+    ),
+    ("zeroshot", "paper"): (
+        "A network of the pre-treatment inputs and the group was meta-trained with Reptile on the post-treatment "
+        "measures, then trained on the target, following Jiang, Lerman and Ferrara."
+    ),
+    ("ctl", "default"): (
+        "Each sample's coefficients are those of a ridge regression plus a context-dependent mix of archetypes (after "
+        "Nirgudkar, 2025). Candidates were fitted in five folds and blended by held-out loss; coefficients were let "
+        "vary only if that predicted held-out rows clearly better. Prediction intervals are cross-conformal."
+    ),
+    ("ctl", "paper"): (
+        "Each sample's coefficients are a context-dependent weighting of archetypes, trained with an L1 penalty and "
+        "early stopping, following Nirgudkar (2025)."
+    ),
+    ("network", "default"): (
+        "Context's linear effect on each variable was removed. Each sample's network is a context-dependent mix of "
+        "archetype networks, with penalties on edges and on their variation chosen in five folds."
+    ),
+}
+
+
+def workings(model: Any) -> str:
+    text = _WORKINGS[model.method, getattr(model, "recipe", "default")]
+    if names := getattr(model, "upstream", None):
+        text += f" The outputs of the frozen upstream {listing(names)} were further inputs."
+    return text
 
 
 def model_assumptions(model: Any) -> list[str]:
@@ -35,7 +70,7 @@ def assumptions(
 ) -> list[str]:
     lines = model_assumptions(problem.model)
     if problem.model.subject is None:
-        lines.append("Each row is another person. If some have several rows, name the subject column.")
+        lines.append("No person has two rows. If some have several rows, name the subject column.")
     if protocol.units is None:
         lines.append("New people come from the same population as these. Another site or period may do worse.")
     else:

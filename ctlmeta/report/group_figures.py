@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ctlmeta.evaluation.groups import LEVEL, GroupFindings
+from ctlmeta.evaluation.groups import GroupFindings
 from ctlmeta.report.style import BLUE, GREY, INK, ORANGE, Plot, name_rows, panels, rows_height, short
 from ctlmeta.report.tables import p_value
 
@@ -41,10 +41,9 @@ def _distributions(groups: GroupFindings) -> Plot:
         name_rows(axes, labels)
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.set_xlabel(short(f"Share with {output}" if share else output, 26, 2))
-        axes.set_title("ANOVA undefined" if np.isnan(p) else f"ANOVA p {'' if p < 0.001 else '= '}{p_value(p)}")
+        axes.set_title("" if np.isnan(p) else f"Measured groups: ANOVA p {'' if p < 0.001 else '= '}{p_value(p)}")
     caption = (
-        f"Outcomes by group. Diamonds are group means with {LEVEL:.0%} intervals, orange where mostly predicted. "
-        "The ANOVA uses measured values only."
+        "Outcomes by group. Diamonds are group means with the intervals of the table, orange where mostly predicted."
     )
     if not groups.values["share"].all():
         caption += " Blue dots are measured values; orange triangles are predictions, which spread less than people do."
@@ -82,10 +81,10 @@ def _tasks(tasks: pd.DataFrame) -> Plot:
     for axes, (output, part) in zip(grid, parts, strict=True):
         top = part.sort_values("correlation", key=abs, ascending=False).head(_MOST_TASKS)
         colours = [ORANGE if value > 0 else BLUE for value in top["correlation"]]
-        axes.barh(name_rows(axes, [short(name, 26) for name in top["task"]]), top["correlation"], color=colours)
+        axes.barh(name_rows(axes, [short(name, 36) for name in top["task"]]), top["correlation"], color=colours)
         axes.axvline(0, color=INK, linewidth=0.8)
         axes.set(
-            title=f"{short(output, 24)}: {len(top)} of {len(part)}", xlabel="Correlation with the target", xlim=(-1, 1)
+            title=f"{short(output, 36)}: {len(top)} of {len(part)}", xlabel="Correlation with the target", xlim=(-1, 1)
         )
     return Plot("tasks", "The chosen tasks that correlate most with each target in the measured groups.", figure)
 

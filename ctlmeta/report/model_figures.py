@@ -37,7 +37,8 @@ def model_plots(explanation: Explanation) -> Iterator[Plot]:
         figure, (axes,) = panels(height=rows_height(len(weights)))
         axes.bar_label(axes.barh(name_rows(axes, weights.index), weights, color=BLUE), fmt="%.2f", padding=3)
         axes.set(xlabel="Share of the context's effect on the model's output", xlim=(0, 1.08))
-        yield Plot("modalities", "Modality weights: how far the output moves when each is set to its mean.", figure)
+        caption = "Modality weights: how far the output moves when each is set to its mean, not how much each helps."
+        yield Plot("modalities", caption, figure)
 
 
 @style.styled()

@@ -4,20 +4,19 @@ import math
 from collections.abc import Iterator
 
 from ctlmeta.evaluation.explanation import Explanation
-from ctlmeta.evaluation.groups import LEVEL
 from ctlmeta.evaluation.modifiers import ALPHA
-from ctlmeta.report.tables import Table, cell_value, group_table, interval, number, p_value
+from ctlmeta.report.tables import Table, cell_value, group_tables, interval, number, p_value
 
 _MOST_ROWS = 10
 
 
 def explanation_tables(explanation: Explanation, drawn: bool = False) -> Iterator[Table]:
-    """With `drawn`, the tables that would only repeat a figure are left out."""
-    if groups := explanation.groups:
-        tested = "; ".join(f"{name} {p_value(p)}" for name, p in groups.anova.dropna().items())
-        note = f"ANOVA between groups on measured values, p: {tested or 'undefined with under two measured groups'}."
-        yield group_table(groups.means, LEVEL)._replace(note=note)
-        for output, tasks in () if drawn else groups.tasks.groupby("output", sort=False):
+    """With `drawn`, the tables that a page shows as figures, or at its top, are left out."""
+    if (groups := explanation.groups) and not drawn:
+        yield from group_tables(groups.means)
+        if rows := [[str(name), p_value(p)] for name, p in groups.anova.dropna().items()]:
+            yield Table("ANOVA between the measured groups", ["Target", "p"], rows)
+        for output, tasks in groups.tasks.groupby("output", sort=False):
             top = tasks.sort_values("correlation", key=abs, ascending=False).head(5)
             rows = [[row.task, f"{row.correlation:+.2f}"] for row in top.itertuples()]
             yield Table(f"{output}: the strongest of {len(tasks)} chosen tasks", ["Task", "Correlation"], rows)
@@ -74,6 +73,11 @@ def breakdown_tables(explanation: Explanation) -> Iterator[Table]:
             for name, value, coefficient, step in parts.head(_MOST_ROWS).itertuples()
         ]
         total = effects.start + parts["contribution"].sum()
-        note = f"All contributions lead from {number(effects.start)}, at average predictors, to {number(total)}."
+        note = (
+            "A contribution is the coefficient times the value's distance from the mean. All of them lead from "
+            f"{number(effects.start)}, at average predictors, to {number(total)}."
+        )
+        if effects.prediction is not None:
+            note += f" {effects.prediction.name} is {number(effects.prediction.iloc[0])}."
         header = ["Predictor", "Value", "Coefficient", "Contribution"]
         yield Table(f"{explanation.patient}: {effects.unit}", header, rows, note)

@@ -15,7 +15,7 @@ from ctlmeta.report.group_figures import group_plots
 from ctlmeta.report.model_figures import model_plots
 from ctlmeta.report.model_tables import explanation_tables
 from ctlmeta.report.score_figures import score_plots
-from ctlmeta.report.score_tables import evaluation_tables
+from ctlmeta.report.score_tables import evaluation_tables, hidden_mean_tables
 
 Result = Evaluation | Explanation
 
@@ -46,6 +46,10 @@ def render(result: Result, title: str = "") -> str:
         explanation=explanation,
         counts={_COUNTS[name]: f"{count:,}" for name, count in result.counts.items()},
         columns=tables.column_table(result.columns, result.counts["rows"]),
+        group_tables=[
+            *(tables.group_tables(explanation.groups.means) if explanation and explanation.groups else ()),
+            *(hidden_mean_tables(evaluation) if evaluation else ()),
+        ],
         score_tables=list(evaluation_tables(evaluation)) if evaluation else [],
         score_images=list(_images(evaluation)),
         model_tables=list(explanation_tables(explanation, drawn=True)) if explanation else [],

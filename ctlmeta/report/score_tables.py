@@ -9,7 +9,7 @@ import pandas as pd
 from ctlmeta.evaluation.metrics import METRICS
 from ctlmeta.evaluation.problem import Outcome
 from ctlmeta.evaluation.results import Evaluation
-from ctlmeta.report.tables import Table, interval
+from ctlmeta.report.tables import Table, interval, number
 
 _MAIN = {"continuous": ("mae", "r2"), "network": ()}
 _BY_LEVEL = ("r2", "auc", "mean_error", "coverage")
@@ -17,7 +17,7 @@ _NOTES = {
     "calibration_slope": "Calibration is perfect at slope 1 and intercept 0.",
     "mean_error": "Mean error is predicted less observed.",
     "group_mean_error": "Group-mean error is how far the mean of a held-out group or site is missed, on average.",
-    "gap": "The gap is held-out less training error.",
+    "gap": "The gap is a row's error while held out, less that while trained on.",
 }
 
 
@@ -41,6 +41,20 @@ def evaluation_tables(evaluation: Evaluation, full: bool = True) -> Iterator[Tab
         yield _further(evaluation, outcome, shown[~shown["metric"].isin(main)])
         for by, part in scores[scores["by"] != ""].groupby("by", sort=False):
             yield _by_level(evaluation, outcome, str(by), part)
+
+
+def hidden_mean_tables(evaluation: Evaluation) -> Iterator[Table]:
+    """The closest rehearsal there is of the unmeasured group's mean."""
+    if (means := evaluation.hidden_means).empty:
+        return
+    inside, rows = means["actual"].between(means["lower"], means["upper"]), []
+    for row, held in zip(means.itertuples(), inside, strict=True):
+        like = max(abs(row.mean), row.upper - row.lower)
+        predicted = interval(row.mean, row.lower, row.upper, like=like)
+        rows.append([row.target, str(row.group), predicted, number(row.actual, like), "yes" if held else "no"])
+    title = f"Each measured group's mean while it was hidden, with {100 * evaluation.level:g}% intervals"
+    note = f"{inside.sum()} of {len(rows)} intervals held the real mean."
+    yield Table(title, ["Target", "Group", "Predicted", "Real", "Inside"], rows, note)
 
 
 def _main(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame, keys: list[str]) -> Table:
@@ -88,6 +102,7 @@ def _by_level(evaluation: Evaluation, outcome: Outcome, by: str, scores: pd.Data
     ]
     header = [by, "Rows", METRICS[loss].label, f"Less {verdict.baseline}", *(_label(evaluation, key) for key in keys)]
     notes = [f"Each interval is for that {evaluation.protocol.unit} alone."] if by == evaluation.protocol.column else []
+    notes += [_NOTES["mean_error"]] * ("mean_error" in keys)
     title = f"{target_title(outcome)}: the {verdict.model} model by {by}"
     return Table(title, header, rows, " ".join([*notes, *_reasons(own)]))
 

@@ -1,10 +1,12 @@
 """Numbers and tables as text, the same in the terminal and on the page."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import pandas as pd
+
+_MOST_NAMES = 40
 
 
 class Table(NamedTuple):
@@ -39,21 +41,28 @@ def p_value(p: float) -> str:
     return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def group_table(means: pd.DataFrame, level: float) -> Table:
+def group_tables(means: pd.DataFrame) -> Iterator[Table]:
     """From a zero-shot model's `group_means`."""
-    rows = [
-        [
-            row.target,
-            str(row.group),
-            f"{row.rows:,}",
-            f"{row.measured:,}",
-            interval(row.mean, row.lower, row.upper),
-            interval(row.difference, row.difference_lower, row.difference_upper, signed=True),
+    for target, part in means.groupby("target", sort=False):
+        control, level = part["versus"].iloc[0], part["level"].iloc[0]
+        like = max(part["mean"].abs().max(), (part["upper"] - part["lower"]).max())
+        rows = [
+            [
+                str(row.group),
+                f"{row.measured:,} of {row.rows:,}",
+                number(row.measured_mean, like) if row.measured else "none",
+                interval(row.mean, row.lower, row.upper, like=like),
+                "the control"
+                if row.group == control
+                else interval(row.difference, row.difference_lower, row.difference_upper, signed=True, like=like),
+            ]
+            for row in part.itertuples()
         ]
-        for row in means.itertuples()
-    ]
-    header = ["Target", "Group", "Rows", "Measured", "Mean", "Less the other groups'"]
-    return Table(f"Group means, with {level:.0%} intervals", header, rows)
+        versus = "all others pooled" if control is None else control
+        header = ["Group", "Measured", "Their mean", "Mean of all", f"Difference from {versus}"]
+        note = "In the mean of all, predictions stand in for whoever was not measured."
+        note += " To compare with one group, name the control (--control)." * (control is None and len(part) > 2)
+        yield Table(f"{target}: group means, with {100 * level:g}% intervals", header, rows, note)
 
 
 def column_table(columns: pd.DataFrame, rows: int, most: int = 25) -> Table:
@@ -65,7 +74,9 @@ def column_table(columns: pd.DataFrame, rows: int, most: int = 25) -> Table:
     listed = listed.head(most)
     lines = [[c.column, c.role, f"{c.missing:,} ({c.missing / rows:.1%})"] for c in listed.itertuples()]
     for role, rest in columns.drop(listed.index).groupby("role", sort=False):
-        more = f" and {len(rest) - 6:,} more" if len(rest) > 6 else ""
+        more = f" and {len(rest) - _MOST_NAMES:,} more" if len(rest) > _MOST_NAMES else ""
         worst = rest["missing"].max()
-        lines.append([", ".join(rest["column"][:6]) + more, str(role), f"at most {worst:,} each" if worst else "0"])
+        lines.append(
+            [", ".join(rest["column"][:_MOST_NAMES]) + more, str(role), f"at most {worst:,} each" if worst else "0"]
+        )
     return Table("Columns and missing values", ["Column", "Role", "Missing"], lines)

@@ -23,7 +23,8 @@ def folder(tmp_path, monkeypatch):
 
 def test_train_then_predict_fills_in_the_unmeasured_group():
     run("simulate zeroshot -o .")
-    text = run("train zeroshot data.csv --study study.toml -o model.ctlm --seed 3")
+    text = run("train zeroshot data.csv --study study.toml -o model.ctlm --seed 3 --control control --level 0.95")
+    assert "with 95% intervals" in text and "Difference from control" in text
     assert "post measures hidden in 'diet'" in text
     assert "resembles the measured groups" in text
     filled, truth = pd.read_csv(io.StringIO(run("predict model.ctlm data.csv"))), pd.read_csv("truth.csv")
@@ -32,6 +33,9 @@ def test_train_then_predict_fills_in_the_unmeasured_group():
     assert truth["endurance"].between(filled["endurance_lower"], filled["endurance_upper"])[hidden].mean() > 0.8
     model, table, y = open_study("zeroshot", "data.csv", "study.toml")
     np.testing.assert_allclose(filled["endurance_pred"], model.set_params(random_state=3).fit(table, y).predict(table))
+    kept = pd.read_csv(io.StringIO(run("predict model.ctlm data.csv --keep arm,endurance")))
+    pd.testing.assert_frame_equal(kept, filled.join(pd.read_csv("data.csv")[["arm", "endurance"]]))
+    assert "female | male" in run("inspect model.ctlm")
     facts = json.loads(run("inspect model.ctlm --json"))
     assert (facts["unmeasured"], facts["settings"]["random_state"]) == ({"endurance": ["diet"]}, 3)
     assert "Unknown group 'yoga'" in run("predict model.ctlm data.csv --under yoga", 2)

@@ -49,3 +49,11 @@ def test_what_looks_wrong_is_listed_and_left_out():
 def test_a_long_table_is_recognised():
     table = pd.DataFrame({"record_id": np.arange(40) // 2, "visit": ["pre", "post"] * 20, "y": np.arange(40.0)})
     assert "--id record_id --visit visit" in draft_study(table).problems[0]
+
+
+def test_names_as_a_trial_office_writes_them():
+    table = simulate_trial().table.assign(id=range(1001, 1241))
+    names = {"id": "Patient No.", "grip_pre": "Grip at baseline (kg)", "grip_post": "Grip at week 20 (kg)"}
+    study = draft_study(table.rename(columns=names)).study
+    assert study["id"] == "Patient No."
+    assert study["baseline"]["Grip at week 20 (kg)"] == "Grip at baseline (kg)"

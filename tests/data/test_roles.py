@@ -43,3 +43,9 @@ def test_a_repeated_person_cannot_be_an_input_but_a_site_can():
     refuse_row_labels(table, ["site_id", "lipid"])
     with pytest.raises(InputError, match="'patient_id' looks like an id"):
         refuse_row_labels(table, list(table))
+
+
+def test_a_name_with_a_comma_survives_a_list_typed_with_commas():
+    names = ["age", "Drug use, ever", "sex", "age, sex"]
+    assert find_columns(["sex", "Drug use", "ever"], names, "pre") == ["sex", "Drug use, ever"]
+    assert find_columns(["age", "sex"], names, "pre") == ["age", "sex"]

@@ -3,12 +3,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
+from scipy.special import logit
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression
 
-from ctlmeta import CTLRegressor, DataWarning, InputError, Upstream, attach_arrays, load
+from ctlmeta import CTLClassifier, CTLRegressor, DataWarning, InputError, Upstream, attach_arrays, load
 from ctlmeta.data.simulation import simulate_cohort
+from ctlmeta.estimators.ctl.outcomes import saw
 
 SHAPE = {"contexts": 14, "informative": 8}
 FAR, NEAR, TEST = (simulate_cohort(rows, draw=draw, **SHAPE) for draw, rows in enumerate((1000, 80, 1000)))
@@ -110,7 +112,66 @@ def test_a_precomputed_matrix_is_a_modality(local, tmp_path):
 
 
 def test_an_upstream_that_saw_these_outcomes_is_noticed(same):
-    assert not Upstream(same).saw(TEST.table)
-    assert Upstream(same).saw(FAR.table[::-1])
+    assert not saw(Upstream(same), TEST.table)
+    assert saw(Upstream(same), FAR.table[::-1])
     with pytest.warns(DataWarning, match="fitted to these very outcomes"):
         fit(itself=fit())
+
+
+def clinical(cohort, no, yes, grades):
+    """Two predictors and the outcome as labels."""
+    table = cohort.table
+    drug, grade = table["x1"] > 0, np.digitize(table["x2"], [-0.5, 0.5])
+    event = 2 * drug + grade + table["x3"] + table["y"] > 2
+    return table.assign(x1=np.where(drug, yes, no), x2=np.array(grades)[grade], y=np.where(event, yes, no))
+
+
+@pytest.fixture(scope="module")
+def labelled():
+    far = clinical(FAR, "No", "Yes", ["G1", "G2", "G3"])
+    return CTLClassifier(predictors=X, context=C).fit(far, far["y"])
+
+
+@pytest.mark.parametrize(
+    ("spelling", "labels"),
+    [
+        (("no", "YES", ["g1", "g2", "g3"]), None),
+        (
+            ("without", "with", ["low", "mid", "high"]),
+            {"x1": {"No": "without", "Yes": "with"}, "y": {"No": "without", "Yes": "with"}}
+            | {"x2": {"G1": "low", "G2": ["mid", "medium"], "G3": "high"}},
+        ),
+    ],
+)
+def test_labels_spelt_otherwise_give_the_same_outcome_and_whole_coefficients(labelled, spelling, labels):
+    def fitted(spelling, labels=None):
+        near = clinical(NEAR, *spelling)
+        upstream = {"far": Upstream(labelled, labels=labels)}
+        return CTLClassifier(predictors=X, context=C, upstream=upstream).fit(near, near["y"]), near
+
+    (model, near), (alike, same) = fitted(spelling, labels), fitted(("No", "Yes", ["G1", "G2", "G3"]))
+    assert "predicts the same outcome" in model.summary()["notes"][-1]
+    event = list(model.classes_).index(spelling[1])
+    np.testing.assert_allclose(model.predict_proba(near)[:, event], alike.predict_proba(same)[:, 1], atol=0.1)
+    # The coefficient of an indicator is what switching the label does to the logit.
+    first, second = (logit(model.predict_proba(near.assign(x1=label))[:, 1]) for label in sorted(spelling[:2]))
+    np.testing.assert_allclose(model.coefficients(near).filter(like="x1=").iloc[:, 0], second - first, atol=1e-6)
+
+
+def test_an_outcome_or_column_that_is_left_unmapped_is_named(labelled):
+    near = clinical(NEAR, "0", "1", ["G1", "G2", "G3"]).assign(y=lambda table: table["y"].map({"0": "-ve", "1": "+ve"}))
+    model = CTLClassifier(predictors=X[1:], context=C, upstream={"far": labelled})
+    with pytest.warns(DataWarning) as caught:
+        model.fit(near, near["y"])
+    said = " ".join(str(each.message) for each in caught)
+    assert "counts as another outcome" in said
+    assert "In the upstream 'far': 'x1' has" in said and "knows 'No', 'Yes'" in said
+    with pytest.raises(InputError, match="has no 'x11' to map"):
+        model.set_params(upstream={"far": Upstream(labelled, columns={"x11": "x1"})}).fit(near, near["y"])
+
+
+def test_coefficients_include_what_passes_through_a_scikit_learn_upstream():
+    model = fit(far=LinearRegression().fit(FAR.table[X], FAR.table["y"] + 3 * FAR.table["x1"]))
+    rows = NEAR.table[:10]
+    moved = model.predict(rows.assign(x1=rows["x1"] + 0.01)) - model.predict(rows)
+    np.testing.assert_allclose(model.coefficients(rows)["x1"], moved / 0.01, atol=1e-6)

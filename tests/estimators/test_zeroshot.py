@@ -1,6 +1,9 @@
+from copy import copy
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.base import clone
 
 from ctlmeta import InputError, ZeroShotClassifier, ZeroShotModel, ZeroShotRegressor, load
@@ -165,3 +168,21 @@ def test_a_reference_group_sets_the_scale_and_not_the_answer(model):
 def test_impossible_studies_are_refused_with_the_reason(table, roles, reason):
     with pytest.raises(InputError, match=reason):
         ZeroShotRegressor(**ROLES | roles).fit(table, Y)
+
+
+def test_differences_are_from_the_control_where_one_is_named(model):
+    pooled = model.group_means(TABLE, Y).set_index("group")
+    means = copy(model).set_params(control="control").group_means(TABLE, Y, level=0.95).set_index("group")
+    np.testing.assert_allclose(
+        means["difference"].drop("control"), (means["mean"] - means["mean"]["control"]).drop("control")
+    )
+    assert np.isnan(means["difference"]["control"]) and np.isnan(means["measured_mean"]["diet"])
+    assert pooled["measured_mean"]["both"] == pytest.approx(Y[TABLE["arm"] == "both"].mean())
+    welch = stats.ttest_ind(
+        Y[TABLE["arm"] == "both"], Y[TABLE["arm"] == "control"], equal_var=False
+    ).confidence_interval()
+    np.testing.assert_allclose(
+        means.loc["both", ["difference_lower", "difference_upper"]].astype(float), welch, atol=0.05
+    )
+    with pytest.raises(InputError, match="Unknown group 'placebo'"):
+        clone(model).set_params(control="placebo").fit(TABLE, Y)

@@ -166,3 +166,25 @@ def test_compilations_do_not_grow_with_folds_groups_or_targets(monkeypatch):
     model = ZeroShotModel(**{key: study[key] for key in ("group", "pre", "post")})
     one_group = count(model, table, table["endurance"], never_hold_out=["control", "both"])
     assert count(model, table, table["endurance"]) == one_group
+
+
+def test_hidden_group_means_are_set_beside_the_real_ones():
+    table, study, _ = simulate_trial()
+    model = ZeroShotModel(**{key: study[key] for key in ("group", "pre", "post")})
+    result = evaluate(model, table, table["endurance"], baselines="mean")
+    means, predicted = (
+        result.hidden_means.set_index("group"),
+        result.predictions["endurance"]["zero-shot"].values[0, :, 0],
+    )
+    real = table.assign(predicted=predicted).groupby("arm")[["endurance", "predicted"]].mean().dropna()
+    np.testing.assert_allclose(means[["actual", "mean"]], real, atol=1e-4)
+
+
+def test_an_upstream_of_the_same_outcome_is_a_baseline_as_it_is():
+    far = simulate_cohort(354, predictors=8, contexts=4, draw=1).table
+    upstream = ctl().fit(far, far["y"])
+    result = evaluate(ctl(upstream={"far": upstream}), COHORT, COHORT["y"], split="part")
+    np.testing.assert_allclose(
+        result.predictions["y"]["far, unchanged"].values[0, TEST, 0], upstream.predict(COHORT[TEST])
+    )
+    assert "With the upstream it is" in str(result.verdict)

@@ -14,7 +14,8 @@ import pytest
 from ctlmeta import CTLModel
 from ctlmeta.data.simulation import simulate_cohort
 from ctlmeta.evaluation import evaluate
-from ctlmeta.report import figures, render, tables
+from ctlmeta.report import figures, render
+from ctlmeta.report.score_tables import evaluation_tables
 
 NAMES = {"x1": "<b>", "x2": "$x$", "x3": "=1+1", "x4": "年齢", "x5": "$\\bad{$", "c1": "_c & <i>"}
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -54,7 +55,7 @@ def test_the_page_is_self_contained_and_shows_no_id(page, result):
 
 
 def test_an_undefined_score_says_why(result):
-    by_ward = list(tables.evaluation_tables(result))[-1]
+    by_ward = list(evaluation_tables(result))[-1]
     (row,) = (row for row in by_ward.rows if row[0] == "cases only")
     assert row[by_ward.header.index("AUC")] == "undefined"
     assert "one class" in by_ward.note

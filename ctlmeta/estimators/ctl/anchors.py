@@ -39,13 +39,10 @@ def upstream_centre(target: Target, contexts: Contexts, design: Design) -> np.nd
     first = 1 + design.basis.size + np.flatnonzero(design.layout.kind == SCORE)
     centres = []
     for index, modality in enumerate(contexts.modalities):
-        columns = modality.upstream.matches(target) if modality.upstream else []
-        if columns and (scaling := modality.score_scaling) and max(columns) < modality.score_count and target.scale:
+        if (same := modality.to_scores(target)) is not None and (scaling := modality.score_scaling) and target.scale:
             centre = np.zeros((target.width, 1 + design.basis.size + len(design.layout.kind)))
-            centre[:, 0] = (scaling.center[columns] - target.center) / target.scale
-            centre[range(target.width), first[contexts.score_owner == index][columns]] = (
-                scaling.scale[columns] / target.scale
-            )
+            centre[:, 0] = (same @ scaling.center - target.center) / target.scale
+            centre[:, first[contexts.score_owner == index]] = same * scaling.scale / target.scale
             # A model whose predictions hardly vary has learned nothing to stay close to.
             if (centre[:, 1:] ** 2).sum() > _LEAST_EXPLAINED * score_variance(heads_of((target,))[0]):
                 centres.append(centre)

@@ -7,13 +7,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ctlmeta.core.arrays import pad
 from ctlmeta.data.arrays import holds_arrays, stacked
 from ctlmeta.data.components import principal_axes
 from ctlmeta.data.encoding import Encoding
 from ctlmeta.data.limits import check_limit
 from ctlmeta.data.roles import find_columns, select
 from ctlmeta.data.scaling import Scaling
-from ctlmeta.errors import InputError, listing, warn
+from ctlmeta.data.targets import Target
+from ctlmeta.errors import InputError, listing, prefixed, warn
+from ctlmeta.estimators.ctl.outcomes import matches
 from ctlmeta.estimators.ctl.upstream import Signals, Upstream, as_upstreams
 from ctlmeta.options import ContextOptions
 
@@ -73,6 +76,11 @@ class Modality:
             return [self.upstream.local(column) for column in self.upstream.own_columns(self.name)]
         return list(self.encoding.columns) if self.encoding else [str(self.array)]
 
+    def to_scores(self, target: Target) -> np.ndarray | None:
+        """The map from this modality's upstream predictions to a target's scores, if they are of that target."""
+        same = matches(self.upstream, target) if self.upstream else None
+        return None if same is None or same.shape[1] > self.score_count else pad(same, len(same), self.score_count)
+
     def transform(self, table: pd.DataFrame) -> ContextRows:
         scores = None
         if self.encoding:
@@ -89,7 +97,8 @@ class Modality:
 
     def _signals(self, table: pd.DataFrame) -> Signals:
         if self.upstream:
-            signals = self.upstream.signals(self.name, table)
+            with prefixed(f"In the upstream '{self.name}': "):
+                signals = self.upstream.signals(self.name, table)
         else:
             signals = Signals(stacked(select(table, self.columns)[self.array]), None)
         if any(part is not None and np.isinf(part).any() for part in signals):

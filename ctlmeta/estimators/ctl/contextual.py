@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from ctlmeta.data.encoding import Encoding
 from ctlmeta.data.folds import FOLDS, subject_codes
 from ctlmeta.data.roles import find_column, refuse_leak, refuse_overlap, refuse_row_labels
 from ctlmeta.errors import InputError
@@ -53,6 +54,9 @@ class Contextual(Estimator, ContextOptions):
 
     def _subtypes(self, table: pd.DataFrame) -> np.ndarray:
         raise NotImplementedError
+
+    def _encodings(self) -> list[Encoding]:
+        return [each.encoding for each in self.state_.contexts.modalities if each.encoding]
 
     def _reserved(self, table: pd.DataFrame, targets: Collection[str] = ()) -> set[str]:
         """The columns that globs and defaults pass over."""

@@ -1,6 +1,7 @@
 """The CTL estimators."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from ctlmeta.data.copies import refuse_copies
 from ctlmeta.data.encoding import Encoding
 from ctlmeta.data.roles import find_columns
 from ctlmeta.data.targets import encode_targets, fit_targets, heads_of
-from ctlmeta.errors import InputError, warn
+from ctlmeta.errors import InputError
 from ctlmeta.estimators import units
 from ctlmeta.estimators.base import require_rows
 from ctlmeta.estimators.ctl import dictionary
@@ -22,6 +23,8 @@ from ctlmeta.estimators.ctl.ensemble import Ensemble
 from ctlmeta.estimators.ctl.features import Inputs, Training
 from ctlmeta.estimators.ctl.fitted import CTLState
 from ctlmeta.estimators.ctl.fitting import describe, fit_predictor
+from ctlmeta.estimators.ctl.inherited import find_ends
+from ctlmeta.estimators.ctl.outcomes import check_outcomes, describe_use
 from ctlmeta.estimators.ctl.paper import Published
 from ctlmeta.estimators.ctl.upstream import Signals
 from ctlmeta.estimators.supervised import Forecast, Supervised
@@ -82,8 +85,7 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         )
         self._check_inputs(table, contexts.columns, list(outcomes))
         for name, upstream in contexts.upstreams.items():
-            if any(map(upstream.matches, targets)) and upstream.saw(table):
-                warn(f"The upstream '{name}' was fitted to these very outcomes, so intervals will be too narrow.")
+            check_outcomes(upstream, name, targets, table)
         subjects = self._subjects(table)
         order = rng.permutation(len(table))
         inputs = Inputs.of(*encoding.transform(table), contexts.transform(table)).rows(order)
@@ -93,6 +95,7 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         refuse_copies(targets, training.y[:2000], training.weights[:2000] > 0, values, encoding.names + contexts.names)
 
         predictor, intervals = fit_predictor(rng, self, targets, encoding, contexts, training)
+        predictor = replace(predictor, ends=find_ends(encoding, contexts, table))
         first = slice(dictionary.ROWS)
         self.state_ = describe(self, targets, intervals, predictor, table.iloc[order[first]], inputs.rows(first))
         return self
@@ -177,6 +180,9 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         self._check_inputs(table, [*predictors, *(name for names in context.values() for name in names)], targets)
         return predictors, context
 
+    def _encodings(self) -> list[Encoding]:
+        return [self.state_.predictor.predictors, *super()._encodings()]
+
     def _bounded(self, scores: np.ndarray) -> np.ndarray:
         for target, head in zip(self.targets_, heads_of(self.targets_), strict=True):
             if target.scale and not target.labels:
@@ -224,6 +230,8 @@ class CTLModel(CTLOptions, Contextual, Supervised):
             False: ["No heterogeneity was found: varying coefficients did not predict held-out rows clearly better."],
             None: [],
         }[self.heterogeneous_]
+        for name, upstream in self.state_.contexts.upstreams.items():
+            notes.append(describe_use(upstream, name, self.targets_))
         candidates = model.candidates if isinstance(model, Ensemble) else {}
         return {
             "targets": self._target_facts(),

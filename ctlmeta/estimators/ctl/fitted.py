@@ -1,6 +1,6 @@
 """A fitted CTL model: from a table to each row's scores and slopes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from ctlmeta.estimators.ctl.contextual import in_chunks
 from ctlmeta.estimators.ctl.dictionary import Dictionary
 from ctlmeta.estimators.ctl.ensemble import Ensemble
 from ctlmeta.estimators.ctl.features import Inputs
+from ctlmeta.estimators.ctl.inherited import Ends, upstream_slopes
 from ctlmeta.estimators.ctl.paper import Published
 
 
@@ -21,6 +22,7 @@ class Predictor:
     predictors: Encoding
     contexts: Contexts
     model: Ensemble | Published
+    ends: Ends = field(default_factory=dict)
 
     def inputs(self, table: pd.DataFrame) -> Inputs:
         return Inputs.of(*self.predictors.transform(table), self.contexts.transform(table))
@@ -29,27 +31,18 @@ class Predictor:
         return in_chunks(self.model.scores, inputs, 1000 + 4 * inputs.x.shape[1])
 
     def slopes(self, table: pd.DataFrame, inputs: Inputs) -> np.ndarray:
-        """Standardised, (rows, outputs, predictors).
-
-        An upstream CTL model's prediction is itself linear in its predictors. Its slopes on those that
-        this model shares are added in, so that a coefficient is the whole effect of its predictor.
-        """
+        """Standardised, (rows, outputs, predictors), with what passes through upstream predictions."""
         slopes = in_chunks(self.model.coefficients, inputs, 1000 + 4 * inputs.x.shape[1])[..., 1:]
         if not isinstance(self.model, Ensemble) or not inputs.upstream.shape[1]:
             return slopes
         weights = self.model.upstream_weights[:, -inputs.upstream.shape[1] :]
-        places = {name: index for index, name in enumerate(self.predictors.names)}
         for index, modality in enumerate(self.contexts.modalities):
-            upstream, scaling = modality.upstream, modality.score_scaling
-            if not (upstream and scaling and getattr(upstream.model, "method", "") == "ctl"):
-                continue
-            theirs: Encoding = upstream.model.state_.predictor.predictors
-            own_units = upstream.model._own_slopes(upstream.renamed(table))
-            gain = weights[:, self.contexts.score_owner == index] / np.where(scaling.scale > 0, scaling.scale, np.inf)
-            for column, (name, owner) in enumerate(zip(theirs.names, theirs.owners, strict=True)):
-                source = theirs.columns[owner]
-                if (place := places.get(upstream.local(source) + name.removeprefix(source))) is not None:
-                    slopes[..., place] += own_units[..., column] @ gain.T * self.predictors.scaling.scale[place]
+            if scaling := modality.score_scaling:
+                gain = weights[:, self.contexts.score_owner == index] / np.where(
+                    scaling.scale > 0, scaling.scale, np.inf
+                )
+                through = upstream_slopes(modality, self.predictors, self.ends, table)
+                slopes += gain @ through * self.predictors.scaling.scale
         return slopes
 
 

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from ctlmeta.data.roles import select
+from ctlmeta.data.roles import as_list, select, spelt_in
 from ctlmeta.data.targets import Target
-from ctlmeta.errors import InputError, listing
+from ctlmeta.data.values import label_codes
+from ctlmeta.errors import InputError, listing, suggestion
 from ctlmeta.estimators.base import Estimator
 
 OUTPUTS = ("auto", "subtypes", "coefficients", "networks", "predictions")
@@ -47,12 +48,15 @@ class Upstream:
         From the upstream's names for columns and targets to the local names, where they differ.
     inputs : list, optional
         The columns to pass, in order, to a model that does not know their names.
+    labels : dict, optional
+        For a column or target under the upstream's name: from each of its labels to the local one, or several.
     """
 
     model: Any
     output: str = "auto"
     columns: Mapping[str, str] | None = None
     inputs: Sequence[str] | None = None
+    labels: Mapping[str, Mapping[Any, Any]] | None = None
 
     @property
     def native(self) -> bool:
@@ -87,9 +91,10 @@ class Upstream:
         return list(known)
 
     def renamed(self, table: pd.DataFrame) -> pd.DataFrame:
-        """The table under the upstream's names."""
-        mapping = {own: local for own, local in (self.columns or {}).items() if local in table}
-        return table.assign(**{own: table[local] for own, local in mapping.items()})
+        """The table under the upstream's names and labels."""
+        named = {*(self.columns or ()), *(self.labels or ())}
+        found = {own: table[local] for own in named for local in spelt_in(table, [self.local(own)])}
+        return table.assign(**{own: self.relabelled(own, column) for own, column in found.items()})
 
     def ready(self, name: str, table: pd.DataFrame) -> "Upstream":
         """Checked, and fitted to these rows if it is unsupervised and was not fitted yet."""
@@ -97,6 +102,7 @@ class Upstream:
             raise InputError(f"The output of upstream '{name}' must be one of {listing(OUTPUTS)}, not '{self.output}'.")
         if not (callable(self.model) or hasattr(self.model, "fit")):
             raise InputError(f"The upstream '{name}' is no model or function. For a model file, pass load(path).")
+        self._check_names(name)
         if self.fitted:
             return self
         if self.supervised:
@@ -119,39 +125,43 @@ class Upstream:
             return Signals(None, _dense(model.predict(rows), name, len(table)))
         return Signals(_dense(model.transform(rows), name, len(table)), None)
 
-    def matches(self, target: Target) -> list[int]:
-        """The score columns that may predict this very target, one for each of its own. The fit decides."""
-        if not self.native:
-            labels = tuple(np.ravel(getattr(self.model, "classes_", ())).tolist())
-            return list(range(target.width)) if labels == target.labels else []
-        start, own_targets = 0, getattr(self.model, "targets_", ())
-        for own in own_targets:
-            unnamed = len(own_targets) == 1 and "y" in (own.name, target.name)
-            if (self.local(own.name) == target.name or unnamed) and own.labels == target.labels:
-                return list(range(start, start + own.width))
-            start += own.width
-        return []
+    @property
+    def targets(self) -> Sequence[Target]:
+        """Another library's model is taken to predict one nameless target."""
+        if self.native:
+            return getattr(self.model, "targets_", ())
+        return [Target("y", tuple(np.ravel(getattr(self.model, "classes_", ())).tolist()))]
 
-    def saw(self, table: pd.DataFrame) -> bool:
-        """Whether a supervised ctlmeta model was fitted to this very table.
+    def relabelled(self, own: str, column: pd.Series) -> pd.Series:
+        pairs = [
+            (local, label) for label, given in (self.labels or {}).get(own, {}).items() for local in as_list(given)
+        ]
+        if not pairs:
+            return column
+        codes = label_codes(column, [local for local, _ in pairs])[0]
+        return column.astype(object).where(codes < 0, np.array([label for _, label in pairs], object)[codes])
 
-        A model file holds no rows, so this compares the inputs' means. It cannot see a partial overlap.
-        """
-        if not (self.native and self.supervised and self.fitted):
-            return False
-        state, own = self.model.state_, self.renamed(table)
-        if self.model.method == "zeroshot":
-            inputs, own = state.measures.post, state.measures.extended(own)
-        else:
-            inputs, outcomes = state.predictor.predictors, own.filter([target.name for target in state.targets])
-            own = own[outcomes.notna().any(axis=1)] if outcomes.notna().any(axis=None) else own
-        scores = inputs.scaling.standardize(inputs.values(own))[0]
-        return bool(np.median(abs(np.nan_to_num(scores).sum(axis=0))) < 1e-6 and np.isfinite(scores).any())
+    def _check_names(self, name: str) -> None:
+        """A misspelt name would leave its column or outcome unmapped."""
+        given: list[Mapping[str, Any]] = [self.columns or {}, self.labels or {}]
+        tables = all(isinstance(each, Mapping) for each in given)
+        if not tables or not all(isinstance(each, Mapping) for each in given[1].values()):
+            raise InputError(
+                f"For the upstream '{name}', `columns` maps names, and `labels` has a map for each column."
+            )
+        if self.native and self.fitted:
+            known = [*self.model.origin_.columns, *self.own_columns(name), *(each.name for each in self.targets)]
+            if unknown := [own for each in given for own in each if own not in known]:
+                raise InputError(f"The upstream '{name}' has no '{unknown[0]}' to map.{suggestion(unknown[0], known)}")
 
     def _arguments(self, name: str, table: pd.DataFrame) -> Any:
         own = self.own_columns(name)
         local = [self.local(column) for column in own]
-        rows = select(table, dict.fromkeys(local), f"The upstream '{name}'")[local].set_axis(own, axis=1)
+        try:
+            rows = select(table, dict.fromkeys(local), f"The upstream '{name}'")[local].set_axis(own, axis=1)
+        except InputError as error:
+            raise InputError(f"{error} If names differ, map them in the upstream's `columns`.") from None
+        rows = rows.assign(**{each: self.relabelled(each, rows[each]) for each in self.labels or () if each in rows})
         if self.native or hasattr(self.model, "feature_names_in_") or not self.fitted:
             return rows
         return rows.to_numpy() if hasattr(self.model, "fit") else rows.to_numpy(float)

@@ -178,6 +178,9 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
         self._check_inputs(table, [*names, *taken])
         return names, context
 
+    def _encodings(self) -> list[Encoding]:
+        return [self.state_.variables, *super()._encodings()]
+
     def _units(self) -> np.ndarray:
         spread = self.state_.spreads * self.state_.variables.scaling.scale
         if self.kind == "correlation":

@@ -47,14 +47,15 @@ class GroupCheck:
         name, lines = f"'{self.group}'", []
         if self.hidden:
             error, naive = np.mean([[abs(each.error), abs(each.naive_error)] for each in self.hidden], axis=0)
-            verdict = "That supports" if self.inside >= 0.75 * len(self.hidden) else "Be careful: that casts doubt on"
+            passed = self.inside >= 0.75 * len(self.hidden)
+            verdict = "Nothing there speaks against" if passed else "Be careful: that casts doubt on"
             lines.append(
                 f"With each of {len(self.hidden)} post measures hidden in {name}, its group mean was predicted to "
                 f"within {error:.2f} SD on average (the other groups' mean: {naive:.2f}), and {self.inside} fell "
                 f"inside their {_LEVEL:.0%} intervals. {verdict} the transfer to this group. No check can reveal "
                 "an effect on the target that leaves every post measure unmoved."
             )
-        beyond = f"{self.outside:.0%} of its people are more unusual than 95% of the measured groups'"
+        beyond = f"{self.outside:.0%} of its people have unusual inputs, against 5% in the measured groups"
         if self.outside <= 0.2 and not self.unlike:
             return [*lines, f"Before treatment {name} resembles the measured groups: {beyond}."]
         differs = f", and it differs in {listing(self.unlike)}" if self.unlike else ""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.core.arrays import Array, Tree
+from ctlmeta.data.encoding import Encoding
 from ctlmeta.data.folds import subject_codes
 from ctlmeta.data.measures import Measures, People
 from ctlmeta.data.roles import find_column
@@ -17,13 +18,13 @@ from ctlmeta.data.trial_roles import find_roles, from_baseline
 from ctlmeta.data.values import Label
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.ctl.upstream import Signals, as_logits
-from ctlmeta.estimators.supervised import Forecast, Supervised, check_level
+from ctlmeta.estimators.supervised import Forecast, Supervised
 from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.estimators.units import coefficient_table, output_units
 from ctlmeta.estimators.zeroshot.checks import GroupCheck
 from ctlmeta.estimators.zeroshot.fitted import ZeroShotState, fit_state
 from ctlmeta.estimators.zeroshot.groups import Output, group_rows
-from ctlmeta.options import ZeroShotOptions
+from ctlmeta.options import ZeroShotOptions, check_level
 
 _ONE_SD = 0.6827
 
@@ -67,6 +68,8 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         outcomes = from_baseline(outcomes, table, roles.baseline, self.outcome)
         measures = Measures.fit(table, roles, self._categorical(table, list(outcomes)), self.max_missing)
         people = measures.people(table)
+        if self.control is not None:
+            measures.code(self.control)
         reference = None if self.reference_group is None else people.group == measures.code(self.reference_group)
         targets = fit_targets(outcomes, self._categorical_targets(table, outcomes), reference)
         subject = find_column(self.subject, table, "subject")
@@ -91,7 +94,7 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         return pd.concat([table[ids], *parts], axis=1)
 
     def group_means(self, X: Any, y: Any = None, level: float = 0.9) -> pd.DataFrame:
-        """Each group's mean, and its difference from the rest of the rows, with intervals.
+        """Each group's mean, and its difference from the `control` group or else all other rows, with intervals.
 
         Values in `y` count as they are, and the rest as predicted. For a category the mean is a label's
         share. The intervals include the error of transferring to an unmeasured group.
@@ -103,7 +106,7 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         forecast = state.forecast(own, steps)
         subjects = subject_codes(table, state.subject if state.subject in table else None)
         given = None if y is None else self._observed(table, y)
-        rows = []
+        rows, control = [], None if self.control is None else state.measures.code(self.control)
         for n, (target, head) in enumerate(zip(state.targets, heads_of(state.targets), strict=True)):
             predicted = self._means(forecast)[n]
             actual = np.nan * predicted if given is None else target.observed(given[target.name])
@@ -117,9 +120,9 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
                 step = target.scale * steps[:, head.start + column]
                 output = Output(actual[:, column], mean, slope, noise, step, covariance)
                 name = f"{name}={target.labels[1]}" if head.kind == "binary" else name
-                for code, row in group_rows(target, output, people.group, subjects, level):
+                for code, row in group_rows(target, output, people.group, subjects, level, control):
                     rows.append({"target": name, "group": self.groups_[code], **row})
-        return pd.DataFrame(rows)
+        return pd.DataFrame(rows).assign(versus=None if control is None else self.groups_[control], level=level)
 
     def coefficients(self, X: Any, group: Any = None) -> pd.DataFrame:
         """With `learner="ctl"`: each person's linear model of the pre inputs, in the columns' own units.
@@ -186,6 +189,9 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
 
     def _forecast(self, table: pd.DataFrame, under: Any = None) -> Forecast:
         return self.state_.forecast(*self.state_.parts(self.state_.measures.people(table, under)))
+
+    def _encodings(self) -> list[Encoding]:
+        return [self.state_.measures.pre, self.state_.measures.post]
 
     def _signals(self, table: pd.DataFrame, output: str, name: str) -> Signals:
         if output not in ("auto", "predictions"):

@@ -1,4 +1,4 @@
-"""Each group's mean, and its difference from the other groups, with intervals."""
+"""Each group's mean, and its difference from a control or from all the others, with intervals."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ class Output(NamedTuple):
 
 
 def group_rows(
-    target: Target, output: Output, group: np.ndarray, subjects: np.ndarray, level: float
+    target: Target, output: Output, group: np.ndarray, subjects: np.ndarray, level: float, control: int | None
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """Known values count as they are, and the rest as predicted.
 
@@ -47,7 +47,15 @@ def group_rows(
         inside = group == code
         people, own = len(np.unique(subjects[inside])), inside / inside.sum()
         mean = target.bounded(estimate(own, people))
-        difference = np.full(3, np.nan) if inside.all() else estimate(own - ~inside / (~inside).sum(), people)
+        others = ~inside if control is None else ~inside & (group == control)
+        difference = np.full(3, np.nan)
+        if others.any():
+            difference = estimate(own - others / others.sum(), min(people, len(np.unique(subjects[others]))))
         names = ("mean", "lower", "upper", "difference", "difference_lower", "difference_upper")
-        counts = {"rows": int(inside.sum()), "measured": int((inside & ~unknown).sum())}
+        seen = values[inside & ~unknown]
+        counts = {
+            "rows": int(inside.sum()),
+            "measured": len(seen),
+            "measured_mean": seen.mean() if len(seen) else np.nan,
+        }
         yield int(code), counts | dict(zip(names, [*mean.tolist(), *difference.tolist()], strict=True))

@@ -1,0 +1,85 @@
+"""The part of a predictor's effect that passes through an upstream model's prediction.
+
+It is added to the local slope, so that a coefficient is the whole effect of its predictor.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctlmeta.data.encoding import Encoding
+from ctlmeta.data.roles import loose, spelt_in
+from ctlmeta.data.values import numbers
+from ctlmeta.errors import listing, prefixed, warn
+from ctlmeta.estimators.ctl.contexts import Contexts, Modality
+from ctlmeta.estimators.ctl.upstream import Upstream
+
+Ends = dict[str, tuple[float, float]]
+Pairs = list[tuple[str, str]]  # the upstream's name of a column, and the local one
+
+_MOST_PROBED = 100  # columns of one upstream; each costs a few of its predictions
+_FEW_VALUES = 10
+
+
+def find_ends(predictors: Encoding, contexts: Contexts, table: pd.DataFrame) -> Ends:
+    """A low and a high value of each probed number that is discrete: an upstream may know nothing between them."""
+    ends = {}
+    for name, upstream in ((each.name, each.upstream) for each in contexts.modalities if each.score_scaling):
+        assert upstream
+        probed = [local for _, local in _shared(name, upstream, predictors)[1]]
+        if left := probed[_MOST_PROBED:]:
+            warn(f"The coefficients of {listing(left)} leave out their effect through the upstream '{name}'.")
+        for local in set(probed[:_MOST_PROBED]).difference(predictors.labels):
+            values = pd.Series(numbers(table[local])).dropna()
+            if values.nunique() <= _FEW_VALUES or (values % 1 == 0).all():
+                usual = values.quantile([0.1, 0.9], "nearest").tolist()
+                ends[local] = tuple(usual if usual[0] < usual[1] else values.agg(["min", "max"]).tolist())
+    return dict(sorted(ends.items()))
+
+
+@prefixed(None)
+def upstream_slopes(modality: Modality, predictors: Encoding, ends: Ends, table: pd.DataFrame) -> np.ndarray:
+    """Of an upstream's scores in the local features, (rows, scores, features), all in their own units.
+
+    A CTL model's slopes on numbers are known. Any other shared column is probed: set to each of its labels, or
+    to a low and a high value, for everyone.
+    """
+    name, upstream, places = modality.name, modality.upstream, predictors.places
+    assert upstream
+    slopes = np.zeros((len(table), modality.score_count, len(predictors.gappy)))
+    known, probed = _shared(name, upstream, predictors)
+    if known:
+        theirs, own_slopes = _predictors(upstream).places, upstream.model._own_slopes(upstream.renamed(table))
+        for own, local in known:
+            slopes[..., places[local]] += own_slopes[..., theirs[own]]
+    for local in dict.fromkeys(local for _, local in probed[:_MOST_PROBED]):
+        values, spelt = _probes(predictors, ends, local), spelt_in(table, [local])[0]
+        scores = np.array([upstream.signals(name, table.assign(**{spelt: value})).scores for value in values])
+        features = predictors.values(table.iloc[[0] * len(values)].assign(**{spelt: values}))[:, places[local]]
+        inverse = np.linalg.pinv(features - features.mean(axis=0), rcond=1e-9)
+        slopes[..., places[local]] = np.einsum("fk,kno->nof", inverse, scores)
+    return slopes
+
+
+def _probes(predictors: Encoding, ends: Ends, column: str) -> list[Any]:
+    place = predictors.places[column].start
+    around = predictors.scaling.center[place] + predictors.scaling.scale[place] * np.array([-1, 1])
+    return list(predictors.labels.get(column) or ends.get(column, around))
+
+
+def _shared(name: str, upstream: Upstream, predictors: Encoding) -> tuple[Pairs, Pairs]:
+    """The local predictors that the upstream reads: those whose slopes it knows, and those to probe."""
+    spelling, theirs = {loose(column): column for column in predictors.columns}, _predictors(upstream)
+    linear = set(theirs.columns).difference(theirs.labels, upstream.labels or ()) if theirs else set()
+    known: Pairs = []
+    probed: Pairs = []
+    for own in upstream.own_columns(name):
+        if local := spelling.get(loose(upstream.local(own))):
+            (known if own in linear and local not in predictors.labels else probed).append((own, local))
+    return known, probed
+
+
+def _predictors(upstream: Upstream) -> Any:
+    """A CTL model's encoding of them, or None."""
+    return upstream.model.state_.predictor.predictors if upstream.native and upstream.model.method == "ctl" else None

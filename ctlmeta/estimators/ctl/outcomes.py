@@ -1,0 +1,72 @@
+"""What an upstream model has to do with the local outcomes: whether it predicts them, and whether it saw them."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from ctlmeta.data.roles import loose
+from ctlmeta.data.targets import Target
+from ctlmeta.data.values import label_codes
+from ctlmeta.errors import listing, warn
+from ctlmeta.estimators.ctl.upstream import Upstream
+
+
+def matches(upstream: Upstream, target: Target) -> np.ndarray | None:
+    """If the upstream predicts this very target, the map (outputs, its scores) from its scores to the target's."""
+    for own, start in _namesakes(upstream, target):
+        # Where each local label is among the upstream's.
+        order = label_codes(upstream.relabelled(own.name, pd.Series(target.labels, dtype=object)), own.labels)[0]
+        if sorted(order) == list(range(len(own.labels))):
+            width = sum(each.width for each in upstream.targets)
+            signs = np.eye(len(order))[order] if len(order) > 2 else [[-1.0 if order.tolist() == [1, 0] else 1.0]]
+            return np.pad(signs, [(0, 0), (start, width - start - own.width)])
+    return None
+
+
+def check_outcomes(upstream: Upstream, name: str, targets: Sequence[Target], table: pd.DataFrame) -> None:
+    for target in targets:
+        if matches(upstream, target) is not None:
+            if saw(upstream, table):
+                warn(f"The upstream '{name}' was fitted to these very outcomes, so intervals will be too narrow.")
+        elif (
+            upstream.native and (own := next(_namesakes(upstream, target), (None,))[0]) and own.labels and target.labels
+        ):
+            warn(
+                f"The upstream '{name}' has the labels {listing(own.labels)} for '{target.name}', which here has "
+                f"{listing(target.labels)}, so it counts as another outcome. If they are the same, map its `labels`."
+            )
+
+
+def describe_use(upstream: Upstream, name: str, targets: Sequence[Target]) -> str:
+    same = [target.name for target in targets if matches(upstream, target) is not None]
+    source = f"was fitted to {upstream.model.origin_.rows:,} rows and " if upstream.native else ""
+    use = f"predicts the same outcome, {listing(same)}" if same else "predicts none of these outcomes"
+    return f"The upstream '{name}' {source}{use}."
+
+
+def saw(upstream: Upstream, table: pd.DataFrame) -> bool:
+    """Whether a supervised ctlmeta model was fitted to this very table.
+
+    A model file holds no rows, so this compares the inputs' means. It cannot see a partial overlap.
+    """
+    if not (upstream.native and upstream.supervised and upstream.fitted):
+        return False
+    state, own = upstream.model.state_, upstream.renamed(table)
+    if upstream.model.method == "zeroshot":
+        inputs, own = state.measures.post, state.measures.extended(own)
+    else:
+        inputs, outcomes = state.predictor.predictors, own.filter([target.name for target in state.targets])
+        own = own[outcomes.notna().any(axis=1)] if outcomes.notna().any(axis=None) else own
+    scores = inputs.scaling.standardize(inputs.values(own))[0]
+    return bool(np.median(abs(np.nan_to_num(scores).sum(axis=0))) < 1e-6 and np.isfinite(scores).any())
+
+
+def _namesakes(upstream: Upstream, target: Target) -> Iterator[tuple[Target, int]]:
+    """The upstream's targets that go by this one's name, each with its first score column."""
+    start = 0
+    for own in upstream.targets:
+        unnamed = len(upstream.targets) == 1 and "y" in (own.name, target.name)
+        if unnamed or loose(upstream.local(own.name)) == loose(target.name):
+            yield own, start
+        start += own.width
