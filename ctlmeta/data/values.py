@@ -33,7 +33,7 @@ _DATE = re.compile(
 _MARKED = re.compile(r"[-+]?\d[\d., ']*[, ']\d+(\.\d+)?")  # a decimal comma, or marks between thousands
 _CENSORED = re.compile(r"[<>≤≥]=? ?-?[\d.,]+")
 _ADORNED = re.compile(r"\W{0,3}\d[\d., ']*(\D{1,8}\d?)?")  # $12, 12 kg, (12), 12%
-_TYPOGRAPHY = str.maketrans("‘’“”‐–—−", "''\"\"----")
+_TYPOGRAPHY = str.maketrans("‘’“”‐–—−", "''\"\"----") | {ord("≤"): "<=", ord("≥"): ">="}
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\u200b\ufeff]")
 
 

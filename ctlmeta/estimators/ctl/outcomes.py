@@ -8,7 +8,7 @@ import pandas as pd
 from ctlmeta.data.roles import loose
 from ctlmeta.data.targets import Target
 from ctlmeta.data.values import label_codes
-from ctlmeta.errors import listing, warn
+from ctlmeta.errors import listing, prefixed, warn
 from ctlmeta.estimators.ctl.upstream import Upstream
 
 
@@ -45,6 +45,7 @@ def describe_use(upstream: Upstream, name: str, targets: Sequence[Target]) -> st
     return f"The upstream '{name}' {source}{use}."
 
 
+@prefixed(None)
 def saw(upstream: Upstream, table: pd.DataFrame) -> bool:
     """Whether a supervised ctlmeta model was fitted to this very table.
 
