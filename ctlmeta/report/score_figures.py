@@ -111,10 +111,9 @@ def _gaps(evaluation: Evaluation, outcomes: tuple[Outcome, ...]) -> Plot:
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         label = f"Held-out less training {METRICS[outcome.loss_name].label}"
         axes.set(title=short(target_title(outcome), 26, 2), xlabel=label)
-    caption = (
-        "The train–test gap, with a point for each split. Far to the right is overfitting. A split's two sides are "
-        "different people, so the points spread more than the table's gap, which compares each row with itself."
-    )
+    caption = "The train–test gap, with a point for each split. Far to the right is overfitting."
+    if len(evaluation.protocol.splits) > 1:
+        caption += " The table's gap is steadier, as over all splits it compares each row with itself."
     return Plot("gap", caption, figure)
 
 

@@ -17,7 +17,7 @@ _NOTES = {
     "calibration_slope": "Calibration is perfect at slope 1 and intercept 0.",
     "mean_error": "Mean error is predicted less observed.",
     "group_mean_error": "Group-mean error is how far the mean of a held-out group or site is missed, on average.",
-    "gap": "The gap is a row's error while held out, less that while trained on.",
+    "gap": "The gap is held-out less training error.",
 }
 
 
