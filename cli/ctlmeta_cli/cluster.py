@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
@@ -31,6 +32,9 @@ def joined(coordinator: str | None, processes: int | None, process: int | None) 
         _leave(str(error), 2)
     except jax.errors.JaxRuntimeError as error:
         _leave(f"Another process was lost or could not be reached, or a device failed: {str(error).splitlines()[0]}", 1)
+    except Exception as error:
+        traceback.print_exc()
+        _leave(f"This process failed with {type(error).__name__}.", 1)
 
 
 def _settings(coordinator: str | None, processes: int | None, process: int | None) -> dict[str, Any]:
