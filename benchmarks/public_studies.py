@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ctlmeta.data.csv_output import write_csv
 from ctlmeta.data.study import study_text
-from ctlmeta.data.writing import write_csv
 
 
 def load(package, item):

@@ -15,9 +15,9 @@ import workloads
 from harness import show, studies
 
 from ctlmeta import open_study
+from ctlmeta.data.csv_output import write_csv
 from ctlmeta.data.simulation import simulate_cohort
 from ctlmeta.data.study import study_text
-from ctlmeta.data.writing import write_csv
 
 COMMAND = str(Path(sys.executable).with_name("ctlmeta"))
 

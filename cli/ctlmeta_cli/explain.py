@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from ctlmeta.data.study import Study
-from ctlmeta.data.writing import check_outputs, write_csv
+from ctlmeta.data.writing import check_outputs
 from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelFile, pairs, reading_flags
 from ctlmeta_cli.printing import print_json, print_text
 from ctlmeta_cli.results import Report, print_tables
@@ -39,6 +39,7 @@ def explain(
     """Show a model's coefficients, and what changes them."""
     files = pairs(arrays, "--array", "NAME=FILE.npy")
     check_outputs([report, coefficients], [model_file, data, *files.values(), *study["files"]])
+    from ctlmeta.data.csv_output import write_csv
     from ctlmeta.estimators.loading import load
     from ctlmeta.estimators.studies import table_for
     from ctlmeta.evaluation import explanation

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ctlmeta.data.study import Study
-from ctlmeta.data.writing import check_outputs, csv_text, write_csv
+from ctlmeta.data.writing import check_outputs
 from ctlmeta.errors import InputError
 from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelFile, listed, pairs, reading_flags
 from ctlmeta_cli.printing import cell, print_facts, print_json, print_table, print_text
@@ -40,6 +40,7 @@ def predict(
     """Predict each row, with intervals or probabilities."""
     files, output = pairs(arrays, "--array", "NAME=FILE.npy"), None if str(output) == "-" else output
     check_outputs([output], [model_file, data, *files.values(), *study["files"]])
+    from ctlmeta.data.csv_output import csv_text, write_csv
     from ctlmeta.data.roles import find_columns
     from ctlmeta.estimators.loading import load
     from ctlmeta.estimators.studies import table_for

@@ -1,5 +1,6 @@
 """Results as data that JSON can hold."""
 
+from datetime import date, time, timedelta
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ def plain(value: Any) -> Any:
         value = value.tolist()
     elif hasattr(value, "_asdict"):
         value = value._asdict()
+    elif isinstance(value, date | time | timedelta):
+        value = str(value)
     if isinstance(value, dict):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

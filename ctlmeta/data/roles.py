@@ -151,7 +151,7 @@ def looks_like_id(table: pd.DataFrame, name: str) -> bool:
 def _rejoined(items: list[Any], names: Sequence[str]) -> list[Any]:
     """A list typed with commas has split any name that holds one."""
     for name in (name for name in names if "," in name) if len(items) > 1 else ():
-        parts, typed = [loose(part) for part in name.split(",")], list(map(loose, items))
+        parts, typed = [loose(part) for part in name.split(",")], [isinstance(i, str) and loose(i) for i in items]
         at = next((n for n in range(len(items)) if typed[n : n + len(parts)] == parts), None)
         if at is not None and not set(parts) <= set(map(loose, names)):
             items = [*items[:at], name, *items[at + len(parts) :]]

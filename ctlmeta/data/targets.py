@@ -118,6 +118,11 @@ class Target:
     def output_names(self) -> list[str]:
         return [f"{self.name}={label}" for label in self.labels] if self.width > 1 else [self.name]
 
+    @property
+    def event_names(self) -> list[str]:
+        """As `output_names`, with the label that a yes-or-no target's column stands for."""
+        return [f"{self.name}={self.labels[1]}"] if self.kind == "binary" else self.output_names
+
     def observed(self, column: pd.Series) -> np.ndarray:
         """The values in the user's units, or indicators of the labels, (rows, width). NaN where unknown."""
         if not self.labels:

@@ -1,20 +1,13 @@
 """Writing files so that a failure loses nothing."""
 
-import csv
-import io
 import os
-import re
 import secrets
 import stat
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ctlmeta.errors import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 PathLike = str | os.PathLike[str]
 
@@ -94,47 +87,10 @@ def discard_unfinished() -> None:
         partial.unlink(missing_ok=True)
 
 
-def csv_text(table: "pd.DataFrame") -> str:
-    """CSV in which no text can become a spreadsheet formula: such text gets a leading apostrophe."""
-    import pyarrow as pa
-    import pyarrow.csv
-
-    # Arrow prints numbers ten times faster than pandas, but quotes either all text or none.
-    text = {
-        n: table.iloc[:, n].astype(object).map(_inert, na_action="ignore")
-        for n, dtype in enumerate(table.dtypes)
-        if dtype.kind not in "iuf"
-    }
-    columns = [pa.array(text.get(n, column), from_pandas=True) for n, (_, column) in enumerate(table.items())]
-    quoted = any(re.search(r'[",\n]', "".join(column.dropna())) for column in text.values())
-    options, body = (
-        pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none"),
-        io.BytesIO(),
-    )
-    pyarrow.csv.write_csv(pa.table(columns, list(map(str, range(len(columns))))), body, options)
-    header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow(map(_inert, table.columns))
-    return header.getvalue() + body.getvalue().decode()
-
-
-def write_csv(path: PathLike, table: "pd.DataFrame") -> None:
-    text = csv_text(table)
-    # Excel reads other letters than ASCII correctly only after a byte-order mark.
-    write_bytes(path, text.encode("utf-8" if text.isascii() else "utf-8-sig"))
-
-
 def _writes() -> bool:
     """Under `jax.distributed` every process has the same results, and the first writes them."""
     jax = sys.modules.get("jax")
     return not (jax and jax.distributed.is_initialized() and jax.process_index())
-
-
-def _inert(value: object) -> str:
-    if not isinstance(value, str) or re.fullmatch(r"[-+]\d*\.?\d+([eE][-+]?\d+)?", value):
-        return str(value)
-    # The writer would not quote a bare carriage return, and the text after it would start a row.
-    text = re.sub("\r\n?", "\n", value)
-    return f"'{text}" if re.match(r"\s*[-=+@]|\t", text) else text
 
 
 def _same_file(path: Path, other: Path) -> bool:

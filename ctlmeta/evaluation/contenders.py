@@ -6,7 +6,7 @@ from typing import Any
 
 from ctlmeta.data.targets import Target
 from ctlmeta.errors import InputError, listing, suggestion
-from ctlmeta.estimators.ctl.outcomes import matches
+from ctlmeta.estimators.ctl.outcomes import same_outcomes
 from ctlmeta.estimators.ctl.upstream import as_upstreams
 from ctlmeta.evaluation.problem import NETWORK, Outcome
 
@@ -74,11 +74,9 @@ def _contextual(model: Any, outcomes: Sequence[Outcome]) -> list[Contender]:
 
 def _unchanged(model: Any, outcomes: Sequence[Outcome]) -> list[Contender]:
     """Each ctlmeta upstream that predicts all these outcomes could be used as it is."""
+    targets = [Target(each.name, each.labels) for each in outcomes]
     return [
         Contender(f"{name}, unchanged", "its own inputs", "upstream", name)
         for name, upstream in as_upstreams(model.upstream).items()
-        if upstream.native
-        and upstream.fitted
-        and upstream.output in ("auto", "predictions")
-        and all(matches(upstream, Target(each.name, each.labels)) is not None for each in outcomes)
+        if upstream.native and len(same_outcomes(upstream, targets)) == len(targets)
     ]

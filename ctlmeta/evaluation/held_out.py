@@ -80,13 +80,13 @@ def hold_out(
 
 def _hidden_means(problem: Problem, split: Split, model: Any, level: float) -> Iterator[dict[str, Any]]:
     """A hidden group's mean as `train` would have reported it, beside the mean of the same people's real values."""
-    table = problem.hidden(split.train)[0]
+    table, real = problem.hidden(split.train)[0], model._observed(problem.table, problem.y)
+    known = {outcome.name: outcome.known for outcome in problem.outcomes}
     for target in model.targets_:
-        outcome = next(each for each in problem.outcomes if each.name == target.name)
-        if (rows := split.test & outcome.known).any():
-            real = Outcome.of(model._observed(problem.table, problem.y)[target.name], target.labels)
-            found = model.group_means(table[rows], level=level).set_index("target")
-            names = [f"{target.name}={label}" for label in target.labels[-target.width :]] or [target.name]
-            for name, actual in zip(names, real.expanded()[rows, -target.width :].T, strict=True):
+        if (rows := split.test & known[target.name]).any() and len(target.labels) != 1:
+            found = model.group_means(table, level=level, where=rows).set_index("target")
+            # A label that the fit never saw is none of its events.
+            actual = np.nan_to_num(target.observed(real[target.name])[rows]).mean(axis=0)
+            for name, mean in zip(target.event_names, actual, strict=True):
                 own = found.loc[name, ["group", "rows", "mean", "lower", "upper"]].to_dict()
-                yield {"target": name, **own, "actual": np.nan_to_num(actual).mean()}
+                yield {"target": name, **own, "actual": mean}

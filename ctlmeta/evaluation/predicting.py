@@ -152,6 +152,10 @@ def _upstream_predictions(
     contender: Contender, upstream: Upstream, table: pd.DataFrame, outcomes: Sequence[Outcome]
 ) -> list[Predicted]:
     scores, found = upstream.signals(contender.inputs, table).scores, []
+    assert scores is not None
+    for own, head in zip(upstream.targets, heads_of(tuple(upstream.targets)), strict=True):
+        if not own.labels:
+            scores[:, head.columns] = own.bounded(scores[:, head.columns])
     for outcome in outcomes:
         target = Target(outcome.name, outcome.labels)
         if (same := matches(upstream, target)) is None:

@@ -78,19 +78,9 @@ class Evaluation:
             "models": [{"name": each.name, "sees": each.sees, "own_post": each.own_post} for each in self.contenders],
             "counts": self.counts,
         }
-        rest: tuple[str, ...] = (
-            "level",
-            "scores",
-            "hidden_means",
-            "columns",
-            "assumptions",
-            "warnings",
-            "workings",
-            "methods",
-        )
-        rest += ("settings", "versions")
+        rest = "level scores hidden_means columns assumptions warnings workings methods settings versions"
         explained = {"explanation": self.explanation.to_dict()} if self.explanation else {}
-        return plain(result | {name: getattr(self, name) for name in rest} | explained)
+        return plain(result | {name: getattr(self, name) for name in rest.split()} | explained)
 
 
 def _verdict(verdict: Verdict) -> dict[str, Any]:

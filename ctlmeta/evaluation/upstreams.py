@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from ctlmeta.data.roles import loose, spelt_in
 from ctlmeta.errors import InputError, listing
-from ctlmeta.estimators.ctl.outcomes import saw
+from ctlmeta.estimators.ctl.outcomes import fitted_to, saw
 from ctlmeta.estimators.ctl.upstream import Upstream, as_upstreams
 
 Refits = dict[str, "Refits"]  # the upstreams to fit inside each fold, each with those of its own that need it too
@@ -37,9 +37,8 @@ def _network_saw(upstream: Upstream, table: pd.DataFrame, targets: Sequence[str]
     if not (upstream.native and upstream.fitted and upstream.model.method == "network"):
         return False
     nodes, own = upstream.model.state_.variables, upstream.renamed(table)
-    if not (set(map(upstream.local, nodes.columns)) & set(targets) and set(nodes.columns) <= set(own)):
-        return False
-    return bool(np.median(abs(np.nansum(nodes.standardize(own), axis=0))) < 1e-6)
+    has_target = {loose(upstream.local(name)) for name in nodes.columns} & set(map(loose, targets))
+    return bool(has_target) and len(spelt_in(own, nodes.columns)) == len(nodes.columns) and fitted_to(nodes, own)
 
 
 def _refit(name: str, upstream: Upstream, inner: Refits, table: pd.DataFrame, y: pd.DataFrame) -> Upstream:

@@ -67,10 +67,6 @@ def judge(outcomes: Sequence[Outcome], predictions: Predictions, resampling: Res
         sentences.append("These data cannot tell the two apart, which does not show that they are equal.")
     elif relative and abs(difference.value) < 0.01 * errors[best][0]:
         sentences.append("That is under 1% of the error, and may not matter in practice.")
-    if LOCAL in errors:
-        gain = margin.interval(errors[model] - errors[LOCAL])
-        size = f"{gain.value:+.{_digits(gain)}f} ({_span(gain)})"
-        sentences.append(f"With the upstream it is {_PHRASES[_result(gain)]} without: {size}.")
     within = None
     if margin.units is not None:
         within = resampling.within().margin(rows).interval(errors[model] - errors[best])
@@ -80,6 +76,10 @@ def judge(outcomes: Sequence[Outcome], predictions: Predictions, resampling: Res
         logged = margin.interval(np.log(errors[model].clip(1e-12) / errors[MEAN].clip(1e-12)))
         ratio = Estimate(*np.exp(np.clip(logged, -20, 20)))
         sentences.append(f"Its error is {ratio.value:.3f} times the mean's ({_span(ratio, '')}).")
+    if LOCAL in errors:
+        gain = margin.interval(errors[model] - errors[LOCAL])
+        size = f"{gain.value:+.{_digits(gain)}f} ({_span(gain)})"
+        sentences.append(f"The model is {_PHRASES[_result(gain)]} the same one without its upstream: {size}.")
     estimates = {name: margin.interval(values, "positive" if relative else "any") for name, values in errors.items()}
     return Verdict(result, model, best, difference, within, estimates, tuple(sentences))
 

@@ -9,7 +9,8 @@ import sys
 import pandas as pd
 import pytest
 
-from ctlmeta.data.writing import check_outputs, csv_text, write_bytes, write_csv
+from ctlmeta.data.csv_output import csv_text, write_csv
+from ctlmeta.data.writing import check_outputs, write_bytes
 from ctlmeta.errors import InputError
 
 
@@ -75,3 +76,8 @@ def test_text_cannot_become_a_formula():
 def test_accents_survive_excel(tmp_path):
     write_csv(tmp_path / "out.csv", pd.DataFrame({"site": ["Zürich"]}))
     assert (tmp_path / "out.csv").read_bytes() == "site\nZürich\n".encode("utf-8-sig")
+
+
+def test_record_numbers_dates_and_gaps_keep_their_look():
+    table = pd.DataFrame({"n": [123456789006.0, None], "on": pd.to_datetime(["2020-01-31", None]), "x": [0.1, -2e-7]})
+    assert csv_text(table.assign(gone=None)) == "n,on,x,gone\n123456789006,2020-01-31,0.1,\n,,-2e-7,\n"

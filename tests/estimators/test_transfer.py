@@ -150,7 +150,7 @@ def test_labels_spelt_otherwise_give_the_same_outcome_and_whole_coefficients(lab
         return CTLClassifier(predictors=X, context=C, upstream=upstream).fit(near, near["y"]), near
 
     (model, near), (alike, same) = fitted(spelling, labels), fitted(("No", "Yes", ["G1", "G2", "G3"]))
-    assert "predicts the same outcome" in model.summary()["notes"][-1]
+    assert "counts as a model of" in model.summary()["notes"][-1]
     event = list(model.classes_).index(spelling[1])
     np.testing.assert_allclose(model.predict_proba(near)[:, event], alike.predict_proba(same)[:, 1], atol=0.1)
     # The coefficient of an indicator is what switching the label does to the logit.
@@ -175,3 +175,13 @@ def test_coefficients_include_what_passes_through_a_scikit_learn_upstream():
     rows = NEAR.table[:10]
     moved = model.predict(rows.assign(x1=rows["x1"] + 0.01)) - model.predict(rows)
     np.testing.assert_allclose(model.coefficients(rows)["x1"], moved / 0.01, atol=1e-6)
+
+
+def test_an_upstream_is_probed_only_at_values_that_occur():
+    near = NEAR.table.assign(x1=np.exp(2 * NEAR.table["x1"]))
+    near.loc[0, "x2"] = np.nan
+    logged = Upstream(lambda x: np.log(x[:, 0]) + x[:, 1], "predictions", inputs=["x1", "x2"])
+    model = fit(near, logged=logged, axes=PCA(1).fit(FAR.table[C]))
+    theta = model.coefficients(near)
+    np.testing.assert_allclose(theta["intercept"] + (theta[X] * model.design(near)).sum(axis=1), model.predict(near))
+    assert "'axes' is no model of these outcomes" in model.summary()["notes"][-1]

@@ -184,5 +184,7 @@ def test_differences_are_from_the_control_where_one_is_named(model):
     np.testing.assert_allclose(
         means.loc["both", ["difference_lower", "difference_upper"]].astype(float), welch, atol=0.05
     )
+    women = TABLE["sex"] == "female"
+    pd.testing.assert_frame_equal(model.group_means(TABLE, Y, where=women), model.group_means(TABLE[women], Y[women]))
     with pytest.raises(InputError, match="Unknown group 'placebo'"):
         clone(model).set_params(control="placebo").fit(TABLE, Y)

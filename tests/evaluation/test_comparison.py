@@ -187,4 +187,10 @@ def test_an_upstream_of_the_same_outcome_is_a_baseline_as_it_is():
     np.testing.assert_allclose(
         result.predictions["y"]["far, unchanged"].values[0, TEST, 0], upstream.predict(COHORT[TEST])
     )
-    assert "With the upstream it is" in str(result.verdict)
+    assert "the same one without its upstream" in str(result.verdict)
+
+
+def test_an_upstream_that_saw_the_table_is_found_whatever_the_case_of_its_target():
+    table = COHORT.assign(y=COHORT["y"].mask(COHORT.index < 10)).rename(columns={"y": "out"})
+    upstream = ctl().fit(table.drop(columns="out"), table["out"].rename("OUT"))
+    assert upstreams.exposed(ctl(upstream={"own": upstream}), [table], ["out"]) == {"own": {}}

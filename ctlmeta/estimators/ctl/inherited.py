@@ -19,11 +19,10 @@ Ends = dict[str, tuple[float, float]]
 Pairs = list[tuple[str, str]]  # the upstream's name of a column, and the local one
 
 _MOST_PROBED = 100  # columns of one upstream; each costs a few of its predictions
-_FEW_VALUES = 10
 
 
 def find_ends(predictors: Encoding, contexts: Contexts, table: pd.DataFrame) -> Ends:
-    """A low and a high value of each probed number that is discrete: an upstream may know nothing between them."""
+    """A low and a high value of each number to probe. They are values that occur, as an upstream may take no other."""
     ends = {}
     for name, upstream in ((each.name, each.upstream) for each in contexts.modalities if each.score_scaling):
         assert upstream
@@ -31,10 +30,9 @@ def find_ends(predictors: Encoding, contexts: Contexts, table: pd.DataFrame) -> 
         if left := probed[_MOST_PROBED:]:
             warn(f"The coefficients of {listing(left)} leave out their effect through the upstream '{name}'.")
         for local in set(probed[:_MOST_PROBED]).difference(predictors.labels):
-            values = pd.Series(numbers(table[local])).dropna()
-            if values.nunique() <= _FEW_VALUES or (values % 1 == 0).all():
-                usual = values.quantile([0.1, 0.9], "nearest").tolist()
-                ends[local] = tuple(usual if usual[0] < usual[1] else values.agg(["min", "max"]).tolist())
+            values = pd.Series(numbers(table[local]))
+            usual = values.quantile([0.1, 0.9], "nearest").tolist()
+            ends[local] = tuple(usual if usual[0] < usual[1] else values.agg(["min", "max"]).tolist())
     return dict(sorted(ends.items()))
 
 
@@ -54,28 +52,27 @@ def upstream_slopes(modality: Modality, predictors: Encoding, ends: Ends, table:
         for own, local in known:
             slopes[..., places[local]] += own_slopes[..., theirs[own]]
     for local in dict.fromkeys(local for _, local in probed[:_MOST_PROBED]):
-        values, spelt = _probes(predictors, ends, local), spelt_in(table, [local])[0]
+        if not (values := list(predictors.labels.get(local) or ends.get(local, ()))):
+            continue
+        spelt = spelt_in(table, [local])[0]
         scores = np.array([upstream.signals(name, table.assign(**{spelt: value})).scores for value in values])
         features = predictors.values(table.iloc[[0] * len(values)].assign(**{spelt: values}))[:, places[local]]
         inverse = np.linalg.pinv(features - features.mean(axis=0), rcond=1e-9)
-        slopes[..., places[local]] = np.einsum("fk,kno->nof", inverse, scores)
+        # Where an upstream gives no score, its mean stands in, which no predictor moves.
+        slopes[..., places[local]] = np.nan_to_num(np.einsum("fk,kno->nof", inverse, scores))
     return slopes
-
-
-def _probes(predictors: Encoding, ends: Ends, column: str) -> list[Any]:
-    place = predictors.places[column].start
-    around = predictors.scaling.center[place] + predictors.scaling.scale[place] * np.array([-1, 1])
-    return list(predictors.labels.get(column) or ends.get(column, around))
 
 
 def _shared(name: str, upstream: Upstream, predictors: Encoding) -> tuple[Pairs, Pairs]:
     """The local predictors that the upstream reads: those whose slopes it knows, and those to probe."""
     spelling, theirs = {loose(column): column for column in predictors.columns}, _predictors(upstream)
     linear = set(theirs.columns).difference(theirs.labels, upstream.labels or ()) if theirs else set()
+    # These tell a diary's rows apart, and cannot be set to one value.
+    keys = [getattr(upstream.model, role, None) for role in ("subject", "time")] if upstream.native else []
     known: Pairs = []
     probed: Pairs = []
     for own in upstream.own_columns(name):
-        if local := spelling.get(loose(upstream.local(own))):
+        if loose(own) not in map(loose, keys) and (local := spelling.get(loose(upstream.local(own)))):
             (known if own in linear and local not in predictors.labels else probed).append((own, local))
     return known, probed
 

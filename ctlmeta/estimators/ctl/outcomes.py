@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from ctlmeta.data.encoding import Encoding
 from ctlmeta.data.roles import loose
 from ctlmeta.data.targets import Target
 from ctlmeta.data.values import label_codes
@@ -38,10 +39,18 @@ def check_outcomes(upstream: Upstream, name: str, targets: Sequence[Target], tab
             )
 
 
+def same_outcomes(upstream: Upstream, targets: Sequence[Target]) -> list[str]:
+    """The targets that the upstream is known to predict. A fit may try a nameless one on several; a claim may not."""
+    nameless = len(targets) > 1 and [own.name for own in upstream.targets] == ["y"]
+    found = [target.name for target in targets if matches(upstream, target) is not None]
+    named = [name for name in found if not nameless or loose(name) == loose(upstream.local("y"))]
+    return named if upstream.output in ("auto", "predictions") else []
+
+
 def describe_use(upstream: Upstream, name: str, targets: Sequence[Target]) -> str:
-    same = [target.name for target in targets if matches(upstream, target) is not None]
+    same = same_outcomes(upstream, targets)
     source = f"was fitted to {upstream.model.origin_.rows:,} rows and " if upstream.native else ""
-    use = f"predicts the same outcome, {listing(same)}" if same else "predicts none of these outcomes"
+    use = f"counts as a model of {listing(same)}" if same else "is no model of these outcomes"
     return f"The upstream '{name}' {source}{use}."
 
 
@@ -59,12 +68,19 @@ def saw(upstream: Upstream, table: pd.DataFrame) -> bool:
     else:
         inputs, outcomes = state.predictor.predictors, own.filter([target.name for target in state.targets])
         own = own[outcomes.notna().any(axis=1)] if outcomes.notna().any(axis=None) else own
-    scores = inputs.scaling.standardize(inputs.values(own))[0]
+    return fitted_to(inputs, own)
+
+
+def fitted_to(inputs: Encoding, table: pd.DataFrame) -> bool:
+    """Whether these are the rows whose means the encoding holds."""
+    scores = inputs.scaling.standardize(inputs.values(table))[0]
     return bool(np.median(abs(np.nan_to_num(scores).sum(axis=0))) < 1e-6 and np.isfinite(scores).any())
 
 
 def _namesakes(upstream: Upstream, target: Target) -> Iterator[tuple[Target, int]]:
     """The upstream's targets that go by this one's name, each with its first score column."""
+    if getattr(upstream.model, "outcome", "level") != "level":
+        return
     start = 0
     for own in upstream.targets:
         unnamed = len(upstream.targets) == 1 and "y" in (own.name, target.name)

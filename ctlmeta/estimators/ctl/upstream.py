@@ -92,7 +92,7 @@ class Upstream:
 
     def renamed(self, table: pd.DataFrame) -> pd.DataFrame:
         """The table under the upstream's names and labels."""
-        named = {*(self.columns or ()), *(self.labels or ())}
+        named = {*(self.columns or ()), *(self.labels or ()), *(each.name for each in self.targets)}
         found = {own: table[local] for own in named for local in spelt_in(table, [self.local(own)])}
         return table.assign(**{own: self.relabelled(own, column) for own, column in found.items()})
 
@@ -130,6 +130,8 @@ class Upstream:
         """Another library's model is taken to predict one nameless target."""
         if self.native:
             return getattr(self.model, "targets_", ())
+        if not (self.supervised or self.output == "predictions"):
+            return ()
         return [Target("y", tuple(np.ravel(getattr(self.model, "classes_", ())).tolist()))]
 
     def relabelled(self, own: str, column: pd.Series) -> pd.Series:

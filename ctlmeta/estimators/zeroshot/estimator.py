@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from ctlmeta.core.arrays import Array, Tree
+from ctlmeta.core.arrays import Array, Tree, take
 from ctlmeta.data.encoding import Encoding
 from ctlmeta.data.folds import subject_codes
 from ctlmeta.data.measures import Measures, People
@@ -93,24 +93,26 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         parts = [part.drop(columns=ids).add_suffix(f"_under_{group}") for group, part in tables.items()]
         return pd.concat([table[ids], *parts], axis=1)
 
-    def group_means(self, X: Any, y: Any = None, level: float = 0.9) -> pd.DataFrame:
+    def group_means(self, X: Any, y: Any = None, level: float = 0.9, where: Any = None) -> pd.DataFrame:
         """Each group's mean, and its difference from the `control` group or else all other rows, with intervals.
 
         Values in `y` count as they are, and the rest as predicted. For a category the mean is a label's
-        share. The intervals include the error of transferring to an unmeasured group.
+        share. The intervals include the error of transferring to an unmeasured group. `where` marks the rows
+        to count; in a diary the others still serve as neighbours.
         """
         check_level(level)
         table, state = self._table(X), self.state_
-        people = state.measures.people(table)
+        counted = slice(None) if where is None else np.asarray(where, bool)
+        people = take(state.measures.people(table), counted)
         own, steps = state.parts(people)
         forecast = state.forecast(own, steps)
-        subjects = subject_codes(table, state.subject if state.subject in table else None)
-        given = None if y is None else self._observed(table, y)
+        subjects = subject_codes(table, state.subject if state.subject in table else None)[counted]
+        given = None if y is None else self._observed(table, y)[counted]
         rows, control = [], None if self.control is None else state.measures.code(self.control)
         for n, (target, head) in enumerate(zip(state.targets, heads_of(state.targets), strict=True)):
             predicted = self._means(forecast)[n]
             actual = np.nan * predicted if given is None else target.observed(given[target.name])
-            for column, name in enumerate(target.output_names):
+            for column, name in enumerate(target.event_names):
                 covariance, mean = state.surrogates[n].level.covariance[column], predicted[:, column]
                 slope = noise = mean * (1 - mean)
                 if conformal := state.intervals[n]:
@@ -119,7 +121,6 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
                     slope, noise = np.full(len(mean), target.scale), (target.scale * width / 2) ** 2
                 step = target.scale * steps[:, head.start + column]
                 output = Output(actual[:, column], mean, slope, noise, step, covariance)
-                name = f"{name}={target.labels[1]}" if head.kind == "binary" else name
                 for code, row in group_rows(target, output, people.group, subjects, level, control):
                     rows.append({"target": name, "group": self.groups_[code], **row})
         return pd.DataFrame(rows).assign(versus=None if control is None else self.groups_[control], level=level)
