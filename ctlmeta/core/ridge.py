@@ -64,15 +64,18 @@ def fit(design: Array, y: Array, weights: Array, stages: Prior, head: losses.Hea
         # Newton's step overshoots where classes are nearly separable, so take the best of a few lengths.
         sizes = _STEP_SIZES[:, None, None]
         trials = scores + sizes * (design @ (direction * spread).T)
-        errors = losses.row_losses(trials, y, heads)[..., 0] @ weights
-        best = jnp.argmin(half * errors / state.noise + 0.5 * ((position + sizes * direction) ** 2).sum((1, 2)))
+        # Rows' changes are summed, as in a long table the rounding of two totals would hide their difference.
+        before = losses.row_losses(scores, y, heads)[..., 0]
+        changes = (losses.row_losses(trials, y, heads)[..., 0] - before) @ weights
+        best = jnp.argmin(half * changes / state.noise + 0.5 * ((position + sizes * direction) ** 2).sum((1, 2)))
         offset = (position + jnp.asarray(_STEP_SIZES)[best] * direction) * spread
 
         measured = (1 - remaining).clip(0)
         freedom = measured.sum(axis=1)
         noise = state.noise
         if continuous:
-            noise = jnp.maximum((errors[best] + 0.1) / (jnp.maximum(weights.sum() - freedom[0], 0) + 0.5), 1e-4)
+            error = before @ weights + changes[best]
+            noise = jnp.maximum((error + 0.1) / (jnp.maximum(weights.sum() - freedom[0], 0) + 0.5), 1e-4)
 
         def pooled(values: Array) -> Array:
             return jax.ops.segment_sum(values.sum(axis=0), prior.group, columns)[prior.group]
