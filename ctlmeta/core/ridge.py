@@ -5,6 +5,7 @@ moves toward the highest marginal likelihood. A fit passes through several stage
 starting from the last, and returns every stage as a candidate.
 """
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -132,5 +133,8 @@ def _curvature_matrix(design: Array, weights: Array) -> Array:
     if len(design) <= _CURVATURE_ROWS:
         return matrix
     matrix *= weights.sum() / jnp.maximum(sampled.sum(), 1e-6)
-    # A rare column may be missing from the sample.
-    return matrix + jnp.diag((weights @ design**2 - jnp.diag(matrix)).clip(0))
+    # A rare column may be missing from the sample. Squaring in blocks saves a copy of the whole design.
+    blocks = math.gcd(len(design), 32)
+    parts = design.reshape(blocks, -1, design.shape[1]), weights.reshape(blocks, -1)
+    squares = jax.lax.map(lambda part: part[1] @ part[0] ** 2, parts).sum(axis=0)
+    return matrix + jnp.diag((squares - jnp.diag(matrix)).clip(0))
