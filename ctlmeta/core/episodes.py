@@ -60,6 +60,7 @@ class Structure(NamedTuple):
     tasks_per_iteration: int
     sequential: bool
     final_steps: int
+    groups: int  # the most that one part of an episode has
 
 
 def index_tasks(x: np.ndarray, group: np.ndarray, values: np.ndarray, binary: np.ndarray, groups: int) -> Tasks:
@@ -69,21 +70,25 @@ def index_tasks(x: np.ndarray, group: np.ndarray, values: np.ndarray, binary: np
     return Tasks(x, group, np.nan_to_num(values), binary, np.argsort(place, axis=1, kind="stable"), count)
 
 
-def sample_episode(key: Array, tasks: Tasks, member: Member, shots: int) -> reptile.Episode:
-    """Draw a task and `shots` different rows of each group; the unmeasured groups fine-tune."""
+def sample_episode(key: Array, tasks: Tasks, member: Member, shots: int, groups: int) -> reptile.Episode:
+    """Draw a task and `shots` different rows of each group; the unmeasured groups fine-tune.
+
+    Each part has room for `groups` groups.
+    """
     draws = jax.random.uniform(key, (1 + len(member.unmeasured),), tasks.x.dtype)
     cumulative = jnp.cumsum(member.chances)
     task = (cumulative <= draws[0] * cumulative[-1]).sum()
     count, shot = tasks.count[task][:, None], jnp.arange(shots)
     within = ((draws[1:, None] * count).astype(count.dtype) + shot) % jnp.maximum(count, 1)
-    rows = tasks.order[task, (jnp.cumsum(count, axis=0) - count + within).ravel()]
-    present, hidden = (shot < count).ravel(), jnp.repeat(member.unmeasured, shots)
+    drawn = tasks.order[task, jnp.cumsum(count, axis=0) - count + within]
 
-    def part(chosen: Array) -> Batch:
+    def part(wanted: Array) -> Batch:
+        chosen = jnp.argsort(~wanted)[:groups]
+        rows, present = drawn[chosen].ravel(), ((shot < count) & wanted[:, None])[chosen].ravel()
         y = member.signs[task] * tasks.values[task, rows]
-        return Batch(tasks.x[rows], tasks.group[rows], y, chosen.astype(y.dtype), tasks.binary[task])
+        return Batch(tasks.x[rows], tasks.group[rows], y, present.astype(y.dtype), tasks.binary[task])
 
-    return reptile.Episode(train=part(present & ~hidden), fine_tune=part(present & hidden))
+    return reptile.Episode(train=part(~member.unmeasured), fine_tune=part(member.unmeasured))
 
 
 def fit_member(member: Member, tasks: Tasks, structure: Structure) -> training.Result:
@@ -106,7 +111,9 @@ def fit_member(member: Member, tasks: Tasks, structure: Structure) -> training.R
 
     def sample(key: Array) -> reptile.Episode:
         keys = jax.random.split(key, structure.tasks_per_iteration)
-        return jax.vmap(lambda task_key: sample_episode(task_key, tasks, member, structure.shots))(keys)
+        return jax.vmap(lambda task_key: sample_episode(task_key, tasks, member, structure.shots, structure.groups))(
+            keys
+        )
 
     state, _ = reptile.run(
         meta_key,

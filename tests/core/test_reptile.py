@@ -84,9 +84,9 @@ def test_episodes_draw_distinct_present_rows_and_fine_tune_on_the_unmeasured_gro
     values = np.stack([np.full(30, -1.0), np.where((group == 1) & (np.arange(30) > 6), np.nan, np.arange(30))])
     tasks = jax.tree.map(jnp.asarray, episodes.index_tasks(np.zeros((30, 1)), group, values, np.zeros(2, bool), 3))
     member = episodes.Member(
-        *[None] * 4, np.array([False, False, True]), jnp.array([0.0, 1.0]), jnp.ones(2), *[None] * 4
+        *[None] * 4, jnp.array([False, False, True]), jnp.array([0.0, 1.0]), jnp.ones(2), *[None] * 4
     )
-    drawn = jax.jit(jax.vmap(lambda key: episodes.sample_episode(key, tasks, member, 4)))(jax.random.split(KEY, 30))
+    drawn = jax.jit(jax.vmap(lambda key: episodes.sample_episode(key, tasks, member, 4, 2)))(jax.random.split(KEY, 30))
     for part, counts in ((drawn.train, [4, 2, 0]), (drawn.fine_tune, [0, 0, 4])):
         for rows, weights in zip(np.asarray(part.y, int), np.asarray(part.weights), strict=True):
             assert np.bincount(group[np.unique(rows[weights > 0])], minlength=3).tolist() == counts

@@ -140,6 +140,7 @@ def fit_meta(
         options.tasks_per_iteration,
         recipe["sequential"] and options.tasks_per_iteration > 1,
         options.final_steps,
+        groups - int(unmeasured.any(axis=1).all()),
     )
     size = (people.pre.shape[1] + sum(architecture.get("widths", ()))) * max(architecture.get("widths") or (8,))
     seen = options.meta_iterations * options.tasks_per_iteration * 2 * options.inner_steps * options.shots * groups
