@@ -144,7 +144,7 @@ def explain(
     order = np.random.default_rng(seed).permutation(len(table))
     order = order if row is None else np.append(row, order[order != row])
     sample = table.iloc[order[: np.clip(_SAMPLE_CELLS // width, 50, _SAMPLE_ROWS)]].reset_index(drop=True)
-    ids = spelt_in(table, [model.origin_.id]) if show_ids else []
+    ids = model._id_columns(table) if show_ids else []
 
     zero_shot, effects, networks = model.method == "zeroshot", {}, {}
     contexts = context_values(model, sample)
@@ -180,7 +180,7 @@ def coefficient_columns(model: Any, X: Any) -> pd.DataFrame:
     table, coefficients = model._table(X), model.coefficients(X)
     if coefficients.columns.nlevels > 1:
         coefficients.columns = coefficients.columns.map(": ".join)
-    return pd.concat([table[spelt_in(table, [model.origin_.id])], coefficients], axis=1)
+    return pd.concat([table[model._id_columns(table)], coefficients], axis=1)
 
 
 def _read(model: Any, table: pd.DataFrame) -> dict[str, str]:

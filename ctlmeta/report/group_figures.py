@@ -81,7 +81,7 @@ def _tasks(tasks: pd.DataFrame) -> Plot:
     for axes, (output, part) in zip(grid, parts, strict=True):
         top = part.sort_values("correlation", key=abs, ascending=False).head(_MOST_TASKS)
         colours = [ORANGE if value > 0 else BLUE for value in top["correlation"]]
-        axes.barh(name_rows(axes, [short(name, 36) for name in top["task"]]), top["correlation"], color=colours)
+        axes.barh(name_rows(axes, top["task"]), top["correlation"], color=colours)
         axes.axvline(0, color=INK, linewidth=0.8)
         axes.set(
             title=f"{short(output, 36)}: {len(top)} of {len(part)}", xlabel="Correlation with the target", xlim=(-1, 1)

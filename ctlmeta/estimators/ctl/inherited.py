@@ -68,11 +68,11 @@ def _shared(name: str, upstream: Upstream, predictors: Encoding) -> tuple[Pairs,
     spelling, theirs = {loose(column): column for column in predictors.columns}, _predictors(upstream)
     linear = set(theirs.columns).difference(theirs.labels, upstream.labels or ()) if theirs else set()
     # These tell a diary's rows apart, and cannot be set to one value.
-    keys = [getattr(upstream.model, role, None) for role in ("subject", "time")] if upstream.native else []
+    keys = {loose(getattr(upstream.model, role, None)) for role in ("subject", "time") if upstream.native}
     known: Pairs = []
     probed: Pairs = []
     for own in upstream.own_columns(name):
-        if loose(own) not in map(loose, keys) and (local := spelling.get(loose(upstream.local(own)))):
+        if loose(own) not in keys and (local := spelling.get(loose(upstream.local(own)))):
             (known if own in linear and local not in predictors.labels else probed).append((own, local))
     return known, probed
 

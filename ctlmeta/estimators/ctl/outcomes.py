@@ -26,13 +26,12 @@ def matches(upstream: Upstream, target: Target) -> np.ndarray | None:
 
 
 def check_outcomes(upstream: Upstream, name: str, targets: Sequence[Target], table: pd.DataFrame) -> None:
-    for target in targets:
-        if matches(upstream, target) is not None:
-            if saw(upstream, table):
-                warn(f"The upstream '{name}' was fitted to these very outcomes, so intervals will be too narrow.")
-        elif (
-            upstream.native and (own := next(_namesakes(upstream, target), (None,))[0]) and own.labels and target.labels
-        ):
+    others = [target for target in targets if matches(upstream, target) is None]
+    if len(others) < len(targets) and saw(upstream, table):
+        warn(f"The upstream '{name}' was fitted to these very outcomes, so intervals will be too narrow.")
+    for target in others if upstream.native else ():
+        own = next(_namesakes(upstream, target), (None,))[0]
+        if own and own.labels and target.labels:
             warn(
                 f"The upstream '{name}' has the labels {listing(own.labels)} for '{target.name}', which here has "
                 f"{listing(target.labels)}, so it counts as another outcome. If they are the same, map its `labels`."
