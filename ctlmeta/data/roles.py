@@ -17,6 +17,8 @@ from ctlmeta.options import Column, Columns
 
 # The key in `DataFrame.attrs` for what reading made of a file. A model keeps it, to read new rows alike.
 SHAPING = "ctlmeta_shaping"
+# The key for the labels that a file gave to its columns' numbers, as {column: {number: label}}. No model keeps it.
+VALUE_LABELS = "ctlmeta_value_labels"
 
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.\d+")  # as pandas and R call a column without a name
 _PERSON = re.compile(
@@ -27,8 +29,16 @@ _PERSON = re.compile(
 _ROW_LABEL = re.compile(r"(?i:(^|[^a-z])id$|^id[^a-z]|^(index|row[ _.]?(names?|number)?|no\.?|nr\.?|#)$)|[a-z]I[Dd]$")
 
 
+def as_pandas(data: Any) -> Any:
+    """Polars and Arrow data, and NumPy records, with their names. Anything else is left as it is."""
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return pd.DataFrame(data)
+    return data.to_pandas() if hasattr(type(data), "to_pandas") else data
+
+
 def as_table(data: Any) -> pd.DataFrame:
     """A DataFrame with unique text names. The columns of an array are named x0, x1, …"""
+    data = as_pandas(data)
     if not isinstance(data, pd.DataFrame):
         from sklearn.utils import check_array
 
@@ -134,6 +144,10 @@ def refuse_row_labels(table: pd.DataFrame, inputs: Iterable[str]) -> None:
 
 def is_unnamed(name: str) -> bool:
     return bool(_UNNAMED.fullmatch(name))
+
+
+def names_people(table: pd.DataFrame, name: str) -> bool:
+    return bool(_PERSON.fullmatch(name)) and looks_like_id(table, name)
 
 
 def looks_like_id(table: pd.DataFrame, name: str) -> bool:
