@@ -76,6 +76,7 @@ class ReadingOptions:
 
     sheet: str | None = option(None, str, "Sheet of a workbook.", READING, metavar="NAME")
     header_row: int | None = option(None, int, "Row that holds the column names.", READING, low=1, high=10_000)
+    hidden_rows: str | None = option(None, ("keep", "skip"), "Rows that a sheet hides or filters out.", READING)
     separator: str | None = option(None, str, "Between fields: a character, or tab.", READING, metavar="CHAR")
     decimal: str | None = option(None, (".", ","), "Decimal mark.", READING)
     encoding: str | None = option(None, str, "Of text, such as cp1251.", READING, metavar="NAME")
