@@ -41,17 +41,14 @@ def predict(
     files, output = pairs(arrays, "--array", "NAME=FILE.npy"), None if str(output) == "-" else output
     check_outputs([output], [model_file, data, *files.values(), *study["files"]])
     from ctlmeta.data.csv_output import csv_text, write_csv
-    from ctlmeta.data.roles import find_columns
     from ctlmeta.estimators.loading import load
-    from ctlmeta.estimators.studies import table_for
+    from ctlmeta.estimators.studies import predict_file
 
     model = load(model_file)
     if under is not None and model.method != "zeroshot":
         raise InputError(f"--under needs a zero-shot model, and {model_file} is a {model.method} model.")
-    table = table_for(model, data, files, study)
-    result = model.predict_table(table, level, **({} if under is None else {"under": under}))
-    kept = find_columns(listed(keep or []), table, "keep")
-    result = result.join(table[[name for name in kept if name not in result]])
+    settings = {"level": level} | ({} if under is None else {"under": under})
+    result = predict_file(model, data, files, study, listed(keep or []), **settings)
     if output:
         write_csv(output, result)
     if as_json:

@@ -39,7 +39,7 @@ def _printable(column: pd.Series) -> pd.Series:
 
 
 def _inert(value: object) -> str:
-    if not isinstance(value, str) or re.fullmatch(r"[-+]\d*\.?\d+([eE][-+]?\d+)?", value):
+    if not isinstance(value, str) or re.fullmatch(r"[-+][\d.,]*\d([eE][-+]?\d+)?|[-+]+", value):
         return str(value)
     # The writer would not quote a bare carriage return, and the text after it would start a row.
     text = re.sub("\r\n?", "\n", value)

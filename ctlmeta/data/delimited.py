@@ -3,6 +3,9 @@
 import csv
 import io
 from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import charset_normalizer
@@ -11,14 +14,16 @@ import pyarrow as pa
 import pyarrow.compute
 import pyarrow.csv
 
-from ctlmeta.data.layout import SAMPLE_ROWS, TextColumns, column_names, header_position
+from ctlmeta.data.layout import SAMPLE_ROWS, TextColumns, column_names, header_position, rows_about_columns
 from ctlmeta.data.limits import check_size
 from ctlmeta.data.notation import find_decimal, with_plain_numbers
+from ctlmeta.data.ticks import are_ticks, may_be_ticks
 from ctlmeta.data.values import MISSING_WORDS
 from ctlmeta.errors import InputError
 from ctlmeta.options import ReadingOptions
 
 _SAMPLE_BYTES = 1_000_000
+_QUOTED_BYTES = 100_000
 _BLOCK_BYTES = 2**26
 _NULLS = sorted({" ", "NaN", *MISSING_WORDS, *map(str.upper, MISSING_WORDS)})
 
@@ -30,21 +35,38 @@ def read_delimited(content: bytes, options: ReadingOptions, text: TextColumns) -
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     records = [(row, reader.line_num) for row in reader]
     at = header_position([row for row, _ in records], options.header_row)
-    (header, skipped), sample = records[at], [row for row, _ in records[at + 1 :] if "".join(row).strip()]
+    header, below = records[at][0], [record for record in records[at + 1 :] if "".join(record[0]).strip()]
+    about = rows_about_columns(header, [row for row, _ in below])
+    skipped, sample = [records[at], *below][about][1], [row for row, _ in below[about:]]
     names = column_names(_widened(header, sample, text))
     check_size(max(content.count(b"\n"), content.count(b"\r")) - skipped, len(names))
     if not sample:
         raise InputError("it has column names but no rows.")
 
     as_text = set(text(names))
-    cells = (cell for row in sample for name, cell in zip(names, row, strict=False) if name not in as_text)
-    decimal = options.decimal or find_decimal(cells, separator)
+    columns = dict(zip(names, zip_longest(*sample, fillvalue=""), strict=False))
+    columns = {name: cells for name, cells in columns.items() if name not in as_text}
+    decimal = options.decimal or find_decimal(columns.values(), separator)
     # A quote counts as one only at the very start of a field.
     body = content[len("".join(lines[:skipped]).encode()) :].replace(
         f'{separator} "'.encode(), f'{separator}"'.encode()
     )
-    table = _parse(body, names, separator, decimal or ".", as_text, skipped)
-    return with_plain_numbers(table, decimal, as_text)
+    parse = partial(_parse, _without_padding(body, separator), names, separator, decimal or ".", skipped)
+    table = parse(as_text)
+    if decimal == "," and not options.decimal:
+        # Only the whole column, as written, tells 1,3 from the boxes 1 and 3.
+        doubtful = [name for name in table.select_dtypes(float) if may_be_ticks(columns.get(name, ()))]
+        written = parse(set(doubtful), only=doubtful) if doubtful else {}
+        table = table.assign(**{name: cells for name, cells in written.items() if are_ticks(cells.tolist())})
+    return with_plain_numbers(table, decimal, as_text, stated=bool(options.decimal))
+
+
+def _without_padding(body: bytes, separator: str) -> bytes:
+    """Blank lines at the end are no rows, nor is the run of bare separators with which spreadsheets pad a table."""
+    end = len(body.rstrip(b" \t\r\n\x1a" + separator.encode()))
+    last, *after = body[end:].splitlines() or [b""]
+    records = [line for line in after if separator.encode() in line]
+    return b"\n".join([body[:end] + last, *(records if len(records) == 1 else []), b""]) if after else body
 
 
 def _as_utf8(content: bytes, encoding: str | None) -> bytes:
@@ -57,11 +79,13 @@ def _as_utf8(content: bytes, encoding: str | None) -> bytes:
 
 
 def _first_lines(content: bytes, above: int) -> list[str]:
-    lines, size = [], 0
+    lines, size, rows, quotes = [], 0, 0, 0
     for line in io.TextIOWrapper(io.BytesIO(content), "utf-8", newline=""):
         lines.append(line)
-        size += len(line)
-        if len(lines) >= above + (SAMPLE_ROWS if size < _SAMPLE_BYTES else 6):
+        size, quotes = size + len(line), quotes + line.count('"')
+        # A survey's questions can make hundreds of lines of one row.
+        rows += quotes % 2 == 0 or size > _QUOTED_BYTES
+        if rows >= above + (SAMPLE_ROWS if size < _SAMPLE_BYTES else 6):
             break
     return lines
 
@@ -94,7 +118,9 @@ def _widened(header: list[str], rows: list[list[str]], text: TextColumns) -> lis
     return names if width == len(names) and names[0] in text(names) else header
 
 
-def _parse(body: bytes, names: list[str], separator: str, decimal: str, text: set[str], above: int) -> pd.DataFrame:
+def _parse(
+    body: bytes, names: list[str], separator: str, decimal: str, above: int, text: set[str], only: Sequence[str] = ()
+) -> pd.DataFrame:
     ragged = []
 
     def on_ragged(row: Any) -> str:
@@ -107,10 +133,16 @@ def _parse(body: bytes, names: list[str], separator: str, decimal: str, text: se
         table = pyarrow.csv.read_csv(
             pa.BufferReader(body),
             pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=False),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                invalid_row_handler=on_ragged,
+                ignore_empty_lines=len(names) > 1,  # in a single column, an empty line is a missing value
+            ),
             # Words such as NA are missing among numbers, and stay as they are in a column of text.
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(text, pa.string()),
+                include_columns=only,
                 null_values=_NULLS,
                 true_values=["True", "TRUE", "true"],
                 false_values=["False", "FALSE", "false"],

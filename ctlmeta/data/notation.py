@@ -1,10 +1,11 @@
 """Decimal marks, and marks between thousands."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 import pandas as pd
 
+from ctlmeta.data.ticks import are_ticks
 from ctlmeta.data.values import parse, present
 from ctlmeta.errors import InputError
 
@@ -18,8 +19,9 @@ _WRITTEN = {
 }
 
 
-def find_decimal(cells: Iterable[str], separator: str | None) -> str | None:
+def find_decimal(columns: Iterable[Sequence[str]], separator: str | None) -> str | None:
     """The mark that the cells prove, as 12,5 does and 1,234 does not. None where they prove neither."""
+    cells = (cell for column in columns if not ("," in "".join(column) and are_ticks(column)) for cell in column)
     proven, doubtful = set(), []
     for cell in sorted({cell.strip() for cell in cells if "." in cell or "," in cell}):
         if len(marks := [mark for mark, pattern in _WRITTEN.items() if pattern.fullmatch(cell)]) == 2:
@@ -35,11 +37,16 @@ def find_decimal(cells: Iterable[str], separator: str | None) -> str | None:
     return None
 
 
-def with_plain_numbers(table: pd.DataFrame, decimal: str | None, text: Collection[str]) -> pd.DataFrame:
-    """The table in which columns of numbers that were kept as text, such as 1.234,5, are numbers."""
+def with_plain_numbers(table: pd.DataFrame, decimal: str | None, text: Collection[str], stated: bool) -> pd.DataFrame:
+    """The table in which columns of numbers that were kept as text, such as 1.234,5, are numbers.
+
+    `stated` says that the user gave the mark, which settles a column that could be numbers or ticked boxes.
+    """
     for index, (name, dtype) in enumerate(table.dtypes.items()):
         if dtype.kind == "O" and name not in text:
-            table.isetitem(index, _plain_numbers(table.iloc[:, index], decimal))
+            column = table.iloc[:, index]
+            if decimal != "," or not are_ticks(column.dropna().tolist(), beyond_doubt=stated):
+                table.isetitem(index, _plain_numbers(column, decimal))
     return table
 
 

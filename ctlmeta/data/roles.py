@@ -21,12 +21,14 @@ SHAPING = "ctlmeta_shaping"
 VALUE_LABELS = "ctlmeta_value_labels"
 
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.\d+")  # as pandas and R call a column without a name
+_SHARED = re.compile(r" \(\d+ of \d+ so named\)")
 _PERSON = re.compile(
     r"(u?subj(ect)?|pat(ient)?|pt|participant|person|rec(ord)?)[ _.]?(id|no\.?|nr\.?|num|number|#)"
     r"|p?[ _.]?id|subject|patient|participant|mrn|seqn",
     re.I,
 )
 _ROW_LABEL = re.compile(r"(?i:(^|[^a-z])id$|^id[^a-z]|^(index|row[ _.]?(names?|number)?|no\.?|nr\.?|#)$)|[a-z]I[Dd]$")
+_ROW_NUMBER = re.compile(r"X(\.?\d+)?|V1|(?i:index|level_0|__index_level_0__|obs|rn|row[ _.]?(names?|number|id)?|#)")
 
 
 def as_pandas(data: Any) -> Any:
@@ -47,10 +49,31 @@ def as_table(data: Any) -> pd.DataFrame:
     check_size(*data.shape)
     if not len(data):
         raise InputError("The table has no rows.")
-    names = [f"x{name}" if isinstance(name, Integral) else str(name) for name in data.columns]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"More than one column is named {listing(repeated)}. Give each its own name.")
+    names = told_apart([f"x{name}" if isinstance(name, Integral) else str(name) for name in data.columns])
     return data if names == list(data.columns) else data.set_axis(names, axis=1)
+
+
+def told_apart(names: list[str]) -> list[str]:
+    """Columns may share a name as long as no role uses them. Each gets a mark, by which roles refuse it."""
+    if len(set(names)) == len(names) and not _SHARED.search("".join(names)):
+        return names
+    counts, seen, marked = Counter(map(unmarked, names)), Counter[str](), []
+    for name in names:
+        seen[own := unmarked(name)] += 1
+        marked.append(f"{own} ({seen[own]} of {counts[own]} so named)" if counts[own] > 1 else name)
+    return marked
+
+
+def unmarked(name: str) -> str:
+    """A column's name as its file has it."""
+    return _SHARED.sub("", name) if " so named)" in name else name
+
+
+def refuse_shared_names(names: Iterable[str]) -> None:
+    if shared := dict.fromkeys(unmarked(name) for name in names if unmarked(name) != name):
+        raise InputError(
+            f"More than one column is named {listing(shared)}. Give each its own name, or leave them out of the roles."
+        )
 
 
 def loose(name: object) -> str:
@@ -73,6 +96,7 @@ def find_columns(wanted: Columns, table: Iterable[Any], role: str, never: Collec
             found.append(names[int(item)])
         else:
             found += [str(item)] if item in known else _matches(str(item), names, role, never)
+    refuse_shared_names(map(str, found))
     return list(dict.fromkeys(found))
 
 
@@ -82,7 +106,7 @@ def matching(wanted: Columns, names: Sequence[str]) -> list[str]:
     positions = {int(item) % max(len(names), 1) for item in items if isinstance(item, Integral)}
     spelt = {loose(item) for item in items if not isinstance(item, Integral)}
     globs = re.compile("|".join(translate(item) for item in spelt if re.search(r"[*?[]", item)) or "(?!)")
-    keys = enumerate(map(loose, names)) if items else ()
+    keys = enumerate(loose(unmarked(str(name))) for name in names) if items else ()
     return [names[index] for index, key in keys if index in positions or key in spelt or globs.match(key)]
 
 
@@ -117,6 +141,7 @@ def select(table: pd.DataFrame, names: Iterable[str], needed_by: str = "The mode
     spellings = _spellings(known.difference(names))
     sources = {name: [name] if name in known else spellings.get(loose(name), []) for name in names}
     if absent := [name for name, found in sources.items() if len(found) != 1]:
+        refuse_shared_names(matching(absent, list(table)))
         hint = suggestion(absent[0], known.difference(names))
         raise InputError(f"{needed_by} needs {listing(absent)}, which the table does not have.{hint}")
     return table[[found[0] for found in sources.values()]].set_axis(names, axis=1)
@@ -135,6 +160,7 @@ def refuse_leak(targets: Iterable[str], inputs: Collection[str]) -> None:
 
 def refuse_row_labels(table: pd.DataFrame, inputs: Iterable[str]) -> None:
     """An id that was not declared as one still must not predict."""
+    refuse_shared_names(inputs := list(inputs))
     for name in inputs:
         if is_unnamed(name):
             raise InputError(f"'{name}' has no name, like a saved row number. Name it as the id, or leave it out.")
@@ -144,6 +170,15 @@ def refuse_row_labels(table: pd.DataFrame, inputs: Iterable[str]) -> None:
 
 def is_unnamed(name: str) -> bool:
     return bool(_UNNAMED.fullmatch(name))
+
+
+def is_row_number_name(name: str) -> bool:
+    """Whether programs save their row numbers under this name."""
+    return is_unnamed(name) or bool(_ROW_NUMBER.fullmatch(name))
+
+
+def is_id_name(name: str) -> bool:
+    return bool(_PERSON.fullmatch(name) or _ROW_LABEL.search(name)) and not is_row_number_name(name)
 
 
 def names_people(table: pd.DataFrame, name: str) -> bool:

@@ -1,19 +1,22 @@
 """From a data file and a study to a table, its targets and an estimator."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 import ctlmeta
 from ctlmeta.data.arrays import attach_arrays, holds_arrays, stacked
+from ctlmeta.data.formats import Source, rereadable
+from ctlmeta.data.layout import rows_without_values
 from ctlmeta.data.missing import by_column, check_missing
 from ctlmeta.data.reading import read_table
-from ctlmeta.data.roles import as_list, find_column, find_columns, loose, select
+from ctlmeta.data.roles import SHAPING, VALUE_LABELS, as_list, find_column, find_columns, loose, select
 from ctlmeta.data.study import Study, array_files, check_keys, parameters, read_study, reading_options
 from ctlmeta.data.writing import PathLike
-from ctlmeta.errors import InputError, listing, warn
+from ctlmeta.errors import InputError, listing, prefixed, warn
 from ctlmeta.estimators.archetypes import ArchetypeEstimate, estimate_archetypes
 from ctlmeta.estimators.base import Estimator
 from ctlmeta.estimators.ctl.contexts import context_columns
@@ -54,32 +57,71 @@ def open_study(method: str, data: PathLike | pd.DataFrame, study: PathLike | Stu
 
 
 def table_for(
-    model: Estimator, data: PathLike, arrays: Mapping[str, str] | None = None, study: Study | None = None
+    model: Estimator,
+    data: Source,
+    arrays: Mapping[str, str] | None = None,
+    study: Study | None = None,
+    *,
+    every_row: bool = False,
 ) -> pd.DataFrame:
     """Read rows for a fitted model as its training table was read, with any .npy files that it needs.
 
     `study` may add reading options and missing codes.
     """
     study, origin = study or {}, model.origin_
-    missing = {model._named(columns): codes for columns, codes in by_column(model.missing).items()}
-    for columns, codes in by_column(study.get("missing")).items():
-        missing[columns] = missing.get(columns, []) + codes
-    labels = [*as_list(getattr(model, "group", None)), *as_list(model.categorical)]
-    table = read_table(
-        data,
-        model._named(model.subject),
-        id=origin.id,
-        categorical=list(map(model._named, labels)),
-        missing=missing,
-        expected=[*model.input_columns_[:100], *origin.shaping.get("spread", ())[:100]],
-        like=origin.shaping,
-        **reading_options(study),
-    )
+    table = _read_for(model, data, study, every_row=every_row, like=origin.shaping)
     check_missing(study.get("missing"), [*table, *origin.columns, *origin.shaping.get("spread", ())])
     table = attach_arrays(_respelt(table, [origin.id]), arrays or {})
     if (joined := origin.shaping.get("joined")) and not study.get("join"):
         select(table, model.input_columns_, f"The model was trained with --join {','.join(joined)}. It")
     return table
+
+
+def predict_file(
+    model: Any,
+    data: PathLike,
+    arrays: Mapping[str, str] | None = None,
+    study: Study | None = None,
+    keep: Sequence[str] = (),
+    **settings: Any,
+) -> pd.DataFrame:
+    """`model.predict_table(rows, **settings)` for every row of a file, then the columns of `keep` as it has them."""
+    source = rereadable(data)
+    table = table_for(model, source, arrays, study, every_row=True)
+    kept = find_columns(keep, table, "keep")
+    # A zero-shot model has nothing to say about a row that lacks even a group.
+    empty = rows_without_values(table) if model.method == "zeroshot" else np.zeros(len(table), bool)
+    result = model.predict_table(table[~empty] if empty.any() else table, **settings).reindex(table.index)
+    kept = [name for name in kept if name not in result]
+    return result.join(_copies(model, source, study or {}, table, kept)) if kept else result
+
+
+def _copies(model: Estimator, source: Source, study: Study, table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """Columns of `table`, read again as text, since the model may need the same ones as numbers."""
+    like = model.origin_.shaping | table.attrs.get(SHAPING, {})
+    spread = [*like.get("spread", ()), *like.get("repeated", ())]
+    sources = [each for each in spread if any(name.startswith(f"{each}_") for name in names)]
+    # The first reading gave the warnings. No number of this one is used, so any decimal mark serves.
+    with prefixed(None):
+        copy = _read_for(model, source, study | {"decimal": "."}, every_row=True, like=like, verbatim=names + sources)
+    return pd.DataFrame({name: (copy if name in copy else table)[name] for name in names})
+
+
+def _read_for(model: Estimator, data: Source, study: Study, **how: Any) -> pd.DataFrame:
+    missing = {model._named(columns): codes for columns, codes in by_column(model.missing).items()}
+    for columns, codes in by_column(study.get("missing")).items():
+        missing[columns] = missing.get(columns, []) + codes
+    labels = [*as_list(getattr(model, "group", None)), *as_list(model.categorical)]
+    return read_table(
+        data,
+        model._named(model.subject),
+        id=model.origin_.id,
+        categorical=list(map(model._named, labels)),
+        missing=missing,
+        expected=[*model.input_columns_[:100], *model.origin_.shaping.get("spread", ())[:100]],
+        **how,
+        **reading_options(study),
+    )
 
 
 def study_archetypes(data: PathLike | pd.DataFrame, study: Study, epsilon: float = 0.1) -> ArchetypeEstimate:
@@ -120,7 +162,12 @@ def _respelt(table: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
     spellings = {loose(name): name.strip() for name in names if isinstance(name, str) and name not in table}
     found = Counter(map(loose, table.columns)) if spellings else {}
     renamed = {name: spellings[key] for name in table if (key := loose(name)) in spellings and found[key] == 1}
-    return table.rename(columns=renamed) if renamed else table
+    if not renamed:
+        return table
+    table = table.rename(columns=renamed)
+    if labels := table.attrs.get(VALUE_LABELS):
+        table.attrs[VALUE_LABELS] = {renamed.get(name, name): each for name, each in labels.items()}
+    return table
 
 
 def _upstream(name: str, entry: Any) -> Any:

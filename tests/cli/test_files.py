@@ -146,3 +146,61 @@ def test_labels_rare_classes_and_constant_outcomes(method, labels, cases):
     assert result.notna().all(axis=None)
     if cases:
         assert list(result)[2:] == [f"endurance_prob_{str(label).removesuffix('.0')}" for label in labels]
+
+
+KEPT = {
+    "mrn": ["00123", "NA", " 7 "],
+    "sample": ["123456789012345678", "", "123456789012345679"],
+    "seen": ["2024-03-01", "2024-03-02", "n/a"],
+    "result": ["-", "-0,5", "1.10"],
+    "age": ["41.50", "-99", "060"],
+}
+
+
+@pytest.mark.parametrize("name", ["-", "new.csv", "new.xlsx"])
+def test_kept_columns_are_copied_whole(clean, name):
+    new = TABLE[:3].assign(**KEPT)
+    new.to_excel(name, index=False) if name == "new.xlsx" else new.to_csv("new.csv", index=False)
+    line, typed = f"predict {clean[2]} {name} --missing -99", new.to_csv(index=False)
+    keep = f" --keep {','.join(KEPT)}"
+    output = pd.read_csv(io.StringIO(run(line + keep, input=typed).stdout), dtype=str, keep_default_na=False)
+    assert output[list(KEPT)].to_dict("list") == KEPT
+    rows = json.loads(run(f"{line}{keep} --json", input=typed).stdout)
+    assert {key: [row.pop(key) or "" for row in rows] for key in KEPT} == KEPT
+    assert rows == json.loads(run(f"{line} --json", input=typed).stdout)
+
+
+def test_kept_columns_of_a_long_table_and_a_joined_file(clean):
+    pd.concat([TABLE[:2].assign(visit=visit, tube=f"00{n}") for n, visit in enumerate("ab")]).to_csv(
+        "long.csv", index=False
+    )
+    pd.DataFrame({"id": ["001", "000"], "ward": ["07", "1.10"]}).to_csv("wards.csv", index=False)
+    line = f"predict {clean[2]} long.csv --visit visit --join wards.csv --keep tube_b,ward --json"
+    assert [(row["tube_b"], row["ward"]) for row in json.loads(run(line).stdout)] == [("001", "1.10"), ("001", "07")]
+
+
+@pytest.mark.parametrize("name", ["NA.csv", ".csv", "a.xlsx", "a.sav"])
+def test_a_row_that_holds_nothing_keeps_its_place(clean, name):
+    method, expected, model = clean
+    new = TABLE[:3].drop(columns="id").assign(note="x").drop(1).reindex(range(3))
+    if name == "a.sav":
+        pyreadstat.write_sav(new, name)
+    else:
+        new.to_excel(name, index=False) if name == "a.xlsx" else new.to_csv(name, index=False, na_rep=name[:-4])
+    first, empty, last = json.loads(run(f"predict {model} {name} --keep note --json").stdout)
+    assert [first["endurance_pred"], last["endurance_pred"]] == pytest.approx(
+        list(expected["endurance_pred"][[0, 2]]), rel=1e-4
+    )
+    assert (empty["endurance_pred"] is None) == (method == "zeroshot")
+    assert last["note"] == "x"
+
+
+def test_unused_columns_that_share_a_name(clean):
+    method, expected, _ = clean
+    extra = pd.DataFrame({"a": TABLE["sex"], "b": TABLE["arm"]}).set_axis(["Complete?"] * 2, axis=1)
+    pd.concat([TABLE, extra], axis=1).to_csv("data.csv", index=False)
+    assert_same(predictions(method, "data.csv"), expected)
+    run(f"init data.csv --method {method} --target endurance -o study.toml")
+    with open("study.toml", encoding="utf-8") as study:
+        assert not [line for line in study if "Complete" in line and not line.startswith("#")]
+    assert "named 'Complete?'" in run("train ctl data.csv --id id --target endurance -o m.ctlm", 2).stderr

@@ -1,6 +1,7 @@
 """Past a limit, input is refused before it is parsed or any model is built."""
 
 import gzip
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,24 @@ def test_a_compressed_file_counts_at_its_full_size(tmp_path, monkeypatch):
     (tmp_path / "big.csv.gz").write_bytes(gzip.compress(b"a\n" + b"1\n" * 1000))
     with pytest.raises(InputError, match="bytes in a file"):
         read_table(tmp_path / "big.csv.gz")
+
+
+def test_an_oversized_compressed_file_is_not_kept_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setitem(LIMITS, "bytes in a file", 100_000_000)
+    (tmp_path / "big.csv.gz").write_bytes(gzip.compress(b"1,2\n" * 250_000) * 101)
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="bytes in a file"):
+            read_table(tmp_path / "big.csv.gz")
+        assert tracemalloc.get_traced_memory()[1] < 25_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_compressed_file_near_the_limit_is_read(tmp_path, monkeypatch):
+    monkeypatch.setitem(LIMITS, "bytes in a file", 1000)
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"a\n" + b"1\n" * 400))
+    assert len(read_table(tmp_path / "a.csv.gz")) == 400
 
 
 def test_too_many_cells():

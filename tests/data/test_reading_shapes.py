@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from ctlmeta.data.reading import read_table
+from ctlmeta.data.roles import SHAPING
 from ctlmeta.errors import DataWarning, InputError
 
 LONG = "id,visit,sex,score\n07,pre,f,1\n03,pre,m,2\n07,Post,NA,3\n03,Post,M,-99\n09,Post,f,5\n"
@@ -73,7 +74,8 @@ def test_people_whom_the_joined_file_lacks_are_kept_and_named(file):
         ("id,g\na,1\na,2\nb,3\n", "'a' more than once"),
         ("id,g\na,1\nA,2\nb,3\nb,4\n", "'b' more than once"),
         ("id,Age\na,1\nb,2\n", "Both .* have 'Age'"),
-        ("gene,a,b\ng,1,2\ng,3,4\n", "More than one column is named 'g'"),
+        ("gene,a,a\ng,1,2\nh,3,4\n", "'a' more than once"),
+        ("id,g,id\na,1,b\n", "More than one column is named 'id'"),
         ("gene,a,b\na,1,2\nb,3,4\n", "Both the header and the first column"),
     ],
 )
@@ -85,3 +87,93 @@ def test_a_doubtful_join_is_refused(file, genes, message):
 def test_reshaping_needs_an_id(file):
     with pytest.raises(InputError, match="--id"):
         read_table(file("long.csv", LONG), visit="visit")
+
+
+PEOPLE = pd.DataFrame({"id": np.random.default_rng(0).permutation(30) + 1})
+LABS = pd.DataFrame({"patient_id": np.random.default_rng(1).permutation(30) + 1}).eval("crp = patient_id / 4 + 0.1")
+
+
+def joined(file, labs, **how):
+    return read_table(PEOPLE, id="id", join=file("labs.csv", labs.to_csv(**how)))
+
+
+@pytest.mark.parametrize("label", ["", "X", "...1", "index"])
+@pytest.mark.parametrize("rows", [range(30), range(1, 31), range(1, 61, 2), range(30, 0, -1)])
+def test_a_join_passes_over_saved_row_numbers(file, label, rows):
+    table = joined(file, LABS.set_axis(rows), index_label=label)
+    assert list(table) == ["id", "crp"]
+    np.testing.assert_allclose(table["crp"], table["id"] / 4 + 0.1)
+
+
+@pytest.mark.parametrize(
+    "labs",
+    [
+        LABS.rename(columns={"patient_id": "code"}).set_axis(range(1, 31)),
+        LABS.assign(patient_id=LABS["patient_id"].map("P{}".format)).set_axis(range(1, 31)),
+        LABS[["crp"]],
+    ],
+)
+def test_row_numbers_that_could_be_the_ids_are_refused(file, labs):
+    with pytest.raises(InputError, match=r"labs\.csv has no column 'id'.*row numbers"):
+        joined(file, labs)
+
+
+@pytest.mark.parametrize("labs", [LABS, LABS.sort_values("crp")])
+@pytest.mark.parametrize("drop", [True, False])
+def test_ids_as_row_names_join(file, labs, drop):
+    table = joined(file, labs.assign(stage=np.arange(30) % 4).set_index("patient_id", drop=drop).rename_axis(None))
+    np.testing.assert_allclose(table["crp"], table["id"] / 4 + 0.1)
+
+
+def test_both_files_may_have_row_numbers(file):
+    labs = file("labs.csv", LABS.rename(columns={"patient_id": "id"}).to_csv())
+    assert "crp" in read_table(file("people.csv", PEOPLE.to_csv()), id="id", join=labs)
+
+
+REDCAP = """record_id,redcap_repeat_instrument,redcap_repeat_instance,age,sbp,drug
+1,,,40,,
+1,vitals,1,,120,
+1,vitals,2,,125,
+1,drugs,1,,,aspirin
+2,,,50,,
+2,vitals,1,,140,
+"""
+EVENTS = """Record ID,Event Name,Repeat Instrument,Repeat Instance,weight,sbp,Complete?,Complete?
+1,pre,,,70,,Complete,
+1,pre,Vitals,1,,120,,Complete
+1,pre,Vitals,2,,125,,Incomplete
+1,post,,,68,,Complete,
+1,post,Vitals,1,,110,,Complete
+"""
+
+
+@pytest.mark.parametrize("how", [{}, {"id": "record_id"}, {"id": "record_id", "visit": "redcap_repeat_instance"}])
+def test_repeating_forms_get_a_column_for_each_instance(file, how):
+    table = read_table(file("a.csv", REDCAP), **how)
+    assert list(table) == ["record_id", "age", "drug", "sbp_1", "sbp_2"]
+    np.testing.assert_array_equal(table[["age", "sbp_1", "sbp_2"]], [[40, 120, 125], [50, 140, np.nan]])
+    one = file("b.csv", "\n".join(line for line in REDCAP.splitlines() if line[0] != "1"))
+    new = read_table(one, id=how.get("id"), like=table.attrs[SHAPING])
+    np.testing.assert_array_equal(new[["age", "sbp_1", "sbp_2"]], [[50, 140, np.nan]])
+
+
+def test_a_study_of_a_repeating_field_keeps_its_rows(file):
+    table = read_table(file("a.csv", REDCAP), id="record_id", expected=["sbp"])
+    assert table[["age", "sbp"]].dropna().to_numpy().tolist() == [[40, 120], [40, 125], [50, 140]]
+    with pytest.raises(InputError, match=r"'sbp' is on a repeating form.*--id"):
+        read_table(file("a.csv", REDCAP), expected=["sbp"])
+
+
+def test_repeating_forms_within_events(file):
+    assert read_table(file("a.csv", EVENTS), id="Record ID")["weight"].tolist() == [70, 68]
+    table = read_table(file("a.csv", EVENTS), id="Record ID", visit="Event Name")
+    assert table[["weight_pre", "weight_post", "sbp_1_pre", "sbp_1_post", "sbp_2"]].to_numpy().tolist() == [
+        [70, 68, 120, 110, 125]
+    ]
+    with pytest.raises(InputError, match="Give --visit Event Name"):
+        read_table(file("a.csv", EVENTS), id="Record ID", visit="Repeat Instance")
+
+
+def test_two_values_for_one_instance_are_refused(file):
+    with pytest.raises(InputError, match="'sbp' has two values"):
+        read_table(file("a.csv", REDCAP + "2,vitals,1,,150,\n"))

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ctlmeta.data.roles import find_columns, refuse_row_labels, select
+from ctlmeta.data.roles import as_table, find_columns, refuse_row_labels, select
 from ctlmeta.errors import InputError
 
 TABLE = pd.DataFrame(0, index=[0], columns=["Unnamed: 0", "gene_10", "Gene_2", "Body mass", "Score", "dose [mg]"])
@@ -49,3 +49,24 @@ def test_a_name_with_a_comma_survives_a_list_typed_with_commas():
     names = ["age", "Drug use, ever", "sex", "age, sex"]
     assert find_columns(["sex", "Drug use", "ever"], names, "pre") == ["sex", "Drug use, ever"]
     assert find_columns(["age", "sex"], names, "pre") == ["age", "sex"]
+
+
+SHARED = as_table(pd.DataFrame(0, index=[0], columns=["age", "Complete?", "Completed", "Complete?"]))
+
+
+def test_columns_that_no_role_uses_may_share_a_name():
+    assert find_columns(["a*", "Completed"], SHARED, "pre") == ["age", "Completed"]
+    assert as_table(SHARED) is SHARED
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        *(lambda name=name: find_columns(name, SHARED, "pre") for name in ("complete?", "*", "*[?]", 1)),
+        lambda: select(SHARED, ["Complete?"]),
+        lambda: refuse_row_labels(SHARED, SHARED.columns),
+    ],
+)
+def test_a_shared_name_cannot_be_used(use):
+    with pytest.raises(InputError, match=r"More than one column is named 'Complete\?'\. Give each"):
+        use()
