@@ -8,7 +8,7 @@ import pandas as pd
 
 from ctlmeta.data.encoding import categories
 from ctlmeta.data.missing import suspected_codes
-from ctlmeta.data.roles import is_unnamed, looks_like_id
+from ctlmeta.data.roles import is_unnamed, looks_like_id, refuse_shared_names
 from ctlmeta.data.values import is_numeric, label_codes, numbers, present
 from ctlmeta.errors import InputError, listing
 
@@ -40,6 +40,7 @@ def screen(table: pd.DataFrame) -> list[Profile]:
 
 
 def _profile(table: pd.DataFrame, name: str, column: pd.Series) -> Profile:
+    refuse_shared_names([name])
     if is_unnamed(name) or looks_like_id(table, name):
         distinct = column.nunique()
         return Profile(name, "id", column.notna().to_numpy(), distinct, f"id, {distinct:,} distinct", [], [])
