@@ -56,6 +56,7 @@ def read_delimited(content: bytes, options: ReadingOptions, text: TextColumns) -
     if decimal == "," and not options.decimal:
         # Only the whole column, as written, tells 1,3 from the boxes 1 and 3.
         doubtful = [name for name in table.select_dtypes(float) if may_be_ticks(columns.get(name, ()))]
+        doubtful = [name for name in doubtful if (table[name] % 1).any()]
         written = parse(set(doubtful), only=doubtful) if doubtful else {}
         table = table.assign(**{name: cells for name, cells in written.items() if are_ticks(cells.tolist())})
     return with_plain_numbers(table, decimal, as_text, stated=bool(options.decimal))

@@ -25,6 +25,7 @@ Source = PathLike | io.BytesIO  # the latter holds what came from standard input
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _BYTES = "bytes in a file"
 _PART = 2**22
+_STOPPED = "That is where unzipping stopped."
 
 
 def rereadable(source: Source) -> Source:
@@ -67,19 +68,22 @@ def _content(file: BinaryIO) -> bytes:
 
 
 def _unzipped(file: BinaryIO, size: int) -> bytes:
-    """A file that is on course to pass the limit is measured first, with none of it kept."""
-    parts: list[bytes] | None = []
-    total = position = 0
+    """A file that is on course to be huge is measured first, with none of it kept."""
+    parts: list[bytes] = []
+    total = position = lines = 0
     with gzip.open(file) as unzipped:
+        is_text = not unzipped.peek(4).startswith((*_WORKBOOK_STARTS, b"PAR1"))
         while part := unzipped.read(_PART):
-            check_limit(_BYTES, total := total + len(part), "That is where unzipping stopped.")
+            check_limit(_BYTES, total := total + len(part), _STOPPED)
             packed, position = max(file.tell() - position, 1), file.tell()
-            if total + (size - position) * len(part) / packed > LIMITS[_BYTES] / 4:
-                parts = None
-            if parts is not None:
+            expected = total + (size - position) * len(part) / packed
+            if is_text and expected <= LIMITS[_BYTES]:
+                check_limit("rows", (lines := lines + part.count(b"\n")) - 1, _STOPPED)
+            if expected <= LIMITS[_BYTES] / 4:
                 parts.append(part)
-        if parts is not None:
+        if sum(map(len, parts)) == total:
             return b"".join(parts)
+        parts.clear()
         unzipped.seek(0)
         return unzipped.read()
 

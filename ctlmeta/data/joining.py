@@ -80,7 +80,7 @@ def _ids_first(other: pd.DataFrame, ids: pd.Series, name: str) -> pd.DataFrame:
     if _counts_rows(first) and rest.dtypes.iloc[0].kind == "O" and (_positions(ids, rest.columns[1:]) >= 0).any():
         return rest  # a matrix, with the people along its header
     rivals = _other_ids(rest, ids, first)
-    called_id = [column for column in rivals if is_id_name(column)]
+    called_id = [column for column in rivals if is_id_name(column) and _starts_low(first)]
     chosen = called_id or (rivals if (_positions(ids, first) < 0).all() else [])
     if len(chosen) == 1 and is_row_number_name(numbered[0]):
         return rest[[*chosen, *rest.columns.drop(chosen)]]
@@ -106,6 +106,11 @@ def _counts_rows(column: pd.Series) -> bool:
     return bool(numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())
 
 
+def _starts_low(column: pd.Series) -> bool:
+    """As row numbers do, unless they are a late slice of a much longer table."""
+    return bool(pd.to_numeric(column).min() <= len(column))
+
+
 def _other_ids(rest: pd.DataFrame, ids: pd.Series, first: pd.Series) -> list[str]:
     """The columns that hold the ids, and would pair the rows otherwise than `first` does."""
     edges = {*rest.columns[:_NEAR_AN_EDGE], *rest.columns[-_NEAR_AN_EDGE:]}
@@ -128,7 +133,7 @@ def _in_doubt(first: pd.Series, rest: pd.DataFrame, ids: pd.Series) -> bool:
     named = [name for name in rest if is_id_name(name) and looks_like_id(rest, name)]
     if not found.any() or any(_holds_ids(rest[name], ids) for name in named):
         return False
-    if named and pd.to_numeric(first).min() <= len(first):
+    if named and _starts_low(first):
         return True
     return is_row_number_name(str(first.name)) and _counts_rows(first) and not found.all() and found.sum() < len(first)
 

@@ -35,6 +35,7 @@ from ctlmeta.data.values import label_key, present, row_name, tidy
 from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.options import Column, Columns, Missing, ReadingOptions
 
+_UNREADABLE = (OSError, EOFError, ValueError, LookupError, OverflowError, csv.Error, zlib.error, pa.ArrowException)
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,14})")
 
 
@@ -46,7 +47,8 @@ class _Read(NamedTuple):
     def spread(self, table: pd.DataFrame, sources: Mapping[str, str], **shaping: Any) -> "_Read":
         """With a table in which some columns have become several."""
         labels = {name: self.labels[source] for name, source in sources.items() if source in self.labels}
-        return _Read(table, self.shaping | shaping, self.labels | labels)
+        spread = list(dict.fromkeys([*self.shaping.get("spread", ()), *sources.values()]))
+        return _Read(table, self.shaping | shaping | {"spread": spread}, self.labels | labels)
 
 
 @dataclass(frozen=True)
@@ -151,7 +153,7 @@ def _reshaped(read: _Read, request: _Request, row_id: str | None, visit: str | N
     if not (column and row_id):
         return read
     table, sources = widen(read.table, row_id, column, request.remembered("spread"))
-    return read.spread(table, sources, visit=visit, spread=list(dict.fromkeys(sources.values())))
+    return read.spread(table, sources, visit=visit)
 
 
 def _needs_folding(table: pd.DataFrame, request: _Request, repeats: Repeats, visit: str | None) -> bool:
@@ -210,7 +212,7 @@ def _read(source: Source, request: _Request, id: Column | None = None) -> _Read:
         keep_rows = request.every_row and not matching(id, list(table))
         table = as_table(without_blanks(table, keep_rows, ignored=copied))
         refuse_totals(table)
-    except (OSError, EOFError, ValueError, LookupError, csv.Error, zlib.error, pa.ArrowException) as error:
+    except _UNREADABLE as error:
         raise InputError(f"Cannot read {source_name(source)}: {getattr(error, 'strerror', None) or error}") from None
     read = _with_categories(table, codebook, request)
     return read._replace(table=_with_text(read.table, request))

@@ -72,10 +72,18 @@ def _sheet_parts(package: zipfile.ZipFile) -> dict[str, str]:
 
 
 def _may_be_sparse(package: zipfile.ZipFile, part: str) -> bool:
-    """Whether the sheet states no extent, or one of more cells than it has bytes."""
+    """Whether the sheet spans more cells than it has bytes."""
     with package.open(part) as file:
         extent = _EXTENT.search(file.read(4096))
-    return not extent or (_column(extent[1]) + 1) * int(extent[2]) > package.getinfo(part).file_size
+    cells = (_column(extent[1]) + 1) * int(extent[2]) if extent else _most_cells(package.read(part))
+    return cells > package.getinfo(part).file_size
+
+
+def _most_cells(xml: bytes) -> int:
+    """For a sheet that states no extent: its last row, times the columns that its longest letters can name."""
+    last = re.match(rb' r="[A-Z]*(\d+)', xml[xml.rfind(b' r="') :][:20])
+    letters = next((count for count in (3, 2) if re.search(rb' r="[A-Z]{%d}' % count, xml)), 1)
+    return int(last[1]) * 26**letters if last else 0
 
 
 def _without_strays(xml: bytes) -> tuple[bytes, list[tuple[int, int]]]:

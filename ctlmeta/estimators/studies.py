@@ -99,8 +99,7 @@ def predict_file(
 def _copies(model: Estimator, source: Source, study: Study, table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """Columns of `table`, read again as text, since the model may need the same ones as numbers."""
     like = model.origin_.shaping | table.attrs.get(SHAPING, {})
-    spread = [*like.get("spread", ()), *like.get("repeated", ())]
-    sources = [each for each in spread if any(name.startswith(f"{each}_") for name in names)]
+    sources = [each for each in like.get("spread", ()) if any(name.startswith(f"{each}_") for name in names)]
     # The first reading gave the warnings. No number of this one is used, so any decimal mark serves.
     with prefixed(None):
         copy = _read_for(model, source, study | {"decimal": "."}, every_row=True, like=like, verbatim=names + sources)

@@ -32,7 +32,7 @@ def test_a_compressed_file_counts_at_its_full_size(tmp_path, monkeypatch):
 
 def test_an_oversized_compressed_file_is_not_kept_in_memory(tmp_path, monkeypatch):
     monkeypatch.setitem(LIMITS, "bytes in a file", 100_000_000)
-    (tmp_path / "big.csv.gz").write_bytes(gzip.compress(b"1,2\n" * 250_000) * 101)
+    (tmp_path / "big.csv.gz").write_bytes(gzip.compress((b"1," * 499 + b"1\n") * 1000) * 101)
     tracemalloc.start()
     try:
         with pytest.raises(InputError, match="bytes in a file"):

@@ -293,7 +293,7 @@ def test_nominal_codes_are_categories_and_nominal_measurements_are_not(tmp_path)
     ],
 )
 def test_an_impossible_date_matters_only_where_it_is_used(tmp_path, write, name, form, day):
-    table = CODED.assign(seen=[day, day, day * 30_000.0])
+    table = CODED.assign(seen=[day, day * 2, day * 30_000.0])
     getattr(pyreadstat, f"write_{write}")(table, str(tmp_path / name), variable_format={"seen": form})
     read = read_table(tmp_path / name)
     assert list(read["pain"]) == [0, 4, 10]
@@ -403,3 +403,12 @@ def test_a_whole_row_after_a_gap_is_no_stray(read):
 def test_rows_that_hold_nothing_are_kept_on_request(read, content, filled):
     assert list(read(content, every_row=True)["a"].notna()) == filled
     assert read(content).notna().any(axis=1).all()
+
+
+def test_a_stray_cell_in_a_sheet_that_states_no_extent(read):
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+    for row in [*CELLS, *[[]] * 9995, [*[None] * 16383, "x"]]:
+        sheet.append(row)
+    with pytest.warns(DataWarning, match="'XFD10000'"):
+        assert_clean(read(saved(book)))

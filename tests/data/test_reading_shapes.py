@@ -125,6 +125,12 @@ def test_ids_as_row_names_join(file, labs, drop):
     np.testing.assert_allclose(table["crp"], table["id"] / 4 + 0.1)
 
 
+def test_row_names_beside_the_ids_of_relatives_are_not_passed_over(file):
+    labs = file("labs.csv", ",twin_id,crp\n1001,1002,1.5\n1002,1001,2.5\n")
+    with pytest.raises(InputError, match="could be in 'twin_id'"):
+        read_table(pd.DataFrame({"id": [1001, 1002]}), id="id", join=labs)
+
+
 def test_both_files_may_have_row_numbers(file):
     labs = file("labs.csv", LABS.rename(columns={"patient_id": "id"}).to_csv())
     assert "crp" in read_table(file("people.csv", PEOPLE.to_csv()), id="id", join=labs)
