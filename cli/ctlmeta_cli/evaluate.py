@@ -22,7 +22,7 @@ app = typer.Typer(
 _PANEL = "Evaluation"
 _HELP = {
     "zeroshot": "Hide each measured group's targets in turn, and predict them.",
-    "ctl": "Cross-validate per-sample linear models beside population and per-cluster ones.",
+    "ctl": "Cross-validate per-sample linear models beside population and cluster ones.",
     "network": "Cross-validate per-sample networks beside population and per-cluster ones.",
 }
 
