@@ -12,20 +12,23 @@ import pandas as pd
 
 from ctlmeta.data.missing import by_column
 from ctlmeta.data.reading import read_table
-from ctlmeta.data.roles import find_column, find_columns, is_unnamed, loose, matching
+from ctlmeta.data.roles import SHAPING, find_column, find_columns, is_unnamed, loose, matching
 from ctlmeta.data.screening import Profile, screen
 from ctlmeta.data.study import Study, joined_files, reading_options, toml_line
+from ctlmeta.data.time_marks import words
+from ctlmeta.data.timing import Timing, When, baseline_pairs, time_names
 from ctlmeta.data.values import find_labels, label_codes, tidy
+from ctlmeta.data.visit_timing import time_visits
 from ctlmeta.data.writing import PathLike
+from ctlmeta.errors import listing
 
 _GROUP = re.compile(r"(^|[^a-z])(group|grp|arm|treatment|trt|treat|condition|intervention)([^a-z]|$)")
 _VISIT = re.compile(r"visit|redcap_event_name|time_?point|wave|occasion")
 _TARGET = re.compile(r"y|target|outcome|response|label")
-_TIME = r"(t|v|wk|week|day|month|mo)[_ ]?"
-_EARLIER = re.compile(rf"(?<![a-z])(pre|base|baseline|bl|before|{_TIME}0)(?![a-z\d])")
-_LATER = re.compile(rf"(?<![a-z])(post|after|end|final|follow_?up|fu\d*|{_TIME}[1-9]\d*)(?![a-z\d])")
+_LIFELONG = re.compile(r"\b(age|sex|gender|(fe)?male|race|ethnic\w*|height|educ\w*|site|cent(re|er))\b")
 _MANY = 12  # columns with one prefix are written as a glob from this many
 _DESCRIBED = 200
+_PRE = (When.EARLIER, When.FIRST, When.UNDATED)
 
 _COMMENTS = {
     "id": "Labels rows. Never an input.",
@@ -58,7 +61,7 @@ def draft_study(
     where there is a group that lacks an outcome or has post measures. `folder` is where the file will be.
     """
     study = {key: value for key, value in (given or {}).items() if key != "files"}
-    table = read_table(data, id=study.get("id"), missing=study.get("missing"), **reading_options(study))
+    table, by_visit = _read(data, study)
     profiles = screen(table)
     problems = _settle_id(study, table, profiles)
     named = [name for key in ("id", "subject") for name in find_columns(study.get(key), table, key)]
@@ -67,23 +70,43 @@ def draft_study(
     unmeasured = _unmeasured(table[group], usable) if group else []
     guessed = unmeasured or [each.name for each in usable if _TARGET.fullmatch(loose(each.name))]
     targets = study["targets"] = find_columns(study.get("targets"), table, "targets") or guessed
+    timings = time_names([name for name in table if name not in by_visit], targets) | by_visit
     inputs = [each for each in usable if each.name not in targets]
-    later = any(_is_later(each.name) for each in inputs)
+    later = any(timings[each.name].when is When.LATER for each in inputs)
     method = method or ("zeroshot" if "group" in study or (group and (unmeasured or later)) else "ctl")
     if method == "zeroshot":
-        names = [each.name for each in inputs if each.name != group and each.name not in unmeasured]
-        study |= {"group": group or "", **_zero_shot_roles(names, targets, list(table))}
+        inputs = [each for each in inputs if each.name != group and each.name not in unmeasured]
+        study |= {"group": group or "", **_zero_shot_roles(inputs, targets, timings, list(table))}
     else:
-        study |= _ctl_roles(inputs, list(table))
+        study |= _ctl_roles([each for each in inputs if timings[each.name].when in _PRE], list(table))
+    problems += _timing_problems(method, {each.name: timings[each.name].when for each in inputs})
     missing = by_column(study.get("missing"))
     missing |= {each.name: missing.get(each.name, []) + each.codes for each in usable if each.codes}
     study |= {"categorical": study.get("categorical", []), "missing": missing}
     if study.get("join"):
-        study["join"] = [Path(os.path.relpath(file, folder)).as_posix() for file in joined_files(study)]
+        study["join"] = [_seen_from(folder, file) for file in joined_files(study)]
     needed = ("targets", "group", "post") if method == "zeroshot" else ("targets", "predictors")
     problems += [f"Nothing stands out as {key}. Fill it in." for key in needed if not study[key]]
     problems += [problem for each in profiles if each.name not in named for problem in each.problems]
     return Draft(method, study, problems, _text(method, study, problems, profiles))
+
+
+def _read(data: PathLike | pd.DataFrame, study: Study) -> tuple[pd.DataFrame, dict[str, Timing]]:
+    """The table, and what its visits say of its columns, which only the long table can tell."""
+    options: dict[str, Any] = reading_options(study) | {"id": study.get("id"), "missing": study.get("missing")}
+    if not study.get("visit"):
+        return read_table(data, **options), {}
+    long = read_table(data, **{key: value for key, value in options.items() if key not in ("visit", "join")})
+    table = read_table(long, **options)
+    row_id, visit = (str(find_column(study[key], long, key)) for key in ("id", "visit"))
+    return table, time_visits(long, row_id, visit, set(table.attrs[SHAPING]["spread"]))
+
+
+def _seen_from(folder: PathLike, file: str) -> str:
+    try:
+        return Path(os.path.relpath(file, folder)).as_posix()
+    except ValueError:  # on Windows, no relative path leads to another drive
+        return Path(file).absolute().as_posix()
 
 
 def _settle_id(study: Study, table: pd.DataFrame, profiles: list[Profile]) -> list[str]:
@@ -117,11 +140,10 @@ def _unmeasured(groups: pd.Series, profiles: list[Profile]) -> list[str]:
     return [name for name, filled in shares.items() if filled and min(filled) == 0 and max(filled) > 0.5]
 
 
-def _zero_shot_roles(inputs: list[str], targets: list[str], every: list[str]) -> Study:
-    post = [name for name in inputs if _is_later(name)]
-    pre = [name for name in inputs if not _is_later(name)]
-    earlier = {_stem(name, _EARLIER): name for name in pre if _EARLIER.search(loose(name))}
-    baseline = {name: earlier[stem] for name in [*post, *targets] if (stem := _stem(name, _LATER)) in earlier}
+def _zero_shot_roles(inputs: list[Profile], targets: list[str], timings: dict[str, Timing], every: list[str]) -> Study:
+    pre = [each.name for each in inputs if timings[each.name].when in _PRE]
+    post = [each.name for each in inputs if timings[each.name].when is When.LATER]
+    baseline = baseline_pairs(timings, [*post, *targets], pre)
     return {"pre": _abridged(pre, every), "post": _abridged(post, every), "baseline": baseline}
 
 
@@ -134,12 +156,19 @@ def _ctl_roles(inputs: list[Profile], every: list[str]) -> Study:
     }
 
 
-def _is_later(name: str) -> bool:
-    return bool(_LATER.search(loose(name))) and not _EARLIER.search(loose(name))
-
-
-def _stem(name: str, marker: re.Pattern[str]) -> str:
-    return re.sub(r"[\W_]+", "", marker.sub("", loose(name)))
+def _timing_problems(method: str, inputs: dict[str, When]) -> list[str]:
+    """Every guess that could put a later measure among the earlier ones, and every column left out for its time."""
+    named = {when: [name for name in inputs if inputs[name] is when] for when in When}
+    named[When.UNDATED] = [name for name in named[When.UNDATED] if not _LIFELONG.search(words(name))]
+    messages = {
+        When.UNCLEAR: "Left out, as they may have been measured at follow-up: {}. Add each to its role.",
+        When.FIRST: "Taken as baseline readings, though nothing calls them so: {}. Are they from before treatment?",
+    }
+    if method == "zeroshot":
+        messages[When.UNDATED] = "Drafted as pre, though nothing says when they were measured: {}. Are any post?"
+    else:
+        messages[When.LATER] = "Left out, as they look like follow-up: {}. Add any that are known before the outcome."
+    return [message.format(listing(named[when], _DESCRIBED)) for when, message in messages.items() if named[when]]
 
 
 def _abridged(names: list[str], every: list[str]) -> list[str]:

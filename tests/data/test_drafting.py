@@ -2,6 +2,7 @@ import tomllib
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from ctlmeta.data.drafting import draft_study
 from ctlmeta.data.simulation import simulate_cohort, simulate_trial
@@ -57,3 +58,79 @@ def test_names_as_a_trial_office_writes_them():
     study = draft_study(table.rename(columns=names)).study
     assert study["id"] == "Patient No."
     assert study["baseline"]["Grip at week 20 (kg)"] == "Grip at baseline (kg)"
+
+
+def test_follow_up_names_are_post_and_never_predictors_or_context():
+    names = {"grip_post": "grip_12wk", "step_test_post": "stepTestMonth6", "lung_volume_post": "lung volume 1y"}
+    table = simulate_trial(60).table.rename(columns=names).assign(smokes_6m=["yes", "no"] * 30)
+    later = {*names.values(), "smokes_6m"}
+    study = draft_study(table).study
+    assert later <= set(study["post"]) and not later & set(study["pre"])
+    assert study["baseline"]["stepTestMonth6"] == "step_test_pre"
+    draft = draft_study(table, method="ctl")
+    assert not later & {*draft.study["predictors"], *draft.study["context"]["clinical"]}
+    assert all(name in draft.problems[0] for name in later)
+
+
+def test_unclear_timing_is_listed():
+    draft = draft_study(simulate_trial(60).table.assign(pain_24h=np.arange(60) % 11, nausea=[0, 1] * 30))
+    assert "pain_24h" not in [*draft.study["pre"], *draft.study["post"]] and "nausea" in draft.study["pre"]
+    assert "Left out" in draft.problems[0] and "'pain_24h'" in draft.problems[0]
+    assert "Drafted as pre" in draft.problems[1] and "'nausea'" in draft.problems[1]
+
+
+def long_table(visits):
+    """The last visit has a measure of its own."""
+    people = pd.DataFrame({"id": range(30), "arm": ["a", "b"] * 15, "age": np.arange(30) + 40})
+    table = people.merge(pd.DataFrame({"visit": visits}), how="cross")
+    noise = np.random.default_rng(0).normal(size=(2, len(table)))
+    return table.assign(grip=noise[0], scan=np.where(table["visit"] == visits[-1], noise[1], np.nan))
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [
+        ([1], [2, 10]),
+        ([0], [6, 12]),
+        ([-1, 0], [1]),
+        ([2019], [2021]),
+        (["V1"], ["V2", "V10"]),
+        (["T0"], ["T1"]),
+        (["Day 1"], ["Day 8", "Month 1"]),
+        (["screening", "baseline"], ["month 6", "unscheduled"]),
+        (["pre"], ["mid", "post"]),
+        (["baseline_arm_1"], ["6_months_arm_1"]),
+        (["enrollment_arm_1"], ["visit_1_arm_1", "final_visit_arm_1"]),
+        (["visit_1_arm_1"], ["visit_2_arm_1"]),
+    ],
+    ids=str,
+)
+def test_every_visit_after_the_start_is_post(earlier, later):
+    table = long_table([*earlier, *later]).sample(frac=1, random_state=0)
+    study = draft_study(table, {"id": "id", "visit": "visit"}).study
+    assert set(study["pre"]) == {"age", *(f"grip_{visit}" for visit in earlier)}
+    assert set(study["post"]) == {"scan", *(f"grip_{visit}" for visit in later)}
+    assert study["baseline"] == {f"grip_{visit}": f"grip_{earlier[-1]}" for visit in later}
+
+
+def test_a_first_visit_that_is_only_guessed_is_listed():
+    draft = draft_study(long_table(["spring", "autumn"]), {"id": "id", "visit": "visit"})
+    assert draft.study["pre"] == ["age", "grip_spring"]
+    assert "Taken as baseline" in draft.problems[0] and "'grip_spring'" in draft.problems[0]
+
+
+def test_a_long_table_of_follow_ups_has_no_baseline():
+    study = draft_study(long_table(["week 4", "week 8"]), {"id": "id", "visit": "visit"}).study
+    assert (study["pre"], study["baseline"]) == (["age"], {})
+
+
+def test_a_joined_file_on_another_drive_keeps_its_whole_path(tmp_path, monkeypatch):
+    def across_drives(*_):
+        raise ValueError("path is on mount 'D:', start on mount 'C:'")
+
+    table = simulate_trial(60).table
+    table[["id"]].assign(gene=range(60)).to_csv(tmp_path / "genes.csv", index=False)
+    with monkeypatch.context() as patch:
+        patch.setattr("os.path.relpath", across_drives)
+        study = draft_study(table, {"id": "id", "join": [tmp_path / "genes.csv"]}).study
+    assert study["join"] == [(tmp_path / "genes.csv").as_posix()]
