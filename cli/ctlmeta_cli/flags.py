@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ctlmeta.data.study import Study, array_files, joined_files, read_study
+from ctlmeta.data.study import read_study, study_files
 from ctlmeta.errors import InputError
 from ctlmeta.options import (
     MODEL,
@@ -106,7 +106,7 @@ def study_flags(*options: type, only: Collection[str] = (), targets: bool = True
                     if each.name == "missing" and old is not None and not isinstance(old, dict):
                         old = {"*": old}
                     study[key_of(each)] = old | value if isinstance(old, dict) else value
-            command(study=study | {"files": [study_file, *_files(study)]}, **given)
+            command(study=study | {"files": [study_file, *study_files(study)]}, **given)
 
         return with_parameters(wrapper, command, [*added, *map(_flag, declared)], without=["study"])
 
@@ -186,11 +186,6 @@ def _missing(values: list[str]) -> dict[str, list[str]]:
                 column, part = named.groups()
             codes.setdefault(column, []).append(part)
     return codes
-
-
-def _files(study: Study) -> list[str]:
-    models = [entry["model"] if isinstance(entry, dict) else entry for entry in study.get("upstream", {}).values()]
-    return [*models, *array_files(study).values(), *joined_files(study)]
 
 
 # For a command that reads rows for a fitted model: pass its `study` on to `table_for`.

@@ -1,6 +1,7 @@
 """Study files: the roles of a table's columns, and any settings, in TOML."""
 
 import json
+import math
 import re
 import tomllib
 from collections.abc import Collection, Mapping
@@ -8,6 +9,8 @@ from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
+
+import charset_normalizer
 
 from ctlmeta.errors import InputError, suggestion
 from ctlmeta.options import METHODS, ReadingOptions, check_value, key_of
@@ -17,16 +20,18 @@ Study = dict[str, Any]
 # Keys that are no estimator's parameter.
 OWN_KEYS = ("targets", "never_hold_out")
 _LISTS = ("targets", "predictors", "pre", "post", "variables", "categorical", "missing", "join")
+_SLASHES = 'In TOML a backslash starts an escape. Write paths with forward slashes, such as "C:/data/genes.csv".'
 
 
 def read_study(path: str | PathLike[str]) -> Study:
     """The file's keys. Paths of joined files, upstream models and arrays are taken from the file's own folder."""
     try:
-        study = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        study = _parsed(_decoded(Path(path).read_bytes()))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the study file {path}: {getattr(error, 'strerror', None) or error}") from None
     check_keys(study, str(path))
     _refuse_misplaced(study, str(path))
+    _refuse_escapes(study, str(path))
     if "join" in study:
         study["join"] = [str(Path(path).parent / file) for file in joined_files(study)]
     for name, entry in study.get("upstream", {}).items():
@@ -35,6 +40,25 @@ def read_study(path: str | PathLike[str]) -> Study:
     for name, file in array_files(study).items():
         study["context"][name] = str(Path(path).parent / file)
     return study
+
+
+def _decoded(content: bytes) -> str:
+    """Offered Windows-1252 too, the library would misread some short UTF-8 files. No text is too odd to accept."""
+    found = charset_normalizer.from_bytes(
+        content, cp_isolation=["utf_8", "utf_16"], threshold=math.inf, preemptive_behaviour=False
+    ).best()
+    if found is None:
+        raise InputError("its text is not UTF-8 or UTF-16. Save it again, choosing UTF-8 as the encoding.")
+    return str(found).removeprefix("\ufeff")
+
+
+def _parsed(text: str) -> Study:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1 if place else -1]
+        raise InputError(f"{error}. {_SLASHES}" if "\\" in line else str(error)) from None
 
 
 def check_keys(study: Study, source: str, also: Collection[str] = ()) -> None:
@@ -57,6 +81,20 @@ def _refuse_misplaced(study: Study, path: str) -> None:
         for key, value in study[table].items() if isinstance(study.get(table), dict) else ():
             if key in _LISTS or (key in settings and not isinstance(value, list)):
                 raise InputError(f"In {path}, '{key}' is inside [{table}]. Move it above the first line in brackets.")
+
+
+def _refuse_escapes(study: Study, path: str) -> None:
+    """Some backslashes are valid TOML: the one in "data\\new.csv" makes a line break."""
+    for file in study_files(study):
+        if re.search(r"[\x00-\x1f]", file):
+            raise InputError(f"In {path}, the path {json.dumps(file, ensure_ascii=False)} is misread. {_SLASHES}")
+
+
+def study_files(study: Study) -> list[str]:
+    """The upstream models, arrays and joined files that the study reads."""
+    entries = study.get("upstream", {}).values()
+    models = [str(entry.get("model", "") if isinstance(entry, dict) else entry) for entry in entries]
+    return [*models, *array_files(study).values(), *joined_files(study)]
 
 
 def joined_files(study: Study) -> list[str]:
