@@ -28,8 +28,8 @@ def prompt_stop() -> Iterator[None]:
         with heard:
             while received := heard.recv(1):
                 if received[0] == signal.SIGINT:
+                    discard_unfinished()
                     with suppress(OSError):
-                        discard_unfinished()
                         # A progress bar hides the cursor.
                         os.write(2, b"\x1b[?25h\nStopped.\n" if os.isatty(2) else b"Stopped.\n")
                     os._exit(130)

@@ -1,10 +1,12 @@
 import csv
 import errno
 import io
+import ntpath
 import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -81,3 +83,40 @@ def test_accents_survive_excel(tmp_path):
 def test_record_numbers_dates_and_gaps_keep_their_look():
     table = pd.DataFrame({"n": [123456789006.0, None], "on": pd.to_datetime(["2020-01-31", None]), "x": [0.1, -2e-7]})
     assert csv_text(table.assign(gone=None)) == "n,on,x,gone\n123456789006,2020-01-31,0.1,\n,,-2e-7,\n"
+
+
+def denied(*_, **__):
+    raise PermissionError(errno.EACCES, "The process cannot access the file because it is being used")
+
+
+def test_a_file_that_excel_holds_is_refused_beforehand(old, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(InputError, match=r"old\.csv: it is open in .* Close it"):
+        patch.setattr(Path, "open", denied)
+        check_outputs([old])
+    assert (old.read_text(), list(old.parent.iterdir())) == ("old", [old])
+
+
+def test_checking_an_output_leaves_it_as_it_was(old):
+    changed = old.stat().st_mtime_ns
+    check_outputs([old])
+    assert (old.read_text(), old.stat().st_mtime_ns) == ("old", changed)
+
+
+def test_a_file_that_excel_opens_during_the_work_stays_whole(old, monkeypatch):
+    monkeypatch.setattr(os, "replace", denied)
+    with pytest.raises(InputError, match="open in another program"):
+        write_bytes(old, b"new")
+    assert (old.read_text(), list(old.parent.iterdir())) == ("old", [old])
+
+
+def test_a_partial_file_that_cannot_be_deleted_does_not_hide_the_cause(old, monkeypatch):
+    monkeypatch.setattr(os, "replace", denied)
+    monkeypatch.setattr(os, "unlink", denied)
+    with pytest.raises(InputError, match="open in another program"):
+        write_bytes(old, b"new")
+
+
+def test_on_windows_two_outputs_that_differ_in_case_are_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(os.path, "normcase", ntpath.normcase)
+    with pytest.raises(InputError, match="would replace"):
+        check_outputs([tmp_path / "out.csv", tmp_path / "OUT.csv"])
