@@ -48,7 +48,7 @@ def umap_class() -> Any:
     try:
         from umap import UMAP
     except ImportError:
-        raise InputError("UMAP needs an extra: pip install 'ctlmeta[umap]'. Or use the PCA map.") from None
+        raise InputError("UMAP needs another package: pip install umap-learn. Or use the PCA map.") from None
     return UMAP
 
 
