@@ -15,7 +15,7 @@ from ctlmeta_cli.running import command
 app = typer.Typer()
 
 
-@command(app, "archetypes cohort.csv --context patient=age,sex --context labs='lab_*'")
+@command(app, 'archetypes cohort.csv --context patient=age,sex --context "labs=lab_*"')
 @study_flags(CTLOptions, only=("id", "subject", "context", "predictors", "recipe", "random_state"))
 def archetypes(
     data: Data,

@@ -44,4 +44,5 @@ def main() -> None:
     # Importing and tracing make millions of lasting objects, and searching them for garbage costs a second.
     gc.set_threshold(2_000_000)
     atexit.register(gc.freeze)
-    app(prog_name="ctlmeta")
+    # On Windows, Typer would match x* against files, and our globs are for columns.
+    app(prog_name="ctlmeta", windows_expand_args=False)

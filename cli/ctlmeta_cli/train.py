@@ -26,15 +26,15 @@ Output = Annotated[
 _HELP = {
     "zeroshot": (
         "Learn to predict targets for groups in which they were not measured.",
-        "trial.csv --group arm --target score --pre 'age,*_pre' --post '*_post'",
+        'trial.csv --group arm --target score --pre "age,*_pre" --post "*_post"',
     ),
     "ctl": (
         "Learn one linear model for each sample, chosen by its context.",
-        "cohort.csv --target y --predictors 'gene_*' --context clinical=age,sex",
+        'cohort.csv --target y --predictors "gene_*" --context clinical=age,sex',
     ),
     "network": (
         "Learn one network of the variables for each sample, chosen by its context.",
-        "cohort.csv --variables 'gene_*' --context clinical=age,sex",
+        'cohort.csv --variables "gene_*" --context clinical=age,sex',
     ),
 }
 _SHOWN = ("rows", "targets", "unmeasured", "kind", "tuned")
