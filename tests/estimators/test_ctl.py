@@ -41,8 +41,8 @@ def test_one_dictionary_reproduces_the_ensemble(model):
     subtypes, theta = model.subtypes(TEST.table), model.coefficients(TEST.table)[X]
     np.testing.assert_allclose(subtypes.sum(axis=1), 1)
     assert (subtypes >= 0).all(axis=None)
-    kept = 1 - (((subtypes @ model.archetypes_)[X] - theta) ** 2).sum(axis=None) / ((theta - theta.mean()) ** 2).sum(
-        axis=None
+    kept = (
+        1 - (((subtypes @ model.archetypes_)[X] - theta) ** 2).sum().sum() / ((theta - theta.mean()) ** 2).sum().sum()
     )
     assert kept == pytest.approx(model.dictionary_fidelity_, abs=0.02)
     assert kept > 0.95
