@@ -32,8 +32,11 @@ def _word(pattern: str) -> str:
 
 
 _N = r"(?P<n>0 2?5|\d+)"  # 0_5 is a half
-_LONG = r"weeks?|wks?|months?|mths?|mos?|mon|years?|yrs?|days?"
+_LONG = r"weeks?|wks?|months?|mn?ths?|mos?|mon|years?|yrs?|days?"
 _SHORT = r"hours?|hrs?|h|minutes?|mins?"
+_START = r"base ?line|base|bl|pre|randomi[sz]ation|enrol+ment|screening|entry"
+_AFTERWARDS = r"discharge|disch|final|end|end ?point|exit|mid ?point|last visit|re ?test|re screening"
+_FOLLOW_UP = r"follow ?up|fup|f ?u"
 _OCCASION = r"t|v|tp|time|time ?point|visit|vis|wave|session|cycle|event"
 _EVENT = r"(?: ?(?:test|op|operative|surgery|treatment|tx|trt|intervention))?"
 _DAYS = {"mi": 1 / 1440, "h": 1 / 24, "d": 1, "w": 7, "m": 30.4, "y": 365}
@@ -42,18 +45,14 @@ _DAYS = {"mi": 1 / 1440, "h": 1 / 24, "d": 1, "w": 7, "m": 30.4, "y": 365}
 _MARKS = [
     (re.compile(pattern), weight, time)
     for pattern, weight, time in [
-        (
-            _word(r"(?:from|since|vs|minus|over) (?:baseline|base|bl|pre)|pre (?:to )?post|cfb"),
-            Weight.CERTAIN,
-            math.inf,
-        ),
+        (_word(rf"(?:from|since|vs|after|post) ?(?:{_START})|pre (?:to )?post|cfb"), Weight.CERTAIN, math.inf),
         (_word(r"base ?line|bl|bsl"), Weight.CERTAIN, 0),
-        (_word(r"follow ?up ?\d*|f ?u\d*|end ?line|mid ?line|eot|end of [a-z]+"), Weight.CERTAIN, math.inf),
+        (_word(rf"(?:{_FOLLOW_UP})(?: ?\d+)?|end ?line|mid ?line|eot|end of [a-z]+"), Weight.CERTAIN, math.inf),
         (_word(rf"(?:pre|before){_EVENT}$|base$"), Weight.LAST_WORD, 0),
         (_word(rf"(?:post|after){_EVENT}$"), Weight.LAST_WORD, math.inf),
+        (_word(rf"(?:post|after){_EVENT}\d*|{_AFTERWARDS}|pod ?\d+"), Weight.LIKELY, math.inf),
         (_word(rf"(?:pre|before){_EVENT}|base|initial|entry|randomi[sz]ation"), Weight.LIKELY, 0),
         (_word(r"screen(?:ing)?|enrol+(?:ment)?|run ?in"), Weight.LIKELY, -1),
-        (_word(rf"(?:post|after){_EVENT}|discharge|final|end|end ?point|exit|mid ?point"), Weight.LIKELY, math.inf),
         (rf"(?<![a-z\d]){_N} (?P<unit>{_LONG})(?![a-z\d])(?! \d)", Weight.LIKELY, None),
         (rf"(?P<unit>week|wk|month|(?<![a-z])(?:{_LONG})) ?(?P<minus>minus )?{_N}(?![a-z\d])", Weight.CERTAIN, None),
         (rf"{_N} ?(?P<unit>{_LONG})(?![a-z\d])", Weight.LIKELY, None),
@@ -77,23 +76,27 @@ _STATE = r"bd|bronch[a-z]*|meal|prandial|dialysis|dose|menopaus[a-z]*|traumatic|
 # Phrases in which a mark describes the measure, and not when it was taken.
 _LOOKALIKES = re.compile(
     _word(
-        rf"(?:past|last|previous|prev|prior|per|age|aged|over|under|risk) {_SPAN}"
+        rf"(?:past|last|previous|prev|prior|per) {_SPAN}|(?:aged?|over|under|risk) \d\d ?(?:y|yrs?|years?)"
         rf"|{_SPAN} (?:ago|before|prior|old|history|recall|risk|walk[a-z]*)"
         rf"|(?:pre|post) (?:{_STATE})|base (?:excess|deficit)|screen time"
         r"|end (?:stage|diastolic|systolic|tidal|organ)|(?:vaginal|nasal|nipple|ear|eye|wound) discharge"
-        r"|(?:free|total|serum|f|r) t[34]|t[12] (?:dm|diabetes|weighted)|vit(?:amin)? d[23]|oh d[23]"
-        r"|(?:kg|g|mg|ml|l|per|bsa|area|bmi|73) m[23]|(?:eq|sf) ?[56] ?d|^[ytvh]\d+$|5 ?fu"
+        r"|(?:free|total|serum|f|r) t[34]|t[12] ?(?:dm?|diabetes|weighted)|vit(?:amin)? d[23]|oh d[23]"
+        r"|(?:kg|g|mg|ml|l|per|bsa|area|bmi|73) m[23]|(?:eq|sf) ?[56] ?d|^[ytvh]\d+$"
+        r"|5 ?fu|^m[23]$|pack years \d+"
         r"|(?:il|cd|fev|b|ca|phq|gad|sf|covid|omega|type|stage|grade|arm) \d+$"
     )
 )
-_DISTANCE = re.compile(r"walk|sprint|gait|run|dist|shuttle")
+_DISTANCE = re.compile(r"walk|sprint|gait|\brun|distance|shuttle")
+_SPELT = "zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve"
+_SPELT_TIME = re.compile(rf"\b({_SPELT})(?= (?:{_LONG})\b)|(?:(?<=week )|(?<=month )|(?<=day ))({_SPELT})\b")
 
 
 def words(name: str) -> str:
     """In lower case with single spaces, whether it was written gripWeek12, grip_week12 or "Grip, week12"."""
     text = re.sub(r"(^|[ _])[-−](?=\d)", " minus ", unicodedata.normalize("NFKC", name))
     text = re.sub(r"(?<=[A-Za-z][a-z])(?=[A-Z])|(?<=[a-z\d])(?=[A-Z][a-z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", text)
-    return " ".join(re.findall(r"[^\W_]+", text.casefold()))
+    text = re.sub(r"(?<=\d[dwmy])(?=fu)|(?<=fu)(?=\d+[dwmy])", " ", " ".join(re.findall(r"[^\W_]+", text.casefold())))
+    return _SPELT_TIME.sub(lambda number: str(_SPELT.split("|").index(number[0])), text)
 
 
 def stem_of(name: str, *without: tuple[int, int]) -> str:

@@ -122,7 +122,12 @@ def _when(mark: Mark, evidence: _Evidence) -> When:
         return When.LATER if mark.time > 1 else When.FIRST
     if mark.stem in evidence.outcomes and evidence.repeats(mark):
         return When.LATER if mark.weight == Weight.NUMBER and mark.time > 1 else When.UNCLEAR
-    return When.UNDATED
+    return When.UNCLEAR if mark.weight == Weight.NUMBER and _spaced(evidence.times(mark)) else When.UNDATED
+
+
+def _spaced(times: set[float]) -> bool:
+    """Items are numbered 1, 2, 3, and weeks 4, 12, 24."""
+    return len(times) > 1 and max(times) - min(times) > 2 * len(times) - 2
 
 
 def _with_twins(timings: dict[str, Timing]) -> dict[str, Timing]:

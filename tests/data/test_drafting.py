@@ -99,6 +99,7 @@ def long_table(visits):
         (["Day 1"], ["Day 8", "Month 1"]),
         (["screening", "baseline"], ["month 6", "unscheduled"]),
         (["pre"], ["mid", "post"]),
+        (["baseline"], ["post-baseline", "6 months after randomisation"]),
         (["baseline_arm_1"], ["6_months_arm_1"]),
         (["enrollment_arm_1"], ["visit_1_arm_1", "final_visit_arm_1"]),
         (["visit_1_arm_1"], ["visit_2_arm_1"]),

@@ -3,9 +3,10 @@ import pytest
 from ctlmeta.data.timing import When, baseline_pairs, time_names
 
 TIMES = """12wk 6m 3mo 1y 2yrs 28d w12 m6 d28 wk12 week_12 month6 day_7 t2 V3 visit4
-discharge endline eot fu2 followup final postop 6m_followup 0.5y 6_months"""
+discharge endline eot fu2 followup final postop 6m_followup 0.5y 6_months
+follow_up_2 six_months week_twelve 3mnth pod3 12mfu fu6m post2 last_visit post_baseline 3m_after_randomisation"""
 LOOKALIKES = """6mwt t3 t4 free_t4 fT4 cd4 fev1 b12 vitamin_d3 eq5d EQ_5D il_6 phq_9 sf_12 hba1c bmi_kg_m2 TP53 eos
-posture drinks_past_12m risk_10y post_bd_fev1 end_stage base_excess icu_admission race___1 V12"""
+posture drinks_past_12m risk_10y post_bd_fev1 end_stage base_excess icu_admission race___1 V12 T2D"""
 FOLLOW_UPS = [
     *(f"grip_{time}" for time in TIMES.split()),
     *("grip 12 weeks", "Grip at 6 months", "gripWeek12", "GRIPWeek12", "grip12wk", "gripwk12", "grippost"),
@@ -48,6 +49,7 @@ def test_a_name_that_only_looks_like_a_time_has_none(name):
         ("weight_baseline", "weight_change_from_baseline"),
         ("hb_admission", "hb_discharge"),
         ("hb_day_-7", "hb_day_1"),
+        ("cv_risk_0", "cv_risk_6m"),
         ("bdi0", "bdi1"),
         ("prebdi", "postbdi"),
         ("pain_t1", "pain_t2"),
@@ -62,7 +64,9 @@ def test_the_time_is_told_from_the_rest_of_the_name(earlier, later):
         assert baseline_pairs(timings, [later], [earlier]) == {later: earlier}
 
 
-@pytest.mark.parametrize("names", [["walk_6m"], ["pain_24h"], ["weight_change"], ["mood", "mood_before"]])
+@pytest.mark.parametrize(
+    "names", [["walk_6m"], ["pain_24h"], ["weight_change"], ["mood", "mood_before"], ["a_4", "a_12"]]
+)
 def test_a_hint_of_follow_up_is_unclear(names):
     assert when(*names) is When.UNCLEAR
 
