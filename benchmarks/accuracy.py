@@ -4,8 +4,10 @@ import calibration
 import ctl
 import experiments
 import harness
+import membership
 import networks
 import planted
+import refusals
 import transfer
 import zeroshot
 
@@ -17,6 +19,8 @@ PARTS = {
     "networks": networks.table,
     **experiments.PARTS,
     **calibration.PARTS,
+    **refusals.PARTS,
+    "membership": membership.table,
 }
 
 if __name__ == "__main__":

@@ -19,13 +19,13 @@ MODELS = ("ridge", "ridge + interactions", "random forest", "gradient boosting",
 MODELS += ("paper", "default")
 
 
-def features(study, train, test):
+def features(study, train, y, test):
     """Predictors and context for the baselines. Wide predictors become 50 principal components."""
-    x = standardized(train, study["predictors"], test)
+    x = standardized(train, study["predictors"], y, test)
     if x[0].shape[1] > 500:
         pca = PCA(50, random_state=0).fit(x[0])
         x = [pca.transform(part) / np.sqrt(pca.explained_variance_.mean()) for part in x]
-    return x, standardized(train, [name for names in study["context"].values() for name in names], test)
+    return x, standardized(train, [name for names in study["context"].values() for name in names], y, test)
 
 
 def baseline(name, x, c, y, binary, seed, peer):
@@ -70,7 +70,7 @@ def run(name, study, model, table, targets, count, seed, peer):
                 (columns[f"{target}_lower"] <= actual) & (actual <= columns[f"{target}_upper"])
             )
     else:
-        predicted = baseline(name, *features(study, train, test), y, binary, seed, peer)
+        predicted = baseline(name, *features(study, train, y, test), y, binary, seed, peer)
     return result | {"error": np.mean((predicted - actual) ** 2)}
 
 

@@ -86,7 +86,7 @@ def alzheimer(options):
     def split(study, table, seed):
         order, context = np.random.default_rng(seed).permutation(len(table)), study["context"]
         train, test = table.iloc[order[: int(0.8 * len(table))]], table.iloc[order[int(0.8 * len(table)) :]]
-        markers = standardized(train, study["predictors"], test)
+        markers = standardized(train, study["predictors"], train[study["targets"]], test)
         x = list(map(PCA(50, random_state=0).fit(markers[0]).transform, markers))
         train, test = (
             rows.assign(**{f"component {n}": part[:, n] for n in range(50)})

@@ -73,9 +73,9 @@ class Runs:
         return json.loads(file.read_text())
 
 
-def standardized(train, columns, *others):
-    """Features for the baselines, learned from the training rows."""
-    encoding = Encoding.fit(train, columns)
+def standardized(train, columns, y, *others):
+    """Features for the baselines, learned from the training rows and their outcomes as the product's are."""
+    encoding = Encoding.fit(train, columns, y=np.asarray(y, float).reshape(len(train), -1))
     return [encoding.transform(table)[0] for table in (train, *others)]
 
 

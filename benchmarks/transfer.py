@@ -59,7 +59,7 @@ def real_study(folder, model, table, targets):
         }
         fits = {"upstream unchanged": same} | fits
         errors.append({name: np.mean((expected(fit, test) - test[target]) ** 2) for name, fit in fits.items()})
-        x = standardized(train, fits["local"].input_columns_, test)
+        x = standardized(train, fits["local"].input_columns_, train[target], test)
         ridge = fit_baseline("ridge", x[0], train[target].to_numpy(float), 2 * (table[target].nunique() == 2))(x[1])
         errors[-1]["local ridge"] = np.mean((ridge.reshape(len(test), -1)[:, -1] - test[target]) ** 2)
     return pd.DataFrame(errors).mean().to_dict()

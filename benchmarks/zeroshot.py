@@ -24,7 +24,7 @@ SETTINGS = {
 
 def baseline(name, study, table, known, hidden):
     # The inputs of every row are known beforehand; only targets are held out.
-    (x,) = standardized(table, study["pre"] + (study["post"] if name == "surrogate index" else []))
+    (x,) = standardized(table, study["pre"] + (study["post"] if name == "surrogate index" else []), known)
     results = {}
     for target, column in known.items():
         rows, binary = column.notna().to_numpy(), column.nunique() == 2 and set(column.dropna()) == {0, 1}

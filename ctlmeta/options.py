@@ -99,7 +99,11 @@ class Options:
     missing: Missing = option(
         None, dict, "Codes that mean missing, such as -99 or age=999.", PREPARATION, metavar="[COL=]CODES"
     )
-    random_state: int | None = option(0, int, "Seed of every random choice.", MODEL, key="seed", high=2**32 - 1)
+    real: Missing = option(
+        None, dict, "Values that only look like such codes; * for all.", PREPARATION, metavar="[COL=]VALUES"
+    )
+    same_units: Columns = option(None, list, "Columns that only seem to be in other units.", PREPARATION)
+    random_state: Any = option(0, int, "Seed of every random choice.", MODEL, key="seed", high=2**32 - 1)
 
     def changed_options(self) -> dict[str, Any]:
         """Those that are not at their defaults."""
@@ -108,13 +112,18 @@ class Options:
 
     def check_options(self) -> None:
         for declared in fields(self):
-            if (value := getattr(self, declared.name)) is not None or declared.name != "random_state":
+            value = getattr(self, declared.name)
+            # A seed may also be None, or one of NumPy's generators.
+            if declared.name != "random_state" or not (value is None or hasattr(value, "bytes")):
                 check_value(declared, value)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SupervisedOptions(Options):
     continuous: Columns = option(None, list, "Targets with two values that are still numbers.", PREPARATION)
+    bounds: Mapping[Column, Any] | None = option(
+        None, dict, "The least and most that a target can be. Repeatable.", PREPARATION, metavar="COL=LOW,HIGH"
+    )
     recipe: str = option("default", ("default", "paper"), "Ours, or the published method.", MODEL)
 
 

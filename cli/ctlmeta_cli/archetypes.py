@@ -30,12 +30,11 @@ def archetypes(
     as_json: Json = False,
 ) -> None:
     """Count archetypes, from the context or from a fitted model."""
-    from ctlmeta.estimators.loading import load
-    from ctlmeta.estimators.studies import study_archetypes, table_for
+    from ctlmeta.estimators.studies import load_for, study_archetypes, table_for
 
     if model_file is None:
         estimate = study_archetypes(data, study, epsilon)
-    elif (model := load(model_file)).method == "zeroshot":
+    elif (model := load_for(model_file, study)).method == "zeroshot":
         raise InputError(f"{model_file} is a zero-shot model, which has no archetypes.")
     else:
         estimate = model.count_archetypes(

@@ -40,12 +40,11 @@ def explain(
     files = pairs(arrays, "--array", "NAME=FILE.npy")
     check_outputs([report, coefficients], [model_file, data, *files.values(), *study["files"]])
     from ctlmeta.data.csv_output import write_csv
-    from ctlmeta.estimators.loading import load
-    from ctlmeta.estimators.studies import table_for
+    from ctlmeta.estimators.studies import load_for, table_for
     from ctlmeta.evaluation import explanation
     from ctlmeta.report.model_tables import breakdown_tables, explanation_tables
 
-    model = load(model_file)
+    model = load_for(model_file, study)
     table = table_for(model, data, files, study)
     result = explanation.explain(model, table, row=row and row - 1, embedding=embedding, show_ids=show_ids, level=level)
     if coefficients:

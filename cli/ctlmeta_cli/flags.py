@@ -26,6 +26,9 @@ from ctlmeta.options import (
 
 Command = Callable[..., None]
 
+_CODES = ("missing", "real")
+_ALWAYS = (*_CODES, "same_units")
+
 
 def checked_level(level: float) -> float:
     try:
@@ -71,12 +74,12 @@ def without(*names: str) -> Callable[[Command], Command]:
 def study_flags(*options: type, only: Collection[str] = (), targets: bool = True) -> Callable[[Command], Command]:
     """Give a command --study and a flag for each option. It receives `study`, in which the flags win.
 
-    The reading options and --missing are always among them. The key "files" lists the files that the study
-    reads, which no output may replace.
+    The reading options, and those that vouch for values, are always among them. The key "files" lists the
+    files that the study reads, which no output may replace.
     """
     order = [ROLES, MODEL, PREPARATION, READING]
     declared = [each for kind in options for each in fields(kind) if not only or each.name in only]
-    declared += [each for each in fields(Options) if each.name == "missing" and each not in declared]
+    declared += [each for each in fields(Options) if each.name in _ALWAYS and each not in declared]
     declared += fields(ReadingOptions)
     declared.sort(key=lambda each: [*order, each.metadata["panel"]].index(each.metadata["panel"]))
     added = [
@@ -103,7 +106,7 @@ def study_flags(*options: type, only: Collection[str] = (), targets: bool = True
             for each in declared:
                 if (value := _value(each, given.pop(each.name))) is not None:
                     old = study.get(key_of(each))
-                    if each.name == "missing" and old is not None and not isinstance(old, dict):
+                    if each.name in _CODES and old is not None and not isinstance(old, dict):
                         old = {"*": old}
                     study[key_of(each)] = old | value if isinstance(old, dict) else value
             command(study=study | {"files": [study_file, *study_files(study)]}, **given)
@@ -160,8 +163,8 @@ def _value(declared: Field, given: Any) -> Any:
     form = declared.metadata["form"]
     if given is None or given == []:
         return None
-    if declared.name == "missing":
-        return _missing(given)
+    if declared.name in _CODES:
+        return _codes(given)
     if declared.name == "join":
         return [file for value in given for file in ([value] if Path(value).exists() else listed([value]))]
     if form is dict and declared.name == "baseline":
@@ -176,7 +179,7 @@ def _value(declared: Field, given: Any) -> Any:
     return value
 
 
-def _missing(values: list[str]) -> dict[str, list[str]]:
+def _codes(values: list[str]) -> dict[str, list[str]]:
     """From "-99,-98" and "age=999,bmi=0". The sign in a code such as ">=5" names no column."""
     codes: dict[str, list[str]] = {}
     for value in values:

@@ -41,10 +41,9 @@ def predict(
     files, output = pairs(arrays, "--array", "NAME=FILE.npy"), None if str(output) == "-" else output
     check_outputs([output], [model_file, data, *files.values(), *study["files"]])
     from ctlmeta.data.csv_output import csv_text, write_csv
-    from ctlmeta.estimators.loading import load
-    from ctlmeta.estimators.studies import predict_file
+    from ctlmeta.estimators.studies import load_for, predict_file
 
-    model = load(model_file)
+    model = load_for(model_file, study)
     if under is not None and model.method != "zeroshot":
         raise InputError(f"--under needs a zero-shot model, and {model_file} is a {model.method} model.")
     settings = {"level": level} | ({} if under is None else {"under": under})

@@ -22,7 +22,9 @@ def print_text(text: str) -> None:
 
 
 def print_error(message: str) -> None:
-    print(f"Error: {cell(message)}", file=sys.stderr, flush=True)
+    # A remedy may have indented lines of its own.
+    lines = "\n  ".join(map(cell, message.split("\n  ")))
+    print(f"Error: {lines}", file=sys.stderr, flush=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctlmeta.core.anonymity import landmarks, shared_rows, shared_values
 from ctlmeta.core.arrays import Array, namespace
 
 _MOST_KNOTS = 24
@@ -33,19 +34,22 @@ def expand(splines: Splines, context: Array) -> Array:
     return xp.moveaxis(curves, 0, 1).reshape(len(context), splines.levels.size)[:, splines.used]
 
 
-def place(context: np.ndarray, eligible: np.ndarray, budget: int) -> Splines:
+def place(context: np.ndarray, eligible: np.ndarray, budget: int, people: np.ndarray) -> Splines:
     """Share about `budget` knots among the eligible columns that have three values or more.
 
     A column's curves are the waves of a random walk over its quantiles, less their straight line, with
     a total variance of one. An equal penalty on each then prefers smooth shapes and still allows peaks.
+    No knot is the value of just one or two of the `people`, which has a code for each row.
     """
     ordered = np.sort(context, axis=0)
     distinct = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
     columns = np.flatnonzero(eligible & (distinct > 2))
     count = int(np.clip(budget // max(len(columns), 1), 4, _MOST_KNOTS))
-    knots = ordered[np.round(np.linspace(0.01, 0.99, count) * (len(ordered) - 1)).astype(int)][:, columns].T
+    crowd = shared_rows(people)
+    knots = landmarks(ordered[:, columns], np.linspace(0.01, 0.99, count), crowd).T
     for row, column in enumerate(columns):
-        values = np.unique(ordered[:, column] if distinct[column] <= count else knots[row])
+        values = shared_values(ordered[:, column], crowd)
+        values = values if len(values) == distinct[column] <= count else np.unique(knots[row])
         knots[row] = np.concatenate([values, np.full(count - len(values), values[-1])])
 
     gaps = np.diff(knots, axis=1)

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+_SEPARATION = 0.36  # between members and others, in standard deviations: an AUC of 0.6
+
 
 def principal_axes(centred: np.ndarray, most: int, floor: float = 1e-10) -> tuple[np.ndarray, np.ndarray]:
     """Orthonormal axes (components, columns) and the variance along each, largest first.
@@ -23,3 +25,31 @@ def principal_axes(centred: np.ndarray, most: int, floor: float = 1e-10) -> tupl
     # A fixed sign, so that rounding cannot flip an axis.
     signs = np.where(axes @ np.sqrt(np.arange(1.0, columns + 1)) < 0, -1.0, 1.0)
     return axes * signs[:, None], squares / rows
+
+
+def common_axes(variances: np.ndarray, total: float, people: int, columns: int) -> int:
+    """How many leading axes belong to the population, and not to the very people who were sampled.
+
+    A fitted axis leans toward the rows that it came from, so they lie further along it than new rows do. The spiked
+    covariance model (Paul, 2007) says by how much. Axes count until that would give their members away.
+    """
+    ranks = np.arange(1, len(variances) + 1)
+    noise = (total - np.cumsum(variances)).clip(1e-12 * total) / np.maximum(columns - ranks, 1)
+    seen, shape = variances / noise, (columns - ranks) / people
+    excess = seen - 1 - shape
+    spike = (excess + np.sqrt((excess**2 - 4 * shape).clip(0))).clip(1e-9) / 2
+    # The variance of new rows along the axis, in units of the noise.
+    new = 1 + (excess > 2 * np.sqrt(shape)) * (spike**2 - shape).clip(0) / (spike + shape)
+    return int((np.cumsum(np.log(seen / new) ** 2 / 2) <= _SEPARATION**2).sum())
+
+
+def discreet_axes(centred: np.ndarray, most: int, people: int, floor: float) -> np.ndarray:
+    """The common principal axes, then random ones in place of the rest. A score along the first has variance one."""
+    axes, variances = principal_axes(centred, min(most, max(people // 4, 1)), floor)
+    total = centred.var(axis=0).sum()
+    # Where so few axes hold nearly everything, they hold nearly all of a new row too.
+    if variances.sum() < 0.99 * total:
+        count = common_axes(variances, total, people, centred.shape[1])
+        drawn = np.random.default_rng(0).normal(size=axes[count:].shape) * centred.any(axis=0)
+        axes[count:] = np.linalg.qr((drawn - drawn @ axes[:count].T @ axes[:count]).T)[0].T
+    return axes / (centred @ axes[:1].T).std() if len(axes) else axes

@@ -6,6 +6,7 @@ import pandas as pd
 from ctlmeta.data.roles import select
 
 FOLDS = 5
+_LEVER_SCORE, _LEVER_SHARE, _MOST_LEVERS = 4.0, 0.25, 0.05
 
 
 def subject_codes(table: pd.DataFrame, subject: str | None) -> np.ndarray:
@@ -31,6 +32,20 @@ def deal(rng: np.random.Generator, subjects: np.ndarray, strata: np.ndarray, cou
     folds = np.empty(len(levels), int)
     folds[np.lexsort((rng.random(len(levels)), levels))] = np.arange(len(levels)) % count
     return folds[subjects]
+
+
+def levers(x: np.ndarray, subjects: np.ndarray) -> np.ndarray:
+    """Marks the rows of the few subjects on whose extreme values a slope rests. `x` is standard scores.
+
+    A fit without them says nothing of how the fit with them does, so no fold should leave them out.
+    """
+    marked = np.zeros(len(x), bool)
+    for column in x[:, np.maximum(x.max(axis=0), -x.min(axis=0)) > _LEVER_SCORE].T:
+        squares = np.bincount(subjects, (column - column.mean()) ** 2)
+        # A rare category is no extreme.
+        if (heavy := squares > _LEVER_SHARE * squares.sum()).any() and len(np.unique(column)) > 3:
+            marked |= heavy[subjects]
+    return marked & (marked.mean() <= _MOST_LEVERS)
 
 
 def strata_of(y: np.ndarray) -> np.ndarray:

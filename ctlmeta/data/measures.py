@@ -1,7 +1,7 @@
 """The inputs of a zero-shot model: groups, pre inputs and post measures."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy import special
 from ctlmeta.data.diary import Diary
 from ctlmeta.data.encoding import Encoding
 from ctlmeta.data.limits import check_limit
+from ctlmeta.data.persons import in_small_cells, rare_labels
 from ctlmeta.data.roles import loose, select
 from ctlmeta.data.trial_roles import Roles
 from ctlmeta.data.values import MISSING_WORDS, Label, find_labels, label_codes
@@ -25,6 +26,36 @@ class People(NamedTuple):
     post: np.ndarray  # gaps are NaN
 
 
+class Groups(NamedTuple):
+    column: str
+    labels: tuple[Label, ...]
+
+    @classmethod
+    def of(cls, column: pd.Series, exact: bool) -> "Groups":
+        name, labels = str(column.name), find_labels(column, exact=exact, blank_only=True)
+        check_limit("groups", len(labels), f"Is '{name}' the right column?")
+        if len(labels) < 2:
+            raise InputError(f"'{name}' has one group only. Zero-shot prediction needs at least two.")
+        if doubtful := [label for label in labels if loose(label) in MISSING_WORDS]:
+            warn(f"{listing(doubtful)} in '{name}' is taken as a group. If it means missing, remove those rows.")
+        return cls(name, labels)
+
+    def codes(self, column: pd.Series) -> np.ndarray:
+        """Checked here, because JAX would clamp a bad index without a word."""
+        codes, unknown = label_codes(column, self.labels)
+        if unknown:
+            raise InputError(
+                f"Unknown group {listing(unknown)}: the groups in '{self.column}' are "
+                f"{listing(self.labels)}.{suggestion(unknown[0], self.labels)}"
+            )
+        if (codes < 0).any():
+            raise InputError(f"'{self.column}' is empty in data row {codes.argmin() + 1}. Every row needs a group.")
+        return codes
+
+    def code(self, group: Any) -> int:
+        return int(self.codes(pd.Series([group]))[0])
+
+
 @dataclass(frozen=True)
 class Residuals:
     """The mean of each feature at each level of a column such as sex; zero where the levels do not differ."""
@@ -34,11 +65,15 @@ class Residuals:
     means: np.ndarray  # (labels + 1, features); the last row, for no label, is zero
 
     @classmethod
-    def fit(cls, column: pd.Series, features: np.ndarray, exempt: np.ndarray) -> "Residuals":
+    def fit(cls, column: pd.Series, features: np.ndarray, exempt: np.ndarray, people: np.ndarray) -> "Residuals":
         labels = find_labels(column)
         check_limit("categories in a column", len(labels), f"'{column.name}' must be a category to residualize by.")
-        means, p_values = compare_levels(label_codes(column, labels)[0], len(labels), features)
-        return cls(str(column.name), labels, np.vstack([means * ((p_values < 0.05) & ~exempt), 0 * means[:1]]))
+        rare = rare_labels(column, labels, people)
+        labels = tuple(label for label in labels if label not in rare)
+        codes = label_codes(column, labels)[0]
+        shared = np.where(in_small_cells(features, codes, people), np.nan, features)
+        means, p_values = compare_levels(codes, len(labels), shared)
+        return cls(str(column.name), labels, np.vstack([means * ((p_values < 0.05) & ~exempt), np.zeros(len(exempt))]))
 
     def of(self, table: pd.DataFrame) -> np.ndarray:
         return self.means[label_codes(select(table, [self.column])[self.column], self.labels)[0]]
@@ -55,18 +90,21 @@ class Measures:
     diary: Diary | None
 
     @classmethod
-    def fit(cls, table: pd.DataFrame, roles: Roles, categorical: Collection[str], max_missing: float) -> "Measures":
-        """Learn from every group's rows, none of whose targets are seen here."""
-        groups = find_labels(table[roles.group], exact=roles.group in categorical, blank_only=True)
-        check_limit("groups", len(groups), f"Is '{roles.group}' the right column?")
-        if len(groups) < 2:
-            raise InputError(f"'{roles.group}' has one group only. Zero-shot prediction needs at least two.")
-        if doubtful := [label for label in groups if loose(label) in MISSING_WORDS]:
-            warn(f"{listing(doubtful)} in '{roles.group}' is taken as a group. If it means missing, remove those rows.")
+    def fit(
+        cls,
+        table: pd.DataFrame,
+        roles: Roles,
+        groups: Groups,
+        categorical: Collection[str],
+        max_missing: float,
+        people: np.ndarray,
+        y: np.ndarray,
+    ) -> "Measures":
+        """Learn from every group's rows. `y` has the targets that are known, and NaN."""
         table = roles.diary.extend(table) if roles.diary else table
         check_limit("pre inputs", len(roles.pre))
         check_limit("post measures", len(roles.post))
-        pre, post = (Encoding.fit(table, names, categorical, max_missing) for names in (roles.pre, roles.post))
+        pre, post = (Encoding.fit(table, each, categorical, max_missing, people, y) for each in (roles.pre, roles.post))
         check_limit("pre inputs", len(pre.gappy))
         check_limit("post measures", len(post.gappy))
         if not post.columns:
@@ -75,24 +113,15 @@ class Measures:
         sources = np.array([encoding.columns[owner] for encoding in (pre, post) for owner in encoding.owners])
         residuals = []
         for name in roles.residualize:
-            residuals.append(Residuals.fit(table[name], features, exempt=sources == name))
+            residuals.append(Residuals.fit(table[name], features, sources == name, people))
             features -= residuals[-1].of(table)
-        return cls(roles.group, groups, pre, post, roles.baseline, tuple(residuals), roles.diary)
+        return cls(*groups, pre, post, roles.baseline, tuple(residuals), roles.diary)
 
     def codes(self, column: pd.Series) -> np.ndarray:
-        """Checked here, because JAX would clamp a bad index without a word."""
-        codes, unknown = label_codes(column, self.groups)
-        if unknown:
-            raise InputError(
-                f"Unknown group {listing(unknown)}: the groups in '{self.group}' are "
-                f"{listing(self.groups)}.{suggestion(unknown[0], self.groups)}"
-            )
-        if (codes < 0).any():
-            raise InputError(f"'{self.group}' is empty in data row {codes.argmin() + 1}. Every row needs a group.")
-        return codes
+        return Groups(self.group, self.groups).codes(column)
 
     def code(self, group: Any) -> int:
-        return int(self.codes(pd.Series([group]))[0])
+        return Groups(self.group, self.groups).code(group)
 
     @property
     def columns(self) -> list[str]:
@@ -118,6 +147,10 @@ class Measures:
             pre_means, post_means = np.split(residuals.of(table), [pre.shape[1]], axis=1)
             pre, post = pre - pre_means * ~gaps, post - post_means
         return People(group, pre, post)
+
+    def opened(self) -> "Measures":
+        """See `Scaling.opened`."""
+        return replace(self, pre=self.pre.opened(), post=self.post.opened())
 
     def earlier(self, name: str) -> int:
         """The pre feature that is the baseline of a target or post feature, or −1."""

@@ -1,16 +1,13 @@
-"""Codes such as -99 that stand for a missing value."""
+"""Declared codes, such as -99, that stand for a missing value."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 import pandas as pd
 
 from ctlmeta.data.roles import as_list, find_columns, loose, matching
 from ctlmeta.data.values import label_key, parse
-from ctlmeta.errors import listing, warn
 from ctlmeta.options import Column, Missing
-
-_USUAL = np.array([-9999, -999, -99, -98, -97, -88, -77, -9, 99, 777, 888, 999, 9999, 99999])
 
 
 def by_column(missing: Missing) -> dict[Column, list]:
@@ -32,9 +29,10 @@ def blank_codes(table: pd.DataFrame, missing: Missing, never: Collection[Column 
         chosen = table.columns.isin(matching([columns], names))
         chosen &= ~table.columns.isin(matching([name for name in never if name is not None], names))
         numeric = np.array([dtype.kind in "iuf" for dtype in table.dtypes], bool)
-        values = parse(pd.Series(codes, dtype=object)).dropna().to_numpy(float)
+        values = _code_numbers(codes)
         coded = np.zeros(table.shape, bool)
-        coded[:, chosen & numeric] = np.isin(table.iloc[:, chosen & numeric].to_numpy(float, na_value=np.nan), values)
+        block = table.iloc[:, chosen & numeric].to_numpy(float, na_value=np.nan)
+        coded[:, chosen & numeric] = _coded_numbers(block, values)
         for index in np.flatnonzero(chosen & ~numeric):
             coded[:, index] = _coded_text(table.iloc[:, index], codes, values)
         if (hit := coded.any(axis=0)).any():
@@ -44,29 +42,25 @@ def blank_codes(table: pd.DataFrame, missing: Missing, never: Collection[Column 
     return table
 
 
-def suspected_codes(values: np.ndarray) -> dict[int, list[int]]:
-    """By column of `values`, the usual codes that lie far outside everything else in it."""
-    ends = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
-    found = {}
-    for index in np.flatnonzero(np.isin(ends, _USUAL).any(axis=0)):
-        distinct = np.unique(values[:, index])
-        usual, others = np.isin(distinct, _USUAL), distinct[~np.isin(distinct, _USUAL) & ~np.isnan(distinct)]
-        if len(others) < 2:
-            continue
-        codes, low, high = distinct[usual], others[0], others[-1]
-        far = (codes < low - (high - low)) | (codes > high + (high - low)) | ((codes < -9) & (low >= 0))
-        if far.any():
-            found[int(index)] = codes[far].astype(int).tolist()
-    return found
+def is_coded(column: pd.Series | np.ndarray, codes: list) -> np.ndarray:
+    """Which cells of one column hold one of the codes."""
+    column, values = pd.Series(column), _code_numbers(codes)
+    if column.dtype.kind in "iuf":
+        return _coded_numbers(column.to_numpy(float, na_value=np.nan)[:, None], values)[:, 0]
+    return _coded_text(column, codes, values)
 
 
-def warn_of_codes(values: np.ndarray, names: Sequence[str]) -> None:
-    if found := suspected_codes(values):
-        codes = ",".join(map(str, sorted({code for each in found.values() for code in each})))
-        warn(
-            f"{codes} in {listing(names[index] for index in found)} counts as a real value. "
-            f"If it means missing, declare it: --missing={codes}."
-        )
+def _code_numbers(codes: list) -> np.ndarray:
+    return parse(pd.Series(codes, dtype=object)).dropna().to_numpy(float)
+
+
+def _coded_numbers(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """A column that was ever held in single precision has −99.90000153 for −99.9."""
+    coded = np.isin(values, codes)
+    with np.errstate(over="ignore"):
+        if len(rounded := np.setdiff1d(codes.astype(np.float32).astype(float), codes)):
+            coded |= np.isin(values, rounded) & ((values.astype(np.float32) == values) | np.isnan(values)).all(axis=0)
+    return coded
 
 
 def _coded_text(column: pd.Series, codes: list, values: np.ndarray) -> np.ndarray:

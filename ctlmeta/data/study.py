@@ -19,7 +19,7 @@ Study = dict[str, Any]
 
 # Keys that are no estimator's parameter.
 OWN_KEYS = ("targets", "never_hold_out")
-_LISTS = ("targets", "predictors", "pre", "post", "variables", "categorical", "missing", "join")
+_LISTS = ("targets", "predictors", "pre", "post", "variables", "categorical", "missing", "real", "join")
 _SLASHES = 'In TOML a backslash starts an escape. Write paths with forward slashes, such as "C:/data/genes.csv".'
 
 

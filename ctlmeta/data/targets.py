@@ -1,28 +1,30 @@
 """Outcomes: from the user's units and labels to score columns, and back."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping, Sized
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.core.losses import Head, Heads
+from ctlmeta.data.extremes import Tails, outcome_is_real
 from ctlmeta.data.limits import check_limit
-from ctlmeta.data.missing import warn_of_codes
+from ctlmeta.data.persons import rare_labels
+from ctlmeta.data.ranges import Range, possible_range
+from ctlmeta.data.roles import as_pandas
 from ctlmeta.data.scaling import Scaling
 from ctlmeta.data.values import Label, find_labels, is_numeric, label_codes, numbers
-from ctlmeta.errors import InputError, warn
-
-_PILE = 0.05  # an extreme value shared by this many of the rows is a floor or a ceiling
+from ctlmeta.errors import InputError, listing, warn
 
 
 def as_targets(y: Any, table: pd.DataFrame) -> pd.DataFrame:
     """Outcomes as named columns, row for row with `table`."""
-    if y is None:
+    if (y := as_pandas(y)) is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     if isinstance(y, pd.Series):
-        y = y.to_frame("y" if y.name is None else y.name)
+        y = y.to_frame("y" if y.name in (None, "") else y.name)
     elif not isinstance(y, pd.DataFrame):
         from sklearn.utils import check_array
 
@@ -30,14 +32,28 @@ def as_targets(y: Any, table: pd.DataFrame) -> pd.DataFrame:
         values = check_array(y, dtype=dtype, ensure_2d=False, ensure_all_finite=False, input_name="y")
         values = values.reshape(len(values), -1)
         names = ["y"] if values.shape[1] == 1 else [f"y{index}" for index in range(values.shape[1])]
-        y = pd.DataFrame(values, columns=names, index=table.index if len(values) == len(table) else None)
+        y = pd.DataFrame(values, columns=names)
     if len(y) != len(table):
         raise InputError(f"The table has {len(table):,} rows and y has {len(y):,}: inconsistent numbers of samples.")
-    reordered = not y.index.equals(table.index) and y.index.is_unique and table.index.isin(y.index).all()
-    if reordered and table.index.is_unique:
-        raise InputError("y has the table's row labels in another order. Use y.loc[table.index], or y.to_numpy().")
     check_limit("targets", y.shape[1])
     return y.infer_objects().set_axis(list(map(str, y.columns)), axis=1).set_axis(table.index)
+
+
+def refuse_other_order(X: Any, **beside: Any) -> None:
+    """Values go with rows by position, so their own row labels must not say otherwise."""
+    for name, given in beside.items():
+        if not (isinstance(X, pd.DataFrame) and isinstance(given, pd.Series | pd.DataFrame) and len(X) == len(given)):
+            continue
+        rows, own = X.index, given.index
+        if rows.equals(own) or not (shared := own.isin(rows) if rows.nlevels == own.nlevels else rows[:0]).any():
+            continue
+        # Numbers 0, 1, 2… beside other labels are those of a reset index, and say nothing.
+        counted = any(each.equals(pd.RangeIndex(len(each))) for each in (rows, own))
+        if not counted or (shared.all() and rows.isin(own).all()):
+            raise InputError(
+                f"{name} has the table's row labels in another order. Use {name}.loc[table.index] if the labels are "
+                f"unique, or {name}.to_numpy() if the rows are in step."
+            )
 
 
 def is_categorical(column: pd.Series) -> bool:
@@ -63,48 +79,38 @@ class Target:
     ceiling: float | None = None
 
     @classmethod
-    def fit(cls, column: pd.Series, categorical: bool, reference: np.ndarray | None = None) -> "Target":
-        """`reference` marks the rows whose mean and spread set the scale."""
-        name = str(column.name)
-        values = find_labels(column) if categorical else _known(column)
-        if not len(values):
-            raise InputError(f"The target '{name}' is empty in every row.")
-        if not isinstance(values, tuple) or not any(isinstance(label, str) for label in values):
-            warn_of_codes(np.array(values, float)[:, None], [name])
-        target = (
-            cls._of_labels(name, values) if isinstance(values, tuple) else cls._of_numbers(column, values, reference)
-        )
-        if target.scale == 0:
-            warn(f"'{name}' is {values[0]} in every row (one class or value), so that is what is predicted.")
-        return target
-
-    @classmethod
-    def _of_labels(cls, name: str, labels: tuple[Label, ...]) -> "Target":
+    def of_labels(cls, column: pd.Series, people: np.ndarray) -> "Target":
+        """The weights of a class with one or two people would describe them, so it is left out where others remain."""
+        name, labels = str(column.name), find_labels(column)
+        _require_values(name, labels)
         if sum(isinstance(label, float) for label in labels) > 10:
             raise InputError(f"Unknown label type: '{name}' is continuous. Use a regressor for it.")
         check_limit("classes in a target", len(labels), f"Merge those of '{name}'.")
+        rare = rare_labels(column, labels, people)
+        if rare and len(labels) - len(rare) >= 2:
+            warn(f"In '{name}', {listing(rare)} counts as unknown: fewer than {LEAST_PEOPLE} people have it.")
+            labels = tuple(label for label in labels if label not in rare)
         return cls(name, labels) if len(labels) > 1 else cls(name, labels, center=1.0, scale=0.0)
 
     @classmethod
-    def _of_numbers(cls, column: pd.Series, values: np.ndarray, reference: np.ndarray | None) -> "Target":
-        scaling = Scaling.fit(values[:, None])
+    def of_numbers(cls, column: pd.Series, sample: "Sample", declared: Range | None = None) -> "Target":
+        name, values = str(column.name), numbers(column)
+        known = ~np.isnan(values)
+        values, people = values[known], sample.people[known]
+        _require_values(name, values)
+        real = Tails.of(values[:, None]).isolated[0] and outcome_is_real(values, people, sample.inputs()[known])
+        scaling = Scaling.of_outcome(values, bool(real))
         center, scale = float(scaling.center[0]), float(scaling.scale[0])
         limits = center + scale * scaling.low[0], center + scale * scaling.high[0]
         if scale and (outliers := ((values < limits[0]) | (values > limits[1])).sum()):
-            warn(f"{outliers} of the values of '{column.name}' are far from all others, and count as less extreme.")
-        if reference is not None:
-            chosen = _known(column[reference]).clip(*limits)
+            warn(f"{outliers} of the values of '{name}' are far from all others, and count as less extreme.")
+        if sample.reference is not None:
+            chosen = values[sample.reference[known]].clip(*limits)
             if len(np.unique(chosen)) < 2:
-                raise InputError(f"The reference group needs different values of '{column.name}' to set a scale.")
+                raise InputError(f"The reference group needs different values of '{name}' to set a scale.")
             center, scale = float(chosen.mean()), float(chosen.std())
-        distinct, counts = np.unique(values, return_counts=True)
-        # Counts that taper toward an end suggest that the scale goes on past it.
-        floor, ceiling = (
-            float(distinct[end]) if counts[end] >= max(3, _PILE * len(values), counts[inner].sum() / 2) else None
-            for end, inner in ((0, slice(1, 2)), (-1, slice(-2, -1)))
-        )
         low, high = (float(limit - center) / (scale or 1) for limit in limits)
-        return cls(str(column.name), (), center, scale, (low, high), floor, ceiling)
+        return cls(name, (), center, scale, (low, high), *possible_range(name, values, people, declared))
 
     @property
     def kind(self) -> str:
@@ -113,6 +119,12 @@ class Target:
     @property
     def width(self) -> int:
         return len(self.labels) if len(self.labels) > 2 else 1
+
+    @property
+    def scaling(self) -> Scaling:
+        """Of a number, as if it were an input."""
+        parts = self.center, self.scale, *self.limits, self.floor is not None and self.floor >= 0, False
+        return Scaling(*(np.array([part]) for part in parts))
 
     @property
     def output_names(self) -> list[str]:
@@ -137,7 +149,7 @@ class Target:
         return self.center + self.scale * responses
 
     def bounded(self, values: np.ndarray) -> np.ndarray:
-        """Values in the user's units, kept within a floor or ceiling that the training rows showed."""
+        """Values in the user's units, kept within the possible range."""
         low, high = (0.0, 1.0) if self.labels else (self.floor, self.ceiling)
         return np.clip(values, -np.inf if low is None else low, np.inf if high is None else high)
 
@@ -149,10 +161,33 @@ class Target:
         return np.array(self.labels, dtype=object if len(set(map(type, self.labels))) > 1 else None)
 
 
+class Sample(NamedTuple):
+    """What else is known of the rows that targets are fitted to."""
+
+    people: np.ndarray
+    inputs: Callable[[], np.ndarray]  # the numeric ones, which only an outcome with extremes asks for
+    reference: np.ndarray | None = None  # the rows whose mean and spread set the scale
+
+
 def fit_targets(
-    targets: pd.DataFrame, categorical: Collection[str], reference: np.ndarray | None = None
+    outcomes: pd.DataFrame, categorical: Collection[str], sample: Sample, ranges: Mapping[str, Range]
 ) -> tuple[Target, ...]:
-    return tuple(Target.fit(targets[name], name in categorical, reference) for name in targets)
+    targets = tuple(
+        Target.of_labels(column, sample.people)
+        if name in categorical
+        else Target.of_numbers(column, sample, ranges.get(name))
+        for name, column in outcomes.items()
+    )
+    for target in targets:
+        if not target.scale:
+            value = target.labels[0] if target.labels else f"{target.center:g}"
+            warn(f"'{target.name}' is {value} in every row (one class or value), so that is what is predicted.")
+    return targets
+
+
+def _require_values(name: str, values: Sized) -> None:
+    if not len(values):
+        raise InputError(f"The target '{name}' is empty in every row.")
 
 
 def heads_of(targets: tuple[Target, ...]) -> Heads:
@@ -160,7 +195,6 @@ def heads_of(targets: tuple[Target, ...]) -> Heads:
     return tuple(Head(t.kind, stop - t.width, stop) for t, stop in zip(targets, stops, strict=True))
 
 
-def encode_targets(targets: tuple[Target, ...], columns: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Score columns (rows, outputs), zero where unknown, and which values are known (rows, targets)."""
-    parts = [target.encode(columns[target.name]) for target in targets]
-    return np.nan_to_num(np.hstack(parts)), np.column_stack([~np.isnan(part[:, 0]) for part in parts])
+def without_gaps(targets: tuple[Target, ...], scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Score columns (rows, outputs) with zero for NaN, and which values are known (rows, targets)."""
+    return np.nan_to_num(scores), ~np.isnan(scores[:, [head.start for head in heads_of(targets)]])

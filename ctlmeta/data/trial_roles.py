@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from ctlmeta.data.diary import Diary
+from ctlmeta.data.persons import find_subject
 from ctlmeta.data.roles import find_column, find_columns, refuse_leak, refuse_overlap, refuse_row_labels, select
 from ctlmeta.data.values import is_numeric, numbers
 from ctlmeta.errors import InputError, listing, warn
@@ -24,7 +25,8 @@ def find_roles(options: ZeroShotOptions, table: pd.DataFrame, targets: list[str]
     group = find_column(options.group, table, "group")
     if group is None or options.post is None:
         raise InputError("Zero-shot prediction needs `group`, and `post`: measures taken in every group.")
-    row_id, subject, time = (find_column(getattr(options, role), table, role) for role in ("id", "subject", "time"))
+    row_id, time = (find_column(getattr(options, role), table, role) for role in ("id", "time"))
+    subject = find_subject(table, options)
     never = {*targets, group, row_id or "", subject or ""}
     pre, post = (find_columns(getattr(options, role), table, role, never) for role in ("pre", "post"))
     baseline = _find_baselines(options, table, [*post, *targets])

@@ -85,6 +85,28 @@ def numbers(column: pd.Series) -> np.ndarray:
     return values
 
 
+def numeric_block(table: pd.DataFrame, columns: Sequence[str]) -> tuple[list[str], np.ndarray]:
+    """Those of the columns that hold numbers, also as text, and their values. What is no number is NaN."""
+    part = table[list(columns)]
+    text = [name for name, dtype in zip(columns, part.dtypes, strict=True) if dtype.kind not in "iuf"]
+    parsed = {name: _parse_distinct(part[name]) for name in text if _starts_with_numbers(part[name])}
+    part = part.drop(columns=text).assign(**parsed) if text else part
+    values = part.to_numpy(np.float64, na_value=np.nan)
+    return list(part.columns), values if np.isfinite(np.nansum(values)) else np.where(np.isinf(values), np.nan, values)
+
+
+def _starts_with_numbers(column: pd.Series) -> bool:
+    first = column.iloc[:200].dropna()
+    if column.dtype != object and not isinstance(column.dtype, pd.StringDtype):
+        return False
+    return first.map(np.ndim).eq(0).all() and 2 * parse(first).count() > len(first)
+
+
+def _parse_distinct(column: pd.Series) -> np.ndarray:
+    codes, distinct = pd.factorize(column)
+    return np.append(parse(pd.Series(distinct, dtype=object)).to_numpy(float), np.nan)[codes]
+
+
 def row_name(column: pd.Series, position: int) -> str:
     """Counts from the index where it is the default one, which stays true after rows are left out."""
     label = column.index[position]
@@ -163,7 +185,7 @@ def _warn_of_typos(column: pd.Series, labels: list[Label]) -> None:
         # "site 1" is no slip for "site 2".
         alike = [word for word in common if re.sub(r"\D", "", word) == re.sub(r"\D", "", rare)]
         for meant in difflib.get_close_matches(rare, alike, n=1, cutoff=0.7):
-            warn(f"In '{column.name}', '{rare}' is in one row only and is a label of its own. Did you mean '{meant}'?")
+            warn(f"In '{column.name}', '{rare}' is in one row only. Did you mean '{meant}'?")
 
 
 def _is_date(value: Any) -> bool:

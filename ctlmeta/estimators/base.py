@@ -4,21 +4,37 @@ They follow scikit-learn's protocol without importing it, as that takes longer t
 """
 
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from ctlmeta.data.codes import Suspect, labelled_suspects, new_suspects, refuse_suspects, suspects
 from ctlmeta.data.encoding import Encoding
+from ctlmeta.data.mismatch import refuse_other_units
 from ctlmeta.data.missing import blank_codes, by_column, check_missing
-from ctlmeta.data.roles import SHAPING, as_table, find_column, find_columns, spelt_in
+from ctlmeta.data.persons import Persons, find_subject
+from ctlmeta.data.roles import (
+    SHAPING,
+    VALUE_LABELS,
+    as_list,
+    as_pandas,
+    as_table,
+    find_column,
+    find_columns,
+    loose,
+    select,
+    spelt_in,
+)
+from ctlmeta.data.scaling import Scaling
+from ctlmeta.data.values import numeric_block
 from ctlmeta.data.writing import PathLike
-from ctlmeta.errors import InputError, suggestion
+from ctlmeta.errors import InputError, suggestion, warn
 from ctlmeta.estimators import model_file
-from ctlmeta.options import Options
+from ctlmeta.options import Missing, Options
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
@@ -36,6 +52,15 @@ class Origin:
     id: str | None
     versions: dict[str, str]
     shaping: dict[str, Any] = field(default_factory=dict)  # what `read_table` made of visits, joins and value labels
+    seed: int | None = None
+
+
+class Expectation(NamedTuple):
+    """What some columns of numbers were like where a model was fitted."""
+
+    columns: Sequence[str]
+    scaling: Scaling
+    source: str
 
 
 class Estimator(Options):
@@ -44,6 +69,7 @@ class Estimator(Options):
     method: ClassVar[str]
     state_: Any
     origin_: Origin
+    _disclosures: tuple[str, ...] = ()  # why a file of this fit would describe a person
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in sorted(each.name for each in fields(self))}
@@ -56,8 +82,10 @@ class Estimator(Options):
         return self
 
     def save(self, path: PathLike) -> None:
-        """Write a model file. It holds no training row."""
+        """Write a model file. It holds no training row, and is refused where it would describe one or two people."""
         self._require_fitted()
+        if reason := next(self._disclosed(), None):
+            raise InputError(f"{reason}, and a model file would describe them. Merge or remove those rows.")
         model_file.write(path, self)
 
     def summary(self) -> dict[str, Any]:
@@ -117,26 +145,77 @@ class Estimator(Options):
     def _encodings(self) -> list[Encoding]:
         raise NotImplementedError
 
+    def _disclosed(self) -> Iterator[str]:
+        return iter(self._disclosures)
+
+    def _seed(self) -> int | None:
+        """A generator gives up one number, which a model file can hold."""
+        given = self.random_state
+        return int.from_bytes(given.bytes(4), "little") if hasattr(given, "bytes") else given
+
     def _start(self, X: Any) -> tuple[pd.DataFrame, np.random.Generator]:
         """Check the options and the training table, and forget any earlier fit."""
         self.check_options()
         if hasattr(self, "state_"):
             del self.state_
-        table = as_table(X)
+        table = as_table(X := as_pandas(X))
         require_rows(len(table), "in the table")
         named = isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
         row_id = find_column(self.id, table, "id")
         versions, shaping = model_file.library_versions(), table.attrs.get(SHAPING, {})
-        self.origin_ = Origin(len(table), tuple(table.columns), named, row_id, versions, shaping)
-        return self._blanked(table), np.random.default_rng(self.random_state)
+        self.origin_ = Origin(len(table), tuple(table.columns), named, row_id, versions, shaping, self._seed())
+        if self.subject is None and (subject := find_subject(table, self)):
+            warn(f"'{subject}' repeats, so rows that share it stay together in folds. For one row each, give --visit.")
+        return self._blanked(table), np.random.default_rng(self.origin_.seed)
+
+    def _read_columns(self, table: pd.DataFrame, targets: list[str]) -> list[str]:
+        """The columns that a fit to this table would read."""
+        raise NotImplementedError
+
+    def _screen(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> None:
+        """Refuse a training table in which a code for "missing" would be fitted as a value."""
+        if self.real != "*":
+            self._refuse_suspects(self._suspects(table, outcomes))
+
+    def _suspects(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> Iterator[Suspect]:
+        columns, declared = self._read_columns(table, list(outcomes)), set(self._categorical(table, list(outcomes)))
+        numeric = [name for name in columns if name not in declared]
+        # The outcomes join in, as one column's values are judged with the help of the others.
+        both = pd.concat([table[numeric], outcomes], axis=1)
+        yield from suspects(*numeric_block(both, list(both)), Persons.of(table, self).people)
+        yield from labelled_suspects(table, columns)
+
+    def _refuse_suspects(self, found: Iterable[Suspect]) -> None:
+        refuse_suspects(list(found), self._by_name(self.real))
+
+    def _check_rows(self, table: pd.DataFrame) -> None:
+        """Refuse rows whose numbers cannot mean what the training rows' did."""
+        people = self._persons_in(table).people
+        for columns, trained, source in self._expectations():
+            if present := _present(table, columns):
+                names, values = numeric_block(select(table, present), list(present))
+                own = trained.take(np.array([present[name] for name in names], int))
+                self._refuse_suspects(new_suspects(names, values, own, people))
+                refuse_other_units(names, values, own, list(map(self._named, as_list(self.same_units))), source)
+
+    def _persons_in(self, table: pd.DataFrame) -> Persons:
+        """New rows may lack the id and the subject."""
+        subject, row_id = (next(iter(spelt_in(table, [self._named(each)])), None) for each in (self.subject, self.id))
+        return Persons.of(table, Options(subject=subject, id=row_id))
+
+    def _expectations(self) -> Iterator[Expectation]:
+        for encoding in self._encodings():
+            yield Expectation(*encoding.numeric, "the training rows")
 
     def _check_missing(self, targets: Sequence[str] = ()) -> None:
         check_missing(self.missing, [*self.origin_.columns, *targets, *self.origin_.shaping.get("spread", ())])
 
     def _blanked(self, table: pd.DataFrame) -> pd.DataFrame:
         """Without the missing codes. Positions count in the training table, whatever this one's order."""
-        named = {self._named(columns): codes for columns, codes in by_column(self.missing).items()}
-        return blank_codes(table, named, [self.origin_.id, self._named(self.subject)])
+        return blank_codes(table, self._by_name(self.missing), [self.origin_.id, self._named(self.subject)])
+
+    def _by_name(self, codes: Missing) -> dict[Any, list]:
+        return {self._named(columns): each for columns, each in by_column(codes).items()}
 
     def _named(self, column: Any) -> Any:
         known = isinstance(column, Integral) and -self.n_features_in_ <= int(column) < self.n_features_in_
@@ -146,8 +225,16 @@ class Estimator(Options):
         return find_columns(self.categorical, [*table.columns, *targets], "categorical") if self.categorical else []
 
     def _table(self, X: Any) -> pd.DataFrame:
-        """Rows to predict for. DataFrames are matched by name, arrays by position."""
+        """Rows to predict for, checked against the training rows."""
         self._require_fitted()
+        table = self._matched(as_pandas(X))
+        if table.attrs.get(VALUE_LABELS):
+            self._refuse_suspects(labelled_suspects(table, spelt_in(table, self.input_columns_)))
+        self._check_rows(table)
+        return table
+
+    def _matched(self, X: Any) -> pd.DataFrame:
+        """DataFrames are matched by name, arrays by position."""
         table = as_table(X)
         if isinstance(X, pd.DataFrame) and (self.origin_.named or not all(isinstance(n, str) for n in X.columns)):
             return self._blanked(table)
@@ -162,13 +249,21 @@ class Estimator(Options):
         return spelt_in(table, [self.origin_.id])
 
     def _saved_fields(self) -> dict[str, Any]:
-        return {"parameters": self.get_params(), "origin": self.origin_, "state": self.state_}
+        drawn = {"random_state": self.origin_.seed} if hasattr(self.random_state, "bytes") else {}
+        return {"parameters": self.get_params() | drawn, "origin": self.origin_, "state": self.state_}
 
     @classmethod
     def _restored(cls, parameters: dict[str, Any], origin: Origin, state: Any) -> Self:
         model = cls(**parameters)
         model.origin_, model.state_ = origin, state
         return model
+
+
+def _present(table: pd.DataFrame, columns: Sequence[str]) -> dict[str, int]:
+    """The place among `columns` of each that the table has, however it spells it."""
+    exact = set(table.columns)
+    spelt = set() if exact.issuperset(columns) else set(map(loose, exact))
+    return {name: place for place, name in enumerate(columns) if name in exact or loose(name) in spelt}
 
 
 def require_rows(count: int, what: str) -> None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from ctlmeta.core.anonymity import LEAST_PEOPLE
+
 _GRID = np.linspace(-3.5, 3.5, 29)  # normal scores of the levels whose quantiles are kept
 
 
@@ -35,8 +37,11 @@ class Conformal:
         order = np.argsort(scaled)
         # The k-th of n residuals bounds a new one with probability k / (n + 1).
         positions = ndtri(((np.cumsum(weights[order]) - weights[order] / 2) * rows + 0.5) / (rows + 1))
+        # Means of neighbours, so that the extreme rows' own residuals stay out of model files.
+        window = np.full(min(LEAST_PEOPLE, len(order)), 1 / min(LEAST_PEOPLE, len(order)))
+        positions, ordered = (np.convolve(each, window, "valid") for each in (positions, scaled[order]))
         beyond = (_GRID - _GRID.clip(positions[0], positions[-1])) * np.sqrt(weights @ scaled**2)
-        return cls(knots, spreads, np.interp(_GRID, positions, scaled[order]) + beyond)
+        return cls(knots, spreads, np.interp(_GRID, positions, ordered) + beyond)
 
     def bounds(self, predicted: np.ndarray, variance: np.ndarray, level: float) -> np.ndarray:
         """(rows, 2). `variance` is normal error that the held-out rows did not face."""

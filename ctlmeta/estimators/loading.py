@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 import ctlmeta
 from ctlmeta.core import mixture, splines
 from ctlmeta.core.losses import Head
@@ -32,7 +34,7 @@ _ESTIMATORS = [
     *("ZeroShotModel", "ZeroShotRegressor", "ZeroShotClassifier"),
 ]
 _RECORDS: list[type] = [
-    *(Origin, Target, Head, Conformal, Encoding, Scaling),
+    *(Origin, Target, Head, Conformal, Encoding),
     *(ZeroShotState, Measures, Residuals, Diary, post.PostModel, surrogate.Surrogate, level.Level),
     *(meta.MetaModel, checks.GroupCheck, checks.HiddenMeasure),
     *(CTLState, Predictor, contexts.Contexts, Upstream, Foreign, dictionary.Dictionary, paper.Published),
@@ -52,6 +54,7 @@ def load(path: PathLike, upstream: Mapping[str, Any] | None = None) -> Any:
     records: dict[str, Callable[..., Any]] = {kind.__name__: kind for kind in _RECORDS}
     records |= {name: partial(_estimator, name) for name in _ESTIMATORS}
     records["Modality"] = partial(_modality, path, upstream or {})
+    records["Scaling"] = _scaling
     model = model_file.read(path, records)
     if not isinstance(model, Estimator):
         raise InputError(f"{path} does not hold a ctlmeta model.")
@@ -61,6 +64,11 @@ def load(path: PathLike, upstream: Mapping[str, Any] | None = None) -> Any:
 def _estimator(name: str, **fields: Any) -> Estimator:
     """Imported on demand, as only some need scikit-learn."""
     return getattr(ctlmeta, name)._restored(**fields)
+
+
+def _scaling(**fields: Any) -> Scaling:
+    """Format 1 knew neither a column's sign nor whether its effect goes on."""
+    return Scaling(**dict.fromkeys(("positive", "open_ended"), np.zeros(len(fields["center"]), bool)) | fields)
 
 
 def _modality(path: PathLike, supplied: Mapping[str, Any], **fields: Any) -> contexts.Modality:

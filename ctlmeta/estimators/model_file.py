@@ -17,7 +17,7 @@ from ctlmeta import __version__
 from ctlmeta.data.writing import PathLike, write_bytes
 from ctlmeta.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 
 
 def library_versions() -> dict[str, str]:

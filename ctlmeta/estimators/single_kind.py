@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
+from ctlmeta.data.targets import refuse_other_order
 from ctlmeta.data.values import label_codes
 from ctlmeta.estimators.ctl.estimator import CTLModel
 from ctlmeta.estimators.supervised import Forecast, Supervised
@@ -23,6 +24,7 @@ class Regressor(RegressorMixin, Supervised):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² over the rows where a target is known, averaged over targets."""
+        refuse_other_order(X, y=y, sample_weight=sample_weight)
         table = self._table(X)
         observed, scores = self._observed(table, y), []
         for target, predicted in zip(self.targets_, self._columns(self._forecast(table)), strict=True):
@@ -47,6 +49,7 @@ class Classifier(ClassifierMixin, Supervised):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy over the rows where a target is known, averaged over targets."""
+        refuse_other_order(X, y=y, sample_weight=sample_weight)
         table = self._table(X)
         observed, scores = self._observed(table, y), []
         for target, means in zip(self.targets_, self._means(self._forecast(table)), strict=True):

@@ -13,10 +13,10 @@ from ctlmeta.data.formats import Source, rereadable
 from ctlmeta.data.layout import rows_without_values
 from ctlmeta.data.missing import by_column, check_missing
 from ctlmeta.data.reading import read_table
-from ctlmeta.data.roles import SHAPING, VALUE_LABELS, as_list, find_column, find_columns, loose, select
+from ctlmeta.data.roles import SHAPING, VALUE_LABELS, as_list, find_columns, loose, select
 from ctlmeta.data.study import Study, array_files, check_keys, parameters, read_study, reading_options
 from ctlmeta.data.writing import PathLike
-from ctlmeta.errors import InputError, listing, prefixed, warn
+from ctlmeta.errors import InputError, listing, prefixed
 from ctlmeta.estimators.archetypes import ArchetypeEstimate, estimate_archetypes
 from ctlmeta.estimators.base import Estimator
 from ctlmeta.estimators.ctl.contexts import context_columns
@@ -54,6 +54,13 @@ def open_study(method: str, data: PathLike | pd.DataFrame, study: PathLike | Stu
         raise InputError("No target is named. Give --target COLUMN, or `targets` in the study file.")
     labels = [name for key in ("id", "subject", "group") for name in find_columns(study.get(key), table, key)]
     return OpenStudy(model, table, table[find_columns(study["targets"], table, "targets", labels)])
+
+
+def load_for(path: PathLike, study: Study) -> Any:
+    """A model file, with what a study says of values and units that would otherwise be refused."""
+    model = load(path)
+    same_units = [*as_list(model.same_units), *as_list(study.get("same_units"))]
+    return model.set_params(real=_merged(model, "real", study) or None, same_units=same_units or None)
 
 
 def table_for(
@@ -106,17 +113,22 @@ def _copies(model: Estimator, source: Source, study: Study, table: pd.DataFrame,
     return pd.DataFrame({name: (copy if name in copy else table)[name] for name in names})
 
 
+def _merged(model: Estimator, key: str, study: Study) -> dict[Any, list]:
+    """The model's codes of one kind, and the study's."""
+    merged = model._by_name(getattr(model, key))
+    for columns, codes in by_column(study.get(key)).items():
+        merged[columns] = merged.get(columns, []) + codes
+    return merged
+
+
 def _read_for(model: Estimator, data: Source, study: Study, **how: Any) -> pd.DataFrame:
-    missing = {model._named(columns): codes for columns, codes in by_column(model.missing).items()}
-    for columns, codes in by_column(study.get("missing")).items():
-        missing[columns] = missing.get(columns, []) + codes
     labels = [*as_list(getattr(model, "group", None)), *as_list(model.categorical)]
     return read_table(
         data,
         model._named(model.subject),
         id=model.origin_.id,
         categorical=list(map(model._named, labels)),
-        missing=missing,
+        missing=_merged(model, "missing", study),
         expected=[*model.input_columns_[:100], *model.origin_.shaping.get("spread", ())[:100]],
         **how,
         **reading_options(study),
@@ -147,10 +159,6 @@ def _study_table(data: PathLike | pd.DataFrame, study: Study) -> tuple[pd.DataFr
         **reading_options(study),
     )
     table = _respelt(table, [study.get("id"), *as_list(study.get("targets"))])
-    row_id = find_column(study.get("id"), table, "id")
-    if row_id and study.get("subject") is None and not table[row_id].dropna().is_unique:
-        warn(f"'{row_id}' repeats, so rows that share it stay together in folds. For one row a person, give --visit.")
-        study = study | {"subject": row_id}
     if arrays := array_files(study):
         return attach_arrays(table, arrays), study | {"context": study["context"] | {name: [name] for name in arrays}}
     return table, study

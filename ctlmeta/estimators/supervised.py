@@ -1,19 +1,29 @@
 """Predictions in the user's own units and labels, for any estimator with targets."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ctlmeta.data.roles import find_columns
-from ctlmeta.data.targets import Target, as_targets, heads_of, is_categorical
-from ctlmeta.errors import InputError
+from ctlmeta.core.anonymity import LEAST_PEOPLE
+from ctlmeta.data.codes import Suspect, labelled_suspects, new_suspects, outcome_suspects
+from ctlmeta.data.mismatch import refuse_other_units
+from ctlmeta.data.persons import held_by_few
+from ctlmeta.data.ranges import declared_ranges
+from ctlmeta.data.roles import find_columns, loose
+from ctlmeta.data.targets import Sample, Target, as_targets, fit_targets, heads_of, is_categorical
+from ctlmeta.data.values import label_key, numeric_block, present
+from ctlmeta.errors import InputError, warn
 from ctlmeta.estimators.base import Estimator
 from ctlmeta.estimators.conformal import Conformal
 from ctlmeta.options import SupervisedOptions, check_level
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
+
+
+_YES_OR_NO = {"0", "1", "2", "yes", "no", "y", "n", "true", "false"}  # as labels, these say nothing about anyone
 
 
 class Forecast(NamedTuple):
@@ -58,7 +68,57 @@ class Supervised(Estimator, SupervisedOptions):
         self._check_missing(list(outcomes))
         return self._blanked(outcomes)
 
+    def _suspects(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> Iterator[Suspect]:
+        yield from super()._suspects(table, outcomes)
+        yield from labelled_suspects(outcomes, list(outcomes))
+        yield from outcome_suspects(outcomes)
+
+    def _fit_targets(
+        self, table: pd.DataFrame, outcomes: pd.DataFrame, people: np.ndarray, reference: np.ndarray | None = None
+    ) -> tuple[tuple[Target, ...], np.ndarray]:
+        """The targets, and the score columns to fit, with NaN where unknown."""
+        sample = Sample(people, lambda: numeric_block(table, self._read_columns(table, list(outcomes)))[1], reference)
+        targets = fit_targets(
+            outcomes, self._categorical_targets(table, outcomes), sample, self._ranges(table, outcomes)
+        )
+        scores, self._disclosures = [target.encode(outcomes[target.name]) for target in targets], ()
+        for target, own in zip(targets, scores, strict=True):
+            if not _tells_of_few(own, people):
+                continue
+            # Slopes would be a portrait of those one or two people.
+            reason = f"Fewer than {LEAST_PEOPLE} people differ from the rest in '{target.name}'"
+            warn(f"{reason}, so everyone gets the same prediction.")
+            own += np.nanmean(own, axis=0) - own
+            if (
+                not {loose(label_key(value)) for value in present(outcomes[target.name]).dropna().unique()}
+                <= _YES_OR_NO
+            ):
+                self._disclosures += (reason,)
+        return targets, np.hstack(scores)
+
+    def _ranges(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> dict[str, Any]:
+        return declared_ranges(self.bounds, outcomes, list(table))
+
+    def _check_outcomes(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> None:
+        """As `_check_rows`, for outcomes that are to be compared with predictions."""
+        self._refuse_suspects(labelled_suspects(outcomes, list(outcomes)))
+        people = self._persons_in(table).people
+        for target in self.targets_:
+            if target.scale and not target.labels:
+                values = target.observed(outcomes[target.name])
+                self._refuse_suspects(new_suspects([target.name], values, target.scaling, people))
+                refuse_other_units([target.name], values, target.scaling, self.same_units)
+
     def _observed(self, table: pd.DataFrame, y: Any) -> pd.DataFrame:
+        """Outcomes given after the fit, as the fitted targets."""
+        outcomes = self._as_fitted(table, self._given(table, y))
+        self._check_outcomes(table, outcomes)
+        return outcomes
+
+    def _as_fitted(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> pd.DataFrame:
+        return outcomes
+
+    def _given(self, table: pd.DataFrame, y: Any) -> pd.DataFrame:
         """Outcomes given after the fit, under the fitted targets' names."""
         given, names = as_targets(y, table), [target.name for target in self.targets_]
         if set(names) <= set(given):
@@ -108,3 +168,10 @@ class Supervised(Estimator, SupervisedOptions):
 
     def _target_facts(self) -> dict[str, Any]:
         return {target.name: list(target.labels) or "continuous" for target in self.targets_}
+
+
+def _tells_of_few(observed: np.ndarray, people: np.ndarray) -> bool:
+    """Whether some column of an outcome varies, but only in one or two people."""
+    usual = np.nanquantile(observed, 0.5, axis=0, method="lower")
+    differing = (observed < usual) | (observed > usual)
+    return bool((held_by_few(differing, people) & differing.any(axis=0)).any())

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctlmeta.data.folds import subject_codes
 from ctlmeta.data.plain import plain
 from ctlmeta.data.roles import spelt_in
+from ctlmeta.data.targets import refuse_other_order
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.base import Estimator
-from ctlmeta.estimators.supervised import Supervised
 from ctlmeta.evaluation import provenance, wording
 from ctlmeta.evaluation.effects import Effects, edge_effects, linear_effects
 from ctlmeta.evaluation.findings import findings_of, modifier_tests
@@ -135,11 +134,14 @@ def explain(
         raise InputError(f"embedding must be 'pca' or 'umap', not {embedding!r}.")
     if embedding == "umap":
         umap_class()
+    refuse_other_order(X, y=y)
     table = model._table(X)
     if row is not None and not (isinstance(row, Integral) and 0 <= row < len(table)):
         raise InputError(f"There is no such row to break down: the table has {len(table):,}.")
-    y, seed = _outcomes(model, table, y), model.random_state or 0
-    subjects = subject_codes(table, next(iter(spelt_in(table, [model.subject])), None))
+    y, seed = _outcomes(model, table, y), model._saved_fields()["parameters"]["random_state"] or 0
+    subjects = model._persons_in(table).subjects
+    if y is not None:
+        model._observed(table, y)  # for its checks
     width = len(model.variables_) ** 2 if model.method == NETWORK else len(model.input_columns_)
     order = np.random.default_rng(seed).permutation(len(table))
     order = order if row is None else np.append(row, order[order != row])
@@ -194,8 +196,7 @@ def _outcomes(model: Any, table: pd.DataFrame, y: Any) -> pd.DataFrame | None:
         return None
     names = [target.name for target in model.targets_]
     if y is not None:
-        # The zero-shot model's own method would turn them into changes, which its findings do later.
-        return Supervised._observed(model, table, y)
+        return model._given(table, y)
     found = {name: table[column] for name in names for column in spelt_in(table, [name])}
     return pd.DataFrame(found).reindex(columns=names) if found else None
 

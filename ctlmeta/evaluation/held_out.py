@@ -1,6 +1,7 @@
 """Every contender's predictions for rows that it did not learn from."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -71,11 +72,24 @@ def hold_out(
         roles |= used_columns(model)
         if absent := [name for name in problem.absent if name in roles]:
             raise InputError(f"The model needs {listing(absent)}, which the test table does not have.")
+        if protocol.name in ("sites", "split"):
+            _check_test_rows(problem, split, model)
         for predicted in predict_split(problem, split, contenders, model, refit, level):
             results[predicted.outcome.name][predicted.contender].add(split, predicted)
         if problem.method == "zeroshot":
             means += _hidden_means(problem, split, model, level)
     return Results(results, roles, pd.DataFrame(means))
+
+
+def _check_test_rows(problem: Problem, split: Split, model: Any) -> None:
+    """Another site or table may have other units, which the training rows beside it would hide."""
+    checker = copy(model).set_params(real="*" if problem.given_test is None else problem.model.real)
+    try:
+        checker._table(problem.table[split.test])
+        if len(problem.y.columns):
+            checker._observed(problem.table[split.test], problem.y[split.test])
+    except InputError as error:
+        raise InputError(f"With '{split.name}' held out: {error}") from None
 
 
 def _hidden_means(problem: Problem, split: Split, model: Any, level: float) -> Iterator[dict[str, Any]]:

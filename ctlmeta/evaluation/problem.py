@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from ctlmeta.data.folds import subject_codes
+from ctlmeta.data.persons import Persons
 from ctlmeta.data.roles import as_table, find_column, loose
-from ctlmeta.data.targets import as_targets
+from ctlmeta.data.targets import as_targets, refuse_other_order
 from ctlmeta.data.trial_roles import find_roles, from_baseline
 from ctlmeta.data.values import Label, find_labels, label_codes, numbers
 from ctlmeta.errors import InputError, listing, warn
@@ -73,11 +73,13 @@ class Problem:
     def of(cls, model: Any, X: Any, y: Any, test: Any = None) -> "Problem":
         if not isinstance(model, Estimator):
             raise InputError(f"evaluate takes a ctlmeta estimator, not a {type(model).__name__}.")
-        model = clone(model)
+        refuse_other_order(X, y=y)
+        model = clone(model).set_params(random_state=model._seed())
         # Rows are read as a fit reads them, so that a missing code is never scored as an outcome.
         reader: Any = clone(model)
         table = reader._start(X)[0]
         targets = table[[]] if model.method == NETWORK else reader._outcomes(table, y)
+        reader._screen(table, targets)
         table, targets = table.reset_index(drop=True), targets.reset_index(drop=True)
         given_test, absent = None, ()
         if test is not None:
@@ -87,7 +89,7 @@ class Problem:
             attrs, table = table.attrs, pd.concat([table, other.filter(table.columns)], ignore_index=True)
             table.attrs = attrs
             targets = pd.concat([targets, other_targets], ignore_index=True)
-        subjects = subject_codes(table, find_column(model.subject, table, "subject"))
+        subjects = Persons.of(table, model).subjects
         return cls(model, table, targets, _outcomes(model, table, targets), subjects, given_test, absent)
 
     @property
@@ -101,7 +103,8 @@ class Problem:
 
     def fresh(self, outcomes: list[Outcome], **settings: Any) -> Any:
         """An unfitted model that cannot change its mind about a target's kind when a fold lacks some value."""
-        model = clone(self.model).set_params(**settings)
+        # The whole table has been screened for codes, and a fold's real values may look like some by chance.
+        model = clone(self.model).set_params(real="*", **settings)
         if self.method == NETWORK:
             return model
         inputs = [name for name in model._categorical(self.table, list(self.y)) if name not in self.y]
@@ -119,6 +122,7 @@ class Problem:
 
 def _test_rows(model: Any, table: pd.DataFrame, y: pd.DataFrame, test: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
     X, given = test if isinstance(test, tuple) else (test, None)
+    refuse_other_order(X, y=given)
     other = as_table(X)
     targets = other[[]] if model.method == NETWORK else as_targets(given, other)
     spelling = {loose(name): name for name in [*table.columns, *y.columns]}

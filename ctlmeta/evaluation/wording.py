@@ -69,7 +69,7 @@ def assumptions(
     problem: Problem, protocol: Protocol, contenders: Sequence[Contender], refit: Collection[str]
 ) -> list[str]:
     lines = model_assumptions(problem.model)
-    if problem.model.subject is None:
+    if problem.subjects.max() + 1 == len(problem.table):
         lines.append("No person has two rows. If some have several rows, name the subject column.")
     if protocol.units is None:
         lines.append("New people come from the same population as these. Another site or period may do worse.")

@@ -77,7 +77,7 @@ def test_mixture_scores_are_x_times_the_coefficients(convert):
 
 def test_splines_span_every_shape_of_a_discrete_column_and_stay_flat_beyond_it():
     context = np.column_stack([RNG.integers(12, size=400), RNG.integers(2, size=400)]).astype(float)
-    placed = splines.place(context, np.ones(2, bool), 150)
+    placed = splines.place(context, np.ones(2, bool), 150, np.arange(400))
     curves = splines.expand(placed, context)
     assert set(placed.owners) == {0}
     assert np.linalg.matrix_rank(np.column_stack([np.ones(400), context[:, 0], curves])) == 12

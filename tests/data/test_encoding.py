@@ -4,8 +4,8 @@ import pytest
 
 from ctlmeta.data.copies import refuse_copies
 from ctlmeta.data.encoding import Encoding
-from ctlmeta.data.targets import encode_targets, fit_targets
-from ctlmeta.errors import DataWarning, InputError
+from ctlmeta.data.targets import Sample, fit_targets, without_gaps
+from ctlmeta.errors import InputError
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame({"age": RNG.normal(50, 9, 40), "site": np.resize(["a", "b", "c"], 40), "race": [1, 2, 3, 4] * 10})
@@ -16,11 +16,6 @@ def test_declared_categories_get_an_indicator_each():
     assert names == ["age", "race=1", "race=2", "race=3", "race=4"]
 
 
-def test_an_undeclared_missing_code_is_pointed_out():
-    with pytest.warns(DataWarning, match="-99 in 'age' counts as a real value.*--missing=-99"):
-        Encoding.fit(TABLE.assign(age=TABLE["age"].mask(TABLE.index < 8, -99)), ["age"])
-
-
 def test_free_text_is_refused():
     with pytest.raises(InputError, match="'note' has other text in almost every row"):
         Encoding.fit(TABLE.assign(note=[f"seen by doctor number {n} today" for n in range(40)]), ["note"])
@@ -28,9 +23,12 @@ def test_free_text_is_refused():
 
 def check_copies(target, other, categorical):
     outcomes = pd.DataFrame({"y": target})
-    targets, encoding = fit_targets(outcomes, ["y"] * categorical), Encoding.fit(pd.DataFrame({"x": other}), ["x"])
+    targets, encoding = (
+        fit_targets(outcomes, ["y"] * categorical, Sample(np.arange(len(outcomes)), None), {}),
+        Encoding.fit(pd.DataFrame({"x": other}), ["x"]),
+    )
     scores = encoding.standardize(pd.DataFrame({"x": other}))
-    refuse_copies(targets, *encode_targets(targets, outcomes), scores, encoding.names)
+    refuse_copies(targets, *without_gaps(targets, targets[0].encode(outcomes["y"])), scores, encoding.names)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from scipy import stats
 
 from ctlmeta import DataWarning, InputError
 from ctlmeta.data.folds import deal
-from ctlmeta.data.measures import Measures, compare_levels
+from ctlmeta.data.measures import Groups, Measures, compare_levels
 from ctlmeta.data.tasks import choose_tasks
 from ctlmeta.data.trial_roles import find_roles
 from ctlmeta.options import ZeroShotOptions
@@ -30,7 +30,8 @@ def prepared(table=TABLE, **settings):
     options = ZeroShotOptions(
         **{"group": "arm", "pre": ["sex", "height", "weight"], "post": ["falls", "curves", "faint"]} | settings
     )
-    measures = Measures.fit(table, find_roles(options, table, ["y"]), [], options.max_missing)
+    roles, groups = find_roles(options, table, ["y"]), Groups.of(table["arm"], exact=False)
+    measures = Measures.fit(table, roles, groups, [], options.max_missing, np.arange(300), Y[:, None])
     return options, measures, measures.people(table)
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from ctlmeta import open_study
 from ctlmeta.data.study import read_study
-from ctlmeta.errors import DataWarning, InputError
+from ctlmeta.errors import InputError
 
 
 @pytest.mark.parametrize(
@@ -31,12 +31,6 @@ def test_joined_files_are_found_beside_a_study_file_saved_by_notepad(tmp_path):
 def test_a_misspelt_key_in_a_dict_gets_a_suggestion():
     with pytest.raises(InputError, match="Did you mean 'missing'"):
         open_study("ctl", pd.DataFrame({"y": [1]}), {"targets": ["y"], "mising": [-99]})
-
-
-def test_rows_of_one_person_are_never_split_between_folds():
-    table = pd.DataFrame({"id": [1, 1, 2], "x": [1, 2, 3], "y": [3, 2, 1]})
-    with pytest.warns(DataWarning, match="'id' repeats"):
-        assert open_study("ctl", table, {"id": "id", "targets": ["y"]}).model.subject == "id"
 
 
 def test_ids_and_targets_take_the_spelling_of_the_study(tmp_path):

@@ -1,10 +1,9 @@
 import datetime
 
-import numpy as np
 import pandas as pd
 import pytest
 
-from ctlmeta.data.missing import blank_codes, check_missing, suspected_codes
+from ctlmeta.data.missing import blank_codes, check_missing
 from ctlmeta.data.values import find_labels, is_numeric, label_codes, numbers
 from ctlmeta.errors import DataWarning, InputError
 
@@ -94,8 +93,3 @@ def test_missing_codes_apply_to_numbers_and_text_but_not_to_ids():
 def test_a_misspelt_column_cannot_keep_its_codes():
     with pytest.raises(InputError, match="Did you mean 'age'"):
         check_missing({"agee": [99]}, ["age"])
-
-
-def test_only_codes_far_from_the_other_values_are_suspected():
-    values = np.array([[40, 60, -99, 999], [70, 95, 99, 80], [-50, 20, -99, np.nan]]).T
-    assert suspected_codes(values) == {0: [-99, 999]}

@@ -105,7 +105,7 @@ def test_outliers_do_not_make_wild_predictions(model):
     assert abs(model.predict(wild)).max() < 2.5 * abs(TRAIN.table["y"]).max()
     np.testing.assert_allclose(linear(model.coefficients(wild), wild[X]), model.predict(wild), atol=1e-6)
     typos = TRAIN.table.copy()
-    typos.loc[0, "y"], typos.loc[1, "x2"], typos.loc[2, "c1"] = 9999, 9999, -9999
+    typos.loc[0, "y"], typos.loc[1, "x2"], typos.loc[2, "c1"] = 9000, 9000, -9000
     assert error(clone(model).fit(typos, typos["y"])) < 1.4 * error(model)
 
 
@@ -123,13 +123,13 @@ def test_weights_count_and_a_weight_of_zero_hides_a_row(model):
 def test_subjects_stay_in_one_fold_so_that_repeats_do_not_narrow_intervals(model):
     repeated = pd.concat([TRAIN.table[:50]] * 8, ignore_index=True)
 
-    def coverage(subject):
-        lower, upper = (
-            clone(model).set_params(subject=subject).fit(repeated, repeated["y"]).predict_interval(TEST.table).T
-        )
+    def coverage(table, **roles):
+        lower, upper = clone(model).set_params(**roles).fit(table, table["y"]).predict_interval(TEST.table).T
         return TEST.table["y"].between(lower, upper).mean()
 
-    assert coverage(None) < 0.6 < 0.8 < coverage("id")
+    unnamed = repeated.rename(columns={"id": "who"})
+    assert coverage(unnamed, id=None) < 0.6 < 0.8 < coverage(unnamed, id=None, subject="who")
+    assert coverage(unnamed, id="who") == coverage(repeated, id=None) == coverage(unnamed, id=None, subject="who")
 
 
 def test_a_saved_model_predicts_identically_and_a_refit_does_not_compile(model, tmp_path):

@@ -9,14 +9,14 @@ import numpy as np
 from ctlmeta.core import anchored, mixture
 from ctlmeta.core.arrays import pad, take
 from ctlmeta.core.losses import Heads, owners
-from ctlmeta.data.folds import FOLDS, deal, strata_of
+from ctlmeta.data.folds import FOLDS, deal, levers, strata_of
 from ctlmeta.data.targets import Target, heads_of
 from ctlmeta.estimators.ctl import anchors
 from ctlmeta.estimators.ctl.candidates import choose_candidates, padded_sizes, train_members
 from ctlmeta.estimators.ctl.contexts import Contexts
 from ctlmeta.estimators.ctl.ensemble import Ensemble, Params, in_double, with_constant
 from ctlmeta.estimators.ctl.features import SAMPLE, Features, Training
-from ctlmeta.estimators.ctl.weighing import weigh
+from ctlmeta.estimators.ctl.weighing import Judged, weigh
 from ctlmeta.estimators.ctl.wide import choose_basis
 from ctlmeta.options import CTLOptions
 
@@ -31,13 +31,13 @@ def fit_ensemble(
     names: list[str],
     contexts: Contexts,
     training: Training,
-) -> tuple[Ensemble, np.ndarray]:
-    """The model, and its scores for the leading rows while they were held out. `names` are the predictors'."""
-    inputs, y, weights, subjects = training
+) -> tuple[Ensemble, np.ndarray, np.ndarray]:
+    """The model, some rows, and its scores for them while they were held out. `names` are the predictors'."""
+    inputs, y, weights, subjects, people = training
     heads, count = heads_of(targets), len(y)
-    fold = deal(rng, subjects, _strata(y, weights, heads))
-    features = Features.fit(inputs, contexts, curved=options.encoder == "additive")
-    basis = choose_basis(inputs.x, y, weights[:, owners(heads)], fold, options.components, bool(options.alpha))
+    fold = np.where(levers(inputs.x, subjects), FOLDS, deal(rng, subjects, _strata(y, weights, heads)))
+    features = Features.fit(inputs, contexts, options.encoder == "additive", people)
+    basis = choose_basis(inputs.x, y, weights[:, owners(heads)], fold, people, options.components, bool(options.alpha))
     x = with_constant(basis.reduce(inputs.x))
     layout, known = features.layout(contexts), set(names)
     doubled = pad(np.array([name in known for name in contexts.names], bool), len(layout.kind))
@@ -56,7 +56,8 @@ def fit_ensemble(
     encoders, trained, diverged = train_members(rng, options, candidates, design, rows, count, heads, anchor.fits)
     candidates = [each for each in candidates for _ in range(options.restarts)]
 
-    lead = slice(_HELD_OUT)
+    lead = np.flatnonzero(fold < FOLDS)[:_HELD_OUT]
+    judged = Judged(y[lead], weights[lead], subjects[lead])
     held_out = _held_out_scores(anchor.fits.weights, encoders, trained, x[lead], expanded[lead], fold[lead])
     stages, own = len(anchor.counts), np.array([each.prior / options.restarts for each in candidates])
     varying = np.arange(len(held_out)) >= stages + len(candidates)
@@ -65,13 +66,15 @@ def fit_ensemble(
     for number, head in enumerate(heads):
         # The anchors have not felt a penalty of the user's.
         counts = np.concatenate([anchor.counts[:, number] * (not options.alpha), own / 2, own])
-        plain, full, found[number] = weigh(counts, varying, held_out, training, number, head)
+        plain, full, found[number] = weigh(counts, varying, held_out, judged, number, head)
         # A number of archetypes that the user gave is used whatever the evidence.
         shares[:, number], offset[head.columns], _ = full if found[number] or options.n_archetypes != "auto" else plain
 
     by_output = shares[:, owners(heads)]
     blended = _blend(anchor.fits.weights, trained, by_output)
     blended.population[..., 0] += offset
+    # Only the mean over folds is ever used, and the differences between them would show who was in which.
+    blended.population[:] = blended.population.mean(axis=0)
     names = [*anchors.STAGE_NAMES[:stages], *(f"{each.name}, mean slopes" for each in candidates)]
     names += [each.name for each in candidates]
     model = Ensemble(
@@ -90,7 +93,11 @@ def fit_ensemble(
         candidates={name: shares[[each == name for each in names]].sum(axis=0) / shares.sum(axis=0) for name in names},
         diverged=int(diverged.sum()),
     )
-    return model.with_missed_variation(inputs.rows(slice(64))), np.einsum("co,cno->no", by_output, held_out) + offset
+    return (
+        model.with_missed_variation(inputs.rows(slice(64))),
+        lead,
+        np.einsum("co,cno->no", by_output, held_out) + offset,
+    )
 
 
 def _strata(y: np.ndarray, weights: np.ndarray, heads: Heads) -> np.ndarray:

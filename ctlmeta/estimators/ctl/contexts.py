@@ -9,7 +9,7 @@ import pandas as pd
 
 from ctlmeta.core.arrays import pad
 from ctlmeta.data.arrays import holds_arrays, stacked
-from ctlmeta.data.components import principal_axes
+from ctlmeta.data.components import discreet_axes
 from ctlmeta.data.encoding import Encoding
 from ctlmeta.data.limits import check_limit
 from ctlmeta.data.roles import find_columns, select
@@ -44,7 +44,7 @@ class Modality:
     axes: np.ndarray | None = None  # (components, features), where the modality is reduced
     score_scaling: Scaling | None = None
 
-    def fitted(self, table: pd.DataFrame) -> "Modality":
+    def fitted(self, table: pd.DataFrame, people: np.ndarray, y: np.ndarray | None) -> "Modality":
         modality, kind = self, "wide"
         if self.encoding and len(self.encoding.gappy) <= _WIDE:
             return self
@@ -52,13 +52,13 @@ class Modality:
             values = self.encoding.transform(table)[0]
         else:
             context, scores = self._signals(table)
-            modality = replace(self, score_scaling=None if scores is None else _fit_scaling(scores))
+            modality = replace(self, score_scaling=None if scores is None else _fit_scaling(scores, people, y))
             if context is None:
                 return modality
-            modality = replace(modality, shape=context.shape[1:], scaling=_fit_scaling(context))
+            modality = replace(modality, shape=context.shape[1:], scaling=_fit_scaling(context, people, y))
             values, kind = _standardized(modality.scaling, context, len(table)), "array" if self.array else "upstream"
-        axes, variances = principal_axes(values - values.mean(axis=0), min(_COMPONENTS[kind], len(table) // 4), _FAINT)
-        return replace(modality, axes=axes / np.sqrt(variances[:1, None]))
+        axes = discreet_axes(values - values.mean(axis=0), _COMPONENTS[kind], len(np.unique(people)), _FAINT)
+        return replace(modality, axes=axes)
 
     @property
     def names(self) -> list[str]:
@@ -112,7 +112,13 @@ class Contexts:
 
     @classmethod
     def fit(
-        cls, table: pd.DataFrame, columns: dict[str, list[str]], options: ContextOptions, categorical: Collection[str]
+        cls,
+        table: pd.DataFrame,
+        columns: dict[str, list[str]],
+        options: ContextOptions,
+        categorical: Collection[str],
+        people: np.ndarray,
+        y: np.ndarray | None = None,
     ) -> "Contexts":
         upstreams = as_upstreams(options.upstream)
         if shared := [name for name in upstreams if name in columns]:
@@ -120,11 +126,11 @@ class Contexts:
         modalities = [
             Modality(name, array=names[0])
             if len(names) == 1 and holds_arrays(table[names[0]])
-            else Modality(name, encoding=Encoding.fit(table, names, categorical))
+            else Modality(name, encoding=Encoding.fit(table, names, categorical, people=people, y=y))
             for name, names in columns.items()
         ]
         modalities += [Modality(name, upstream=each.ready(name, table)) for name, each in upstreams.items()]
-        contexts = cls(tuple(modality.fitted(table) for modality in modalities))
+        contexts = cls(tuple(modality.fitted(table, people, y) for modality in modalities))
         check_limit("context features", len(contexts.owner), f"One modality of over {_WIDE} would be reduced.")
         for modality in contexts.modalities:
             if modality.upstream and not modality.names and not modality.score_count:
@@ -160,6 +166,11 @@ class Contexts:
     def from_matrix(self) -> np.ndarray:
         return np.array([len(modality.shape) > 1 for modality in self.modalities], bool)[self.owner]
 
+    def opened(self) -> "Contexts":
+        """See `Scaling.opened`."""
+        opened = (replace(each, encoding=each.encoding and each.encoding.opened()) for each in self.modalities)
+        return Contexts(tuple(opened))
+
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """The features of each modality that has any."""
         return [values[:, self.owner == index] for index in np.unique(self.owner)]
@@ -179,9 +190,9 @@ def context_columns(options: ContextOptions, table: pd.DataFrame, never: Collect
     return {name: columns for name, columns in found.items() if columns}
 
 
-def _fit_scaling(values: np.ndarray) -> Scaling:
+def _fit_scaling(values: np.ndarray, people: np.ndarray, y: np.ndarray | None) -> Scaling:
     flat = values.reshape(len(values), -1)
-    return Scaling.fit(np.where(np.isnan(flat).all(axis=0), 0.0, flat))
+    return Scaling.fit(np.where(np.isnan(flat).all(axis=0), 0.0, flat), people, y)
 
 
 def _standardized(scaling: Scaling | None, values: np.ndarray | None, rows: int) -> np.ndarray:

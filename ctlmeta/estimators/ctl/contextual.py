@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.data.encoding import Encoding
-from ctlmeta.data.folds import FOLDS, subject_codes
-from ctlmeta.data.roles import find_column, refuse_leak, refuse_overlap, refuse_row_labels
+from ctlmeta.data.folds import FOLDS
+from ctlmeta.data.persons import Persons, find_subject
+from ctlmeta.data.roles import find_column, refuse_leak, refuse_overlap, refuse_row_labels, spelt_in
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.archetypes import ArchetypeEstimate, count_vertices
-from ctlmeta.estimators.base import Estimator
+from ctlmeta.estimators.base import Estimator, Expectation
 from ctlmeta.estimators.ctl.contexts import Contexts
 from ctlmeta.estimators.ctl.dictionary import archetype_index, coordinates
 from ctlmeta.estimators.ctl.features import Inputs
-from ctlmeta.estimators.ctl.upstream import as_upstreams
+from ctlmeta.estimators.ctl.upstream import Upstream, as_upstreams
 from ctlmeta.options import ContextOptions
 
 _CHUNK_VALUES = 4_000_000
@@ -62,11 +63,35 @@ class Contextual(Estimator, ContextOptions):
         """The columns that globs and defaults pass over."""
         return {*targets, self.origin_.id or "", find_column(self.subject, table, "subject") or ""}
 
-    def _subjects(self, table: pd.DataFrame) -> np.ndarray:
-        subjects = subject_codes(table, find_column(self.subject, table, "subject"))
-        if subjects.max() + 1 < FOLDS:
-            raise InputError(f"'{self.subject}' has {subjects.max() + 1} subjects; validation needs at least {FOLDS}.")
-        return subjects
+    def _persons(self, table: pd.DataFrame) -> Persons:
+        persons = Persons.of(table, self)
+        if (count := persons.subjects.max() + 1) < FOLDS:
+            raise InputError(f"'{find_subject(table, self)}' has {count} subjects; validation needs at least {FOLDS}.")
+        return persons
+
+    def _upstream_columns(self, table: pd.DataFrame) -> list[str]:
+        """Those that the fitted upstream models read."""
+        fitted = {name: each for name, each in as_upstreams(self.upstream).items() if each.knows_columns}
+        return spelt_in(table, [each.local(own) for name, each in fitted.items() for own in each.own_columns(name)])
+
+    def _expectations(self) -> Iterator[Expectation]:
+        if self.__sklearn_is_fitted__():
+            yield from super()._expectations()
+        for name, upstream in self._native_upstreams().items():
+            for columns, scaling, _ in upstream.model._expectations():
+                # A column whose labels are mapped has other numbers by design.
+                kept = np.array([own not in (upstream.labels or ()) for own in columns], bool)
+                local = [upstream.local(own) for own, wanted in zip(columns, kept, strict=True) if wanted]
+                yield Expectation(local, scaling.take(kept), f"the upstream '{name}'")
+
+    def _disclosed(self) -> Iterator[str]:
+        yield from super()._disclosed()
+        for name, upstream in self._native_upstreams().items():
+            yield from (f"In the upstream '{name}': {reason}" for reason in upstream.model._disclosed())
+
+    def _native_upstreams(self) -> dict[str, Upstream]:
+        upstreams = self.state_.contexts.upstreams if self.__sklearn_is_fitted__() else as_upstreams(self.upstream)
+        return {name: each for name, each in upstreams.items() if each.native and each.fitted}
 
     def _check_inputs(self, table: pd.DataFrame, inputs: list[str], targets: Collection[str] = ()) -> None:
         refuse_leak(targets, inputs)

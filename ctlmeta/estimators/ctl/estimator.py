@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +12,9 @@ from ctlmeta.core.arrays import Array, Tree
 from ctlmeta.core.losses import responses
 from ctlmeta.data.copies import refuse_copies
 from ctlmeta.data.encoding import Encoding
+from ctlmeta.data.persons import Persons
 from ctlmeta.data.roles import find_columns
-from ctlmeta.data.targets import encode_targets, fit_targets, heads_of
+from ctlmeta.data.targets import heads_of, refuse_other_order, without_gaps
 from ctlmeta.errors import InputError
 from ctlmeta.estimators import units
 from ctlmeta.estimators.base import require_rows
@@ -24,7 +26,7 @@ from ctlmeta.estimators.ctl.features import Inputs, Training
 from ctlmeta.estimators.ctl.fitted import CTLState
 from ctlmeta.estimators.ctl.fitting import describe, fit_predictor
 from ctlmeta.estimators.ctl.inherited import find_ends
-from ctlmeta.estimators.ctl.outcomes import check_outcomes, describe_use
+from ctlmeta.estimators.ctl.outcomes import check_outcomes, describe_use, refuse_other_outcome_units
 from ctlmeta.estimators.ctl.paper import Published
 from ctlmeta.estimators.ctl.upstream import Signals
 from ctlmeta.estimators.supervised import Forecast, Supervised
@@ -65,37 +67,39 @@ class CTLModel(CTLOptions, Contextual, Supervised):
     @one_blas_thread
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Rows without any target, or with a weight of zero, are left out."""
+        refuse_other_order(X, y=y, sample_weight=sample_weight)
         table, rng = self._start(X)
         outcomes, weights = self._outcomes(table, y), _row_weights(sample_weight, len(table))
         predictors, context = self._roles(table, list(outcomes))
-        kinds = self._categorical_targets(table, outcomes)
         if not (weights > 0).all():
             table, outcomes, weights = table[weights > 0], outcomes[weights > 0], weights[weights > 0]
-        targets = fit_targets(outcomes, kinds)
-        scores, known = encode_targets(targets, outcomes)
+        self._screen(table, outcomes)
+        targets, evidence = self._fit_targets(table, outcomes, Persons.of(table, self).people)
+        scores, known = without_gaps(targets, evidence)
         for target, count in zip(targets, known.sum(axis=0), strict=True):
             require_rows(count, f"with a value of '{target.name}'")
         if not (used := known.any(axis=1)).all():
-            table, scores, known, weights = table[used], scores[used], known[used], weights[used]
+            table, outcomes, evidence = table[used], outcomes[used], evidence[used]
+            scores, known, weights = scores[used], known[used], weights[used]
 
-        categorical = self._categorical(table, list(outcomes))
-        encoding, contexts = (
-            Encoding.fit(table, predictors, categorical),
-            Contexts.fit(table, context, self, categorical),
-        )
+        categorical, (subjects, people) = self._categorical(table, list(outcomes)), self._persons(table)
+        encoding = Encoding.fit(table, predictors, categorical, people=people, y=evidence)
+        contexts = Contexts.fit(table, context, self, categorical, people, evidence)
         self._check_inputs(table, contexts.columns, list(outcomes))
+        self._check_rows(table)
         for name, upstream in contexts.upstreams.items():
             check_outcomes(upstream, name, targets, table)
-        subjects = self._subjects(table)
+            refuse_other_outcome_units(upstream, name, targets, outcomes, self.same_units)
         order = rng.permutation(len(table))
         inputs = Inputs.of(*encoding.transform(table), contexts.transform(table)).rows(order)
-        training = Training(inputs, scores[order], (known * weights[:, None] / weights.mean())[order], subjects[order])
+        weights = known * weights[:, None] / weights.mean()
+        training = Training(inputs, *(each[order] for each in (scores, weights, subjects, people)))
         sample = training.inputs.rows(slice(2000))
         values = np.where(sample.gaps, np.nan, np.hstack([sample.x, sample.context]))
         refuse_copies(targets, training.y[:2000], training.weights[:2000] > 0, values, encoding.names + contexts.names)
 
         predictor, intervals = fit_predictor(rng, self, targets, encoding, contexts, training)
-        predictor = replace(predictor, ends=find_ends(encoding, contexts, table))
+        predictor = replace(predictor, ends=find_ends(encoding, contexts, table, people))
         first = slice(dictionary.ROWS)
         self.state_ = describe(self, targets, intervals, predictor, table.iloc[order[first]], inputs.rows(first))
         return self
@@ -180,6 +184,10 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         self._check_inputs(table, [*predictors, *(name for names in context.values() for name in names)], targets)
         return predictors, context
 
+    def _read_columns(self, table: pd.DataFrame, targets: list[str]) -> list[str]:
+        predictors, context = self._roles(table, targets)
+        return list(dict.fromkeys(chain(predictors, *context.values(), self._upstream_columns(table))))
+
     def _encodings(self) -> list[Encoding]:
         return [self.state_.predictor.predictors, *super()._encodings()]
 
@@ -192,9 +200,8 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         return scores
 
     def _forecast(self, table: pd.DataFrame) -> Forecast:
-        predictor = self.state_.predictor
-        scores = predictor.scores(predictor.inputs(table))
-        return Forecast(responses(scores, heads_of(self.targets_)), np.zeros_like(scores))
+        scores, doubt = self.state_.predictor.scores_and_doubt(table)
+        return Forecast(responses(scores, heads_of(self.targets_)), doubt)
 
     def _models(self, table: pd.DataFrame) -> np.ndarray:
         predictor = self.state_.predictor

@@ -7,6 +7,7 @@ import numpy as np
 
 from ctlmeta.core import mixture, splines
 from ctlmeta.core.arrays import Array, namespace, pad
+from ctlmeta.data.persons import held_by_few
 from ctlmeta.estimators.ctl.contexts import ContextRows, Contexts
 
 LINE, FLAG, CURVE, SCORE = range(4)
@@ -38,6 +39,7 @@ class Training(NamedTuple):
     y: np.ndarray  # (rows, outputs)
     weights: np.ndarray  # (rows, targets), zero where unknown
     subjects: np.ndarray
+    people: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -49,14 +51,15 @@ class Features:
     curves: splines.Splines
 
     @classmethod
-    def fit(cls, inputs: Inputs, contexts: Contexts, curved: bool) -> "Features":
+    def fit(cls, inputs: Inputs, contexts: Contexts, curved: bool, people: np.ndarray) -> "Features":
         sample = inputs.rows(slice(SAMPLE))
-        often = np.flatnonzero(sample.gaps.sum(axis=0) >= _LEAST_GAPS)
+        often = np.flatnonzero((sample.gaps.sum(axis=0) >= _LEAST_GAPS) & ~held_by_few(sample.gaps, people[:SAMPLE]))
         # The indicators of one column share their gaps, and one flag serves them all.
         distinct = np.unique(np.packbits(sample.gaps[:, often], axis=0), axis=1, return_index=True)[1]
         flagged = np.sort(often[distinct])[:_MOST_FLAGS]
         eligible = ~contexts.from_upstream & ~contexts.from_matrix & curved
-        return cls(flagged, sample.gaps[:, flagged].mean(axis=0), splines.place(sample.context, eligible, 150))
+        curves = splines.place(sample.context, eligible, 150, people[:SAMPLE])
+        return cls(flagged, sample.gaps[:, flagged].mean(axis=0), curves)
 
     def expand(self, inputs: Inputs) -> Array:
         flags = inputs.gaps[:, self.flagged] - self.flag_rates

@@ -1,12 +1,13 @@
 """A fitted CTL model: from a table to each row's scores and slopes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from ctlmeta.data.encoding import Encoding
 from ctlmeta.data.targets import Target
+from ctlmeta.errors import prefixed
 from ctlmeta.estimators.conformal import Conformal
 from ctlmeta.estimators.ctl.contexts import Contexts
 from ctlmeta.estimators.ctl.contextual import in_chunks
@@ -29,6 +30,20 @@ class Predictor:
 
     def scores(self, inputs: Inputs) -> np.ndarray:
         return in_chunks(self.model.scores, inputs, 1000 + 4 * inputs.x.shape[1])
+
+    def scores_and_doubt(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """A value past the limits may act as the limit does, or carry on along the line. The gap is a variance."""
+        inputs = self.inputs(table)
+        scores = self.scores(inputs)
+        doubt, rows = np.zeros_like(scores), self.predictors.scaling.at_limit(inputs.x)
+        for index, each in enumerate(self.contexts.modalities):
+            if each.encoding and each.axes is None:
+                rows |= each.encoding.scaling.at_limit(inputs.context[:, self.contexts.owner == index])
+        if rows.any():
+            opened = replace(self, predictors=self.predictors.opened(), contexts=self.contexts.opened())
+            with prefixed(None):
+                doubt[rows] = (self.scores(opened.inputs(table[rows])) - scores[rows]) ** 2
+        return scores, doubt
 
     def slopes(self, table: pd.DataFrame, inputs: Inputs) -> np.ndarray:
         """Standardised, (rows, outputs, predictors), with what passes through upstream predictions."""

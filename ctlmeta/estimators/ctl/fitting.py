@@ -31,8 +31,7 @@ def fit_predictor(
         model, rows = fit_published(rng, options, targets, contexts, training)
         held_out = Predictor(encoding, contexts, model).scores(training.inputs.rows(rows))
     else:
-        model, held_out = fit_ensemble(rng, options, targets, encoding.names, contexts, training)
-        rows = np.arange(len(held_out))
+        model, rows, held_out = fit_ensemble(rng, options, targets, encoding.names, contexts, training)
     intervals = tuple(
         Conformal.fit(held_out[:, head.start], training.y[rows, head.start], training.weights[rows, number])
         if head.kind == "continuous"

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctlmeta.core.anonymity import landmarks, shared_rows, shared_values
 from ctlmeta.data.encoding import Encoding
 from ctlmeta.data.roles import loose, spelt_in
 from ctlmeta.data.values import numbers
@@ -21,8 +22,8 @@ Pairs = list[tuple[str, str]]  # the upstream's name of a column, and the local 
 _MOST_PROBED = 100  # columns of one upstream; each costs a few of its predictions
 
 
-def find_ends(predictors: Encoding, contexts: Contexts, table: pd.DataFrame) -> Ends:
-    """A low and a high value of each number to probe. They are values that occur, as an upstream may take no other."""
+def find_ends(predictors: Encoding, contexts: Contexts, table: pd.DataFrame, people: np.ndarray) -> Ends:
+    """A low and a high value of each number to probe."""
     ends = {}
     for name, upstream in ((each.name, each.upstream) for each in contexts.modalities if each.score_scaling):
         assert upstream
@@ -30,10 +31,17 @@ def find_ends(predictors: Encoding, contexts: Contexts, table: pd.DataFrame) -> 
         if left := probed[_MOST_PROBED:]:
             warn(f"The coefficients of {listing(left)} leave out their effect through the upstream '{name}'.")
         for local in set(probed[:_MOST_PROBED]).difference(predictors.labels):
-            values = pd.Series(numbers(table[local]))
-            usual = values.quantile([0.1, 0.9], "nearest").tolist()
-            ends[local] = tuple(usual if usual[0] < usual[1] else values.agg(["min", "max"]).tolist())
+            ends[local] = _low_and_high(np.sort(pd.Series(numbers(table[local])).dropna()), shared_rows(people))
     return dict(sorted(ends.items()))
+
+
+def _low_and_high(ordered: np.ndarray, crowd: int) -> tuple[float, float]:
+    """Values that occur if many people share them, as an upstream may take no other code. Never one person's own."""
+    shared = ordered[np.isin(ordered, shared_values(ordered, crowd))]
+    if 2 * len(shared) > len(ordered) and shared[0] < shared[-1]:
+        ordered, crowd = shared, 1
+    least, low, high, most = landmarks(ordered[:, None], np.array([0, 0.1, 0.9, 1]), crowd)[:, 0].tolist()
+    return (low, high) if low < high else (least, most)
 
 
 @prefixed(None)

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.data.encoding import Encoding
+from ctlmeta.data.mismatch import refuse_other_units
 from ctlmeta.data.roles import loose
 from ctlmeta.data.targets import Target
 from ctlmeta.data.values import label_codes
 from ctlmeta.errors import listing, prefixed, warn
 from ctlmeta.estimators.ctl.upstream import Upstream
+from ctlmeta.options import Columns
 
 
 def matches(upstream: Upstream, target: Target) -> np.ndarray | None:
@@ -36,6 +38,17 @@ def check_outcomes(upstream: Upstream, name: str, targets: Sequence[Target], tab
                 f"The upstream '{name}' has the labels {listing(own.labels)} for '{target.name}', which here has "
                 f"{listing(target.labels)}, so it counts as another outcome. If they are the same, map its `labels`."
             )
+
+
+def refuse_other_outcome_units(
+    upstream: Upstream, name: str, targets: Sequence[Target], outcomes: pd.DataFrame, vouched: Columns
+) -> None:
+    """Only where the names agree: an outcome called y may be any other."""
+    for target in targets if upstream.native and upstream.output in ("auto", "predictions") else ():
+        for own, _ in _namesakes(upstream, target):
+            if own.scale and not own.labels + target.labels and loose(upstream.local(own.name)) == loose(target.name):
+                values = target.observed(outcomes[target.name])
+                refuse_other_units([target.name], values, own.scaling, vouched, f"the upstream '{name}'")
 
 
 def same_outcomes(upstream: Upstream, targets: Sequence[Target]) -> list[str]:

@@ -55,7 +55,7 @@ def fit_published(
     """The model, and which rows validated it."""
     from ctlmeta.core import ctl, published
 
-    inputs, y, weights, subjects = training
+    inputs, y, weights, subjects, _ = training
     owner = np.concatenate([contexts.owner, contexts.score_owner])
     if not len(owner):
         raise InputError("The paper recipe needs context. Name some, or use the default recipe.")

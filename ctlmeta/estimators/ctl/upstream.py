@@ -78,6 +78,10 @@ class Upstream:
     def supervised(self) -> bool:
         return hasattr(self.model, "predict")
 
+    @property
+    def knows_columns(self) -> bool:
+        return self.fitted if self.native else self.inputs is not None or hasattr(self.model, "feature_names_in_")
+
     def local(self, name: str) -> str:
         return (self.columns or {}).get(name, name)
 

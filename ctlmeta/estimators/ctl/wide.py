@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctlmeta.data.components import principal_axes
+from ctlmeta.data.components import common_axes, principal_axes
 from ctlmeta.data.folds import FOLDS
 
 _MOST_COLUMNS = 2000
@@ -18,6 +18,7 @@ class Basis(NamedTuple):
     axes: np.ndarray  # (components, predictors)
     singles: np.ndarray
     allowed: np.ndarray  # (folds, singles): a fold may use only those that its own rows chose
+    leading: int = 0  # the components along which slopes may vary
 
     @property
     def size(self) -> int:
@@ -42,8 +43,7 @@ class Basis(NamedTuple):
 
     def varying(self, fold: int) -> np.ndarray:
         """The columns whose slopes may vary with context."""
-        leading = np.arange(len(self.axes)) < (_VARYING_COMPONENTS if len(self.axes) > 50 else 50)
-        return np.concatenate([leading, self.allowed[fold]])
+        return np.concatenate([np.arange(len(self.axes)) < self.leading, self.allowed[fold]])
 
 
 def is_wide(rows: int, predictors: int) -> bool:
@@ -51,7 +51,13 @@ def is_wide(rows: int, predictors: int) -> bool:
 
 
 def choose_basis(
-    x: np.ndarray, y: np.ndarray, weights: np.ndarray, fold: np.ndarray, components: int | None, sparse: bool
+    x: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    fold: np.ndarray,
+    people: np.ndarray,
+    components: int | None,
+    sparse: bool,
 ) -> Basis:
     """Ridge on all components of wide predictors equals ridge on the predictors, so nothing is lost.
 
@@ -60,7 +66,7 @@ def choose_basis(
     """
     rows, predictors = x.shape
     if components:
-        return Basis(principal_axes(x, components)[0], np.zeros(0, int), np.zeros((FOLDS, 0), bool))
+        return _with_components(x, people, components, np.zeros(0, int), np.zeros((FOLDS, 0), bool))
     if not is_wide(rows, predictors):
         return Basis(np.zeros((0, predictors)), np.arange(predictors), np.ones((FOLDS, predictors), bool))
     chosen = np.zeros((FOLDS, predictors), bool)
@@ -72,5 +78,15 @@ def choose_basis(
         # Among this many unrelated predictors, the largest z is seldom above √(2 log p).
         row[best] = sparse | (z[best] > np.sqrt(2 * np.log(predictors)))
     singles = np.flatnonzero(chosen.any(axis=0))
-    axes = np.zeros((0, predictors)) if sparse else principal_axes(x, _MOST_COLUMNS)[0]
-    return Basis(axes, singles, chosen[:, singles])
+    if sparse:
+        return Basis(np.zeros((0, predictors)), singles, chosen[:, singles])
+    return _with_components(x, people, _MOST_COLUMNS, singles, chosen[:, singles])
+
+
+def _with_components(x: np.ndarray, people: np.ndarray, most: int, singles: np.ndarray, allowed: np.ndarray) -> Basis:
+    """Archetypes show the axes that they vary along, so of a wide table they get only those common to people."""
+    axes, variances = principal_axes(x, most)
+    leading = _VARYING_COMPONENTS if len(axes) > 50 else 50
+    if is_wide(*x.shape):
+        leading = min(leading, common_axes(variances, x.var(axis=0).sum(), len(np.unique(people)), x.shape[1]))
+    return Basis(axes, singles, allowed, leading)

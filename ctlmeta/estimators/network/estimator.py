@@ -1,6 +1,7 @@
 """The network estimator."""
 
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -63,8 +64,11 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
         table, rng = self._start(X)
         self._check_missing()
         names, context = self._roles(table)
-        categorical = self._categorical(table)
-        variables, contexts = Encoding.fit(table, names, categorical), Contexts.fit(table, context, self, categorical)
+        self._screen(table, table[[]])
+        categorical, (subjects, people) = self._categorical(table), self._persons(table)
+        variables = Encoding.fit(table, names, categorical, people=people)
+        contexts = Contexts.fit(table, context, self, categorical, people)
+        self._check_rows(table)
         if wide := [name for name, labels in variables.labels.items() if len(labels) > 2]:
             raise InputError(f"{listing(wide)} has more than two labels, so it cannot be a node. Make it context.")
         if len(variables.columns) < 2:
@@ -75,7 +79,7 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
         means = _fit_means(with_constant(inputs.context), z, ~gaps)
         residuals = (z - with_constant(inputs.context) @ means.T) * ~gaps
         spreads = np.sqrt((residuals**2).sum(axis=0) / (~gaps).sum(axis=0)).clip(1e-3)
-        features, subjects = Features.fit(inputs, contexts, self.encoder == "additive"), self._subjects(table)[order]
+        features, subjects = Features.fit(inputs, contexts, self.encoder == "additive", people[order]), subjects[order]
         expanded = in_chunks(features.expand, inputs, 1000)
         rows = networks.Rows(residuals / spreads, expanded, np.ones(len(z)), deal(rng, subjects, np.zeros(len(z))))
         graphs = fit_graphs(rng, self, features.layout(contexts), rows, subjects)
@@ -177,6 +181,10 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
         refuse_overlap(names, taken, "{} is both a variable and context. Keep it in one of them.")
         self._check_inputs(table, [*names, *taken])
         return names, context
+
+    def _read_columns(self, table: pd.DataFrame, targets: list[str]) -> list[str]:
+        names, context = self._roles(table)
+        return list(dict.fromkeys(chain(names, *context.values(), self._upstream_columns(table))))
 
     def _encodings(self) -> list[Encoding]:
         return [self.state_.variables, *super()._encodings()]

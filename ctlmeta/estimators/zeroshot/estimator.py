@@ -1,6 +1,6 @@
 """The zero-shot estimators."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -8,15 +8,16 @@ import jax
 import numpy as np
 import pandas as pd
 
+from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.core.arrays import Array, Tree, take
+from ctlmeta.data.codes import Suspect, filled_groups
 from ctlmeta.data.encoding import Encoding
-from ctlmeta.data.folds import subject_codes
-from ctlmeta.data.measures import Measures, People
-from ctlmeta.data.roles import find_column
-from ctlmeta.data.targets import fit_targets, heads_of
+from ctlmeta.data.measures import Groups, Measures, People
+from ctlmeta.data.persons import Persons, find_subject, rare_labels
+from ctlmeta.data.targets import heads_of, refuse_other_order
 from ctlmeta.data.trial_roles import find_roles, from_baseline
 from ctlmeta.data.values import Label
-from ctlmeta.errors import InputError
+from ctlmeta.errors import InputError, listing, prefixed
 from ctlmeta.estimators.ctl.upstream import Signals, as_logits
 from ctlmeta.estimators.supervised import Forecast, Supervised
 from ctlmeta.estimators.threads import one_blas_thread
@@ -62,18 +63,23 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
     @one_blas_thread
     def fit(self, X: Any, y: Any) -> Self:
         """Fit on the rows of every group. `y` is empty where a target was not measured."""
+        refuse_other_order(X, y=y)
         table, rng = self._start(X)
         outcomes = self._outcomes(table, y)
-        roles = find_roles(self, table, list(outcomes))
-        outcomes = from_baseline(outcomes, table, roles.baseline, self.outcome)
-        measures = Measures.fit(table, roles, self._categorical(table, list(outcomes)), self.max_missing)
-        people = measures.people(table)
+        self._screen(table, outcomes)
+        roles, categorical = find_roles(self, table, list(outcomes)), self._categorical(table, list(outcomes))
+        groups, persons = Groups.of(table[roles.group], roles.group in categorical), Persons.of(table, self)
+        group = groups.codes(table[roles.group])
         if self.control is not None:
-            measures.code(self.control)
-        reference = None if self.reference_group is None else people.group == measures.code(self.reference_group)
-        targets = fit_targets(outcomes, self._categorical_targets(table, outcomes), reference)
-        subject = find_column(self.subject, table, "subject")
-        self.state_ = fit_state(rng, self, measures, people, targets, outcomes, subject, subject_codes(table, subject))
+            groups.code(self.control)
+        outcomes = from_baseline(outcomes, table, roles.baseline, self.outcome)
+        reference = None if self.reference_group is None else group == groups.code(self.reference_group)
+        targets, known = self._fit_targets(table, outcomes, persons.people, reference)
+        if rare := rare_labels(table[roles.group], groups.labels, persons.people):
+            self._disclosures += (f"In '{roles.group}', fewer than {LEAST_PEOPLE} people are in {listing(rare)}",)
+        measures = Measures.fit(table, roles, groups, categorical, self.max_missing, persons.people, known)
+        people = measures.people(table)
+        self.state_ = fit_state(rng, self, measures, people, targets, known, find_subject(table, self), persons)
         return self
 
     def predict_under(self, X: Any, group: Any) -> np.ndarray:
@@ -101,12 +107,13 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         to count; in a diary the others still serve as neighbours.
         """
         check_level(level)
+        refuse_other_order(X, y=y, where=where)
         table, state = self._table(X), self.state_
         counted = slice(None) if where is None else np.asarray(where, bool)
         people = take(state.measures.people(table), counted)
         own, steps = state.parts(people)
         forecast = state.forecast(own, steps)
-        subjects = subject_codes(table, state.subject if state.subject in table else None)[counted]
+        subjects = self._persons_in(table).subjects[counted]
         given = None if y is None else self._observed(table, y)[counted]
         rows, control = [], None if self.control is None else state.measures.code(self.control)
         for n, (target, head) in enumerate(zip(state.targets, heads_of(state.targets), strict=True)):
@@ -189,7 +196,29 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         return self.state_.measures.columns
 
     def _forecast(self, table: pd.DataFrame, under: Any = None) -> Forecast:
-        return self.state_.forecast(*self.state_.parts(self.state_.measures.people(table, under)))
+        """A value past the limits may act as the limit does, or carry on along the line. The gap is a variance."""
+        state, measures = self.state_, self.state_.measures
+        people = measures.people(table, under)
+        forecast = state.forecast(*state.parts(people))
+        limited = measures.pre.scaling.at_limit(people.pre) | measures.post.scaling.at_limit(people.post)
+        if measures.residuals or limited.any():
+            with prefixed(None):
+                gap = state.outlook(measures.opened().people(table, under)).mean - state.outlook(people).mean
+            forecast = forecast._replace(variance=forecast.variance + gap**2)
+        return forecast
+
+    def _read_columns(self, table: pd.DataFrame, targets: list[str]) -> list[str]:
+        roles = find_roles(self, table, targets)
+        return [name for name in [*roles.pre, *roles.post] if name in table]
+
+    def _suspects(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> Iterator[Suspect]:
+        yield from filled_groups(outcomes, table[find_roles(self, table, list(outcomes)).group])
+        yield from super()._suspects(table, outcomes)
+
+    def _ranges(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> dict[str, Any]:
+        """A change may have either sign, whatever the measured groups show."""
+        unbounded = dict.fromkeys(outcomes if self.outcome == "change" else (), (-np.inf, np.inf))
+        return unbounded | super()._ranges(table, outcomes)
 
     def _encodings(self) -> list[Encoding]:
         return [self.state_.measures.pre, self.state_.measures.post]
@@ -200,8 +229,8 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         pairs = zip(self.targets_, self._means(self._forecast(table)), strict=True)
         return Signals(None, np.hstack([means if t.kind == "continuous" else as_logits(means) for t, means in pairs]))
 
-    def _observed(self, table: pd.DataFrame, y: Any) -> pd.DataFrame:
-        return from_baseline(super()._observed(table, y), table, self.state_.measures.baseline, self.outcome)
+    def _as_fitted(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> pd.DataFrame:
+        return from_baseline(outcomes, table, self.state_.measures.baseline, self.outcome)
 
     def _facts(self) -> dict[str, Any]:
         measures = self.state_.measures

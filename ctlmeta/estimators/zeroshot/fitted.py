@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.core.arrays import Array, Tree, namespace
 from ctlmeta.core.losses import owners
 from ctlmeta.data.copies import refuse_copies
 from ctlmeta.data.measures import Measures, People
-from ctlmeta.data.targets import Target, encode_targets, heads_of
+from ctlmeta.data.persons import Persons, in_small_cells
+from ctlmeta.data.targets import Target, heads_of, without_gaps
 from ctlmeta.data.tasks import choose_tasks
-from ctlmeta.errors import InputError, listing
+from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.estimators.base import require_rows
 from ctlmeta.estimators.conformal import Conformal
 from ctlmeta.estimators.supervised import Forecast
@@ -63,14 +64,17 @@ class ZeroShotState:
         """From `parts`. The intervals are calibrated on the surrogate, so a step away from it widens them."""
         return Forecast(self._as_probabilities(own.mean + step), own.variance + step**2)
 
+    def outlook(self, people: People) -> Outlook:
+        return _outlook(self.surrogates, self.post, people)
+
     def parts(self, people: People) -> tuple[Outlook, np.ndarray]:
         """The surrogate's outlook, and the step from it toward the meta-learner.
 
         The fewer post measures a person has, the more of the step they take.
         """
         xp = namespace(*people)
-        without = _outlook(self.surrogates, self.post, people._replace(post=xp.full_like(people.post, np.nan)))
-        own = _outlook(self.surrogates, self.post, people) if self.own_post else without
+        without = self.outlook(people._replace(post=xp.full_like(people.post, np.nan)))
+        own = self.outlook(people) if self.own_post else without
         learned = self._as_probabilities(self.meta.apply(people.pre, people.group))
         lacking = xp.where(xp.isnan(people.post).all(axis=1, keepdims=True) | (not self.own_post), 1.0, own.missing)
         return own, lacking * self.meta_share * (learned - without.mean)
@@ -90,15 +94,18 @@ def fit_state(
     measures: Measures,
     people: People,
     targets: tuple[Target, ...],
-    outcomes: pd.DataFrame,
+    y: np.ndarray,
     subject: str | None,
-    subjects: np.ndarray,
+    persons: Persons,
 ) -> ZeroShotState:
+    """`y` is the targets' score columns, NaN where unknown."""
+    y = _without_small_cells(y, [t.name for t in targets for _ in range(t.width)], people.group, persons.people)
+    people = people._replace(post=_without_small_cells(people.post, measures.post.names, people.group, persons.people))
     # The solvers take a leading slice of the rows for a random sample.
-    order = rng.permutation(len(subjects))
-    people, subjects = People(*(part[order] for part in people)), subjects[order]
-    y, known = encode_targets(targets, outcomes.iloc[order])
+    order = rng.permutation(len(y))
+    people, subjects = People(*(part[order] for part in people)), persons.subjects[order]
     heads, groups = heads_of(targets), len(measures.groups)
+    y, known = without_gaps(targets, y[order])
     for target, count in zip(targets, known.sum(axis=0), strict=True):
         require_rows(count, f"with a value of '{target.name}'")
     inputs = np.hstack([np.where(people.pre == 0, np.nan, people.pre), people.post])
@@ -124,7 +131,7 @@ def fit_state(
     surrogates, intervals = zip(*fits, strict=True)
 
     categorical = np.array([head.kind != "continuous" for head in heads])[owner]
-    lessons = Lessons(measures, people, tasks, y, known[:, owner], categorical)
+    lessons = Lessons(measures, people, tasks, y, known[:, owner], categorical, persons.people)
     trials = tune(rng, options, lessons) if options.tune else []
     published = options.recipe == "paper"
     filled = None if published else _outlook(surrogates, training.post, people).mean
@@ -150,6 +157,13 @@ def fit_state(
         checks=check_groups(training, measures, unmeasured, relevance),
         trials=trials,
     )
+
+
+def _without_small_cells(values: np.ndarray, names: list[str], group: np.ndarray, people: np.ndarray) -> np.ndarray:
+    small = in_small_cells(values, group, people)
+    if found := dict.fromkeys(name for name, marked in zip(names, small.sum(axis=0), strict=True) if marked):
+        warn(f"In some group fewer than {LEAST_PEOPLE} people have {listing(found)}. Their values are not fitted.")
+    return np.where(small, np.nan, values)
 
 
 def _outlook(surrogates: tuple[Surrogate, ...], post: PostModel, people: People) -> Outlook:

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from ctlmeta.core import losses, members
+from ctlmeta.core.anonymity import landmarks, shared_rows
 from ctlmeta.core.arrays import Array, Tree, bucket, namespace, pad, sigmoid, stack
 from ctlmeta.data.measures import Measures, People
 from ctlmeta.data.tasks import TaskTable
@@ -32,6 +33,7 @@ class Lessons(NamedTuple):
     y: np.ndarray
     known: np.ndarray
     categorical: np.ndarray  # (outputs,)
+    persons: np.ndarray  # a code for each row, in any order
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ def fit_meta(
         name: value if getattr(options, name) is None else getattr(options, name)
         for name, value in _BY_RECIPE[options.recipe].items()
     }
-    measures, people, tasks, y, known, categorical = lessons
+    measures, people, tasks, y, known, categorical, persons = lessons
     groups, published = len(measures.groups), options.recipe == "paper"
     unmeasured = unmeasured_groups(people.group, known, groups)
     if filled is not None:
@@ -106,7 +108,7 @@ def fit_meta(
     chances = tasks.chosen * (1.0 if published else tasks.correlation**2 + 1e-4)
     signs = np.where(published | (tasks.correlation >= 0), 1.0, -1.0)
 
-    x_shift, x_scale = _input_units(options.scaling, measures, people.pre)
+    x_shift, x_scale = _input_units(options.scaling, measures, people.pre, persons)
     order, rows, count = rng.permutation(len(y)), bucket(len(y), 32), bucket(len(values))
     shared = episodes.index_tasks(
         pad((people.pre * x_scale + x_shift)[order], rows),
@@ -183,11 +185,12 @@ def _learner(kind: str, **sizes: Any) -> Any:
     return {"network": BaseLearner, "ctl": ContextualLearner}[kind](**sizes)
 
 
-def _input_units(scaling: str, measures: Measures, pre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _input_units(scaling: str, measures: Measures, pre: Array, persons: Array) -> tuple[np.ndarray, np.ndarray]:
     if scaling == "none":
         return measures.pre.scaling.center, measures.pre.scaling.scale
     if scaling == "normalize":
-        return -pre.min(axis=0) / np.ptp(pre, axis=0).clip(1e-9), 1 / np.ptp(pre, axis=0).clip(1e-9)
+        least, most = landmarks(np.sort(pre, axis=0), np.array([0, 1]), shared_rows(persons))
+        return -least / (most - least).clip(1), 1 / (most - least).clip(1)
     return np.zeros(pre.shape[1]), np.ones(pre.shape[1])
 
 
