@@ -46,6 +46,8 @@ def new_codes(values: np.ndarray, trained: Scaling, people: np.ndarray) -> dict[
     for index in np.flatnonzero((((ends < least) | (ends > most)) & np.isin(ends, [0, *_USUAL])).any(axis=0)).tolist():
         column = values[:, index][~np.isnan(values[:, index])]
         codes = {*column_codes(values[:, index], people, values.shape[1]), *_alone(column, trained.take(index))}
+        if trained.high[index] > 4 and not _has_two_values(trained.take(index)):
+            codes -= set(_DIGITS)  # a count's tail may skip values
         found[index] = sorted(code for code in codes if not least[index] <= code <= most[index])
     return _without_scale_tops(values, found)
 
@@ -137,11 +139,16 @@ def _alone(column: np.ndarray, trained: Scaling) -> list[float]:
     low, high = trained.center + trained.scale * np.array([trained.low, trained.high])
     below, above = np.unique(column[column < (0 if trained.positive else low)]), np.unique(column[column > high])
     # Real tails go on through 9 and 88 like any other number. Two values have no tail, nor has an even scale.
-    share = trained.center % 1
-    closed = np.isclose(trained.scale**2, share * (1 - share)) or (trained.high <= 3 and len(column) < 30)
+    closed = _has_two_values(trained) or (trained.high <= 3 and len(column) < 30)
     found = [code for code in below if code < (0 if trained.positive else -9)] * bool(np.isin(below, _USUAL).all())
     far = [code for code in above if code > 100 or closed or code > 2 * high > 10]
     return list(map(float, found + far * bool(np.isin(above, _USUAL).all())))
+
+
+def _has_two_values(trained: Scaling) -> bool:
+    """Such as 0 and 1, or 1 and 2."""
+    share = trained.center % 1
+    return bool(np.isclose(trained.scale**2, share * (1 - share)))
 
 
 def _without_scale_tops(values: np.ndarray, found: dict[int, list[float]]) -> dict[int, list[float]]:
