@@ -8,7 +8,7 @@ from scipy.special import expit
 from ctlmeta import CTLModel, ZeroShotModel
 from ctlmeta.data.simulation import simulate_trial
 from ctlmeta.evaluation import evaluate
-from ctlmeta.evaluation.modifiers import ALPHA, Features, corrected, score_tests
+from ctlmeta.evaluation.explaining.modifiers import ALPHA, Features, corrected, score_tests
 
 COHORTS = ("normal", "unequal spread", "curved, correlated", "repeated rows", "binary", "rare events", "wide")
 

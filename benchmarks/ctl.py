@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
-from ctlmeta.evaluation.baselines import fit_baseline
+from ctlmeta.evaluation.splits.baselines import fit_baseline
 
 MODELS = ("ridge", "ridge + interactions", "random forest", "gradient boosting", "EBM", "Contextualized-ML")
 MODELS += ("paper", "default")

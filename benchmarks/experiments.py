@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 from ctlmeta import ContextualNetwork, CTLClassifier, CTLRegressor
 from ctlmeta.core.arrays import softmax
 from ctlmeta.data.simulation import simulate_cohort
-from ctlmeta.evaluation.baselines import fit_baseline
+from ctlmeta.evaluation.splits.baselines import fit_baseline
 
 USUAL = {"rows": 150, "contexts": 20, "predictors": 10}
 SWEEPS = {"rows": (75, 150, 400), "contexts": (5, 20, 50), "predictors": (5, 10, 20)}

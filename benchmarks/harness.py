@@ -14,8 +14,8 @@ import pandas as pd
 import public_studies
 
 from ctlmeta import DataWarning, open_study
-from ctlmeta.data.encoding import Encoding
-from ctlmeta.data.roles import find_columns
+from ctlmeta.data.columns.encoding import Encoding
+from ctlmeta.data.columns.roles import find_columns
 from ctlmeta.data.study import read_study
 
 HERE = Path(__file__).parent

@@ -7,9 +7,9 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import roc_auc_score
 
 from ctlmeta import ContextualNetwork
-from ctlmeta.core.networks import row_losses
+from ctlmeta.core.networks.objective import row_losses
+from ctlmeta.core.networks.population import free_entries, population_network
 from ctlmeta.data.simulation import simulate_network
-from ctlmeta.estimators.network.population import free_entries, population_network
 
 KINDS = ("correlation", "markov", "neighborhood", "bayesian")
 

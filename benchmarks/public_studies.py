@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ctlmeta.data.csv_output import write_csv
+from ctlmeta.data.output.csv_output import write_csv
 from ctlmeta.data.study import study_text
 
 

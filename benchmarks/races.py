@@ -9,9 +9,10 @@ from harness import run_peer, show
 from timings import command_seconds, seconds
 
 from ctlmeta import CTLRegressor
-from ctlmeta.core import episodes, members
+from ctlmeta.core import members
 from ctlmeta.core.arrays import stack
-from ctlmeta.core.learner import BaseLearner
+from ctlmeta.core.zeroshot import episodes
+from ctlmeta.core.zeroshot.learner import BaseLearner
 from ctlmeta.data.simulation import simulate_cohort
 
 

@@ -13,13 +13,13 @@ import public_studies
 from harness import show
 
 from ctlmeta import InputError, read_table
-from ctlmeta.data.code_patterns import column_codes
-from ctlmeta.data.codes import filled_groups, new_suspects, outcome_suspects, suspects
-from ctlmeta.data.mismatch import refuse_other_units
-from ctlmeta.data.persons import Persons
-from ctlmeta.data.roles import as_list, find_columns
-from ctlmeta.data.scaling import Scaling
-from ctlmeta.data.values import numeric_block
+from ctlmeta.data.checks.code_patterns import column_codes
+from ctlmeta.data.checks.codes import filled_groups, new_suspects, outcome_suspects, suspects
+from ctlmeta.data.checks.mismatch import refuse_other_units
+from ctlmeta.data.columns.persons import Persons
+from ctlmeta.data.columns.roles import as_list, find_columns
+from ctlmeta.data.columns.scaling import Scaling
+from ctlmeta.data.columns.values import numeric_block
 from ctlmeta.options import Options
 
 SIZES = (50, 80, 150, 341)

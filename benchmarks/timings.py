@@ -15,7 +15,7 @@ import workloads
 from harness import show, studies
 
 from ctlmeta import open_study
-from ctlmeta.data.csv_output import write_csv
+from ctlmeta.data.output.csv_output import write_csv
 from ctlmeta.data.simulation import simulate_cohort
 from ctlmeta.data.study import study_text
 

@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 from ctlmeta import CTLRegressor
 from ctlmeta.data.simulation import simulate_cohort, simulate_transfer
-from ctlmeta.evaluation.baselines import fit_baseline
+from ctlmeta.evaluation.splits.baselines import fit_baseline
 
 
 def expected(model, table):

@@ -10,7 +10,7 @@ import pandas as pd
 from harness import Runs, show, standardized, studies, with_geometric_mean, with_mean
 from sklearn.base import clone
 
-from ctlmeta.evaluation.baselines import fit_baseline
+from ctlmeta.evaluation.splits.baselines import fit_baseline
 
 BASELINES = ("mean", "median", "ridge", "random forest", "AdaBoost", "gradient boosting", "k-nearest neighbours")
 SETTINGS = {

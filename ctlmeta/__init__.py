@@ -13,17 +13,17 @@ _HOMES = {
     "ContextualNetwork": "estimators.network.estimator",
     "DataWarning": "errors",
     "InputError": "errors",
-    "Upstream": "estimators.ctl.upstream",
+    "Upstream": "estimators.upstream.upstream",
     "ZeroShotClassifier": "estimators.single_kind",
     "ZeroShotModel": "estimators.zeroshot.estimator",
     "ZeroShotRegressor": "estimators.single_kind",
-    "attach_arrays": "data.arrays",
+    "attach_arrays": "data.columns.arrays",
     "estimate_archetypes": "estimators.archetypes",
     "evaluate": "evaluation",
     "explain": "evaluation",
-    "load": "estimators.loading",
+    "load": "estimators.storage.loading",
     "open_study": "estimators.studies",
-    "read_table": "data.reading",
+    "read_table": "data.files.reading",
 }
 __all__ = sorted(_HOMES)
 

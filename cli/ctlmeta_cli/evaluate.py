@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from ctlmeta.data.output.writing import check_outputs
 from ctlmeta.data.study import Study
-from ctlmeta.data.writing import check_outputs
 from ctlmeta.options import METHODS
 from ctlmeta_cli.flags import Data, Json, Level, listed, study_flags, without
 from ctlmeta_cli.printing import print_json, print_text

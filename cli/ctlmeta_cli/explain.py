@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from ctlmeta.data.output.writing import check_outputs
 from ctlmeta.data.study import Study
-from ctlmeta.data.writing import check_outputs
 from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelFile, pairs, reading_flags
 from ctlmeta_cli.printing import print_json, print_text
 from ctlmeta_cli.results import Report, print_tables
@@ -39,7 +39,7 @@ def explain(
     """Show a model's coefficients, and what changes them."""
     files = pairs(arrays, "--array", "NAME=FILE.npy")
     check_outputs([report, coefficients], [model_file, data, *files.values(), *study["files"]])
-    from ctlmeta.data.csv_output import write_csv
+    from ctlmeta.data.output.csv_output import write_csv
     from ctlmeta.estimators.studies import load_for, table_for
     from ctlmeta.evaluation import explanation
     from ctlmeta.report.model_tables import breakdown_tables, explanation_tables

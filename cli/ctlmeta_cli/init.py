@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from ctlmeta.data.output.writing import check_outputs, write_bytes
 from ctlmeta.data.study import Study
-from ctlmeta.data.writing import check_outputs, write_bytes
 from ctlmeta.errors import InputError, warn
 from ctlmeta.options import ZeroShotOptions
 from ctlmeta_cli.flags import Data, Json, study_flags

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from ctlmeta.data.writing import discard_unfinished
+from ctlmeta.data.output.writing import discard_unfinished
 
 
 @contextmanager

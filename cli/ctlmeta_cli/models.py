@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from ctlmeta.data.output.writing import check_outputs
 from ctlmeta.data.study import Study
-from ctlmeta.data.writing import check_outputs
 from ctlmeta.errors import InputError
 from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelFile, listed, pairs, reading_flags
 from ctlmeta_cli.printing import cell, print_facts, print_json, print_table, print_text
@@ -40,7 +40,7 @@ def predict(
     """Predict each row, with intervals or probabilities."""
     files, output = pairs(arrays, "--array", "NAME=FILE.npy"), None if str(output) == "-" else output
     check_outputs([output], [model_file, data, *files.values(), *study["files"]])
-    from ctlmeta.data.csv_output import csv_text, write_csv
+    from ctlmeta.data.output.csv_output import csv_text, write_csv
     from ctlmeta.estimators.studies import load_for, predict_file
 
     model = load_for(model_file, study)
@@ -59,7 +59,7 @@ def predict(
 @command(app, "inspect model.ctlm")
 def inspect(model_file: ModelFile, as_json: Json = False) -> None:
     """Show what a model file holds."""
-    from ctlmeta.estimators.loading import load
+    from ctlmeta.estimators.storage.loading import load
 
     summary = load(model_file).summary()
     if as_json:

@@ -12,7 +12,7 @@ _MOST_NAMES = 40
 
 
 def print_json(result: Any) -> None:
-    from ctlmeta.data.plain import plain
+    from ctlmeta.data.output.plain import plain
 
     print(json.dumps(plain(result), indent=2, ensure_ascii=False))
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ctlmeta.data.output.writing import check_outputs
 from ctlmeta.data.study import Study
-from ctlmeta.data.writing import check_outputs
 from ctlmeta.options import METHODS
 from ctlmeta_cli.flags import Data, Json, Level, study_flags, without
 from ctlmeta_cli.printing import print_facts, print_json, print_text

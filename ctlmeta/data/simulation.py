@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.core.arrays import sigmoid, softmax
-from ctlmeta.data.csv_output import csv_text
+from ctlmeta.data.output.csv_output import csv_text
+from ctlmeta.data.output.writing import make_folder, write_bytes
 from ctlmeta.data.study import study_text
-from ctlmeta.data.writing import make_folder, write_bytes
 from ctlmeta.errors import InputError
 
 ARMS = {"control": 0.0, "exercise": 0.9, "both": 1.5, "diet": -0.6}

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.core import hull
-from ctlmeta.data.encoding import Encoding
-from ctlmeta.data.roles import as_table
+from ctlmeta.data.columns.encoding import Encoding
+from ctlmeta.data.columns.roles import as_table
 from ctlmeta.errors import InputError
 
 EPSILONS = (0.3, 0.2, 0.1, 0.05, 0.02)

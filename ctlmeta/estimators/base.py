@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ctlmeta.data.codes import Suspect, labelled_suspects, new_suspects, refuse_suspects, suspects
-from ctlmeta.data.encoding import Encoding
-from ctlmeta.data.mismatch import refuse_other_units
-from ctlmeta.data.missing import blank_codes, by_column, check_missing
-from ctlmeta.data.persons import Persons, find_subject
-from ctlmeta.data.roles import (
+from ctlmeta.data.checks.codes import Suspect, labelled_suspects, new_suspects, refuse_suspects, suspects
+from ctlmeta.data.checks.mismatch import refuse_other_units
+from ctlmeta.data.columns.encoding import Encoding
+from ctlmeta.data.columns.missing import blank_codes, by_column, check_missing
+from ctlmeta.data.columns.persons import Persons, find_subject
+from ctlmeta.data.columns.roles import (
     SHAPING,
     VALUE_LABELS,
     as_list,
@@ -29,11 +29,11 @@ from ctlmeta.data.roles import (
     select,
     spelt_in,
 )
-from ctlmeta.data.scaling import Scaling
-from ctlmeta.data.values import numeric_block
-from ctlmeta.data.writing import PathLike
+from ctlmeta.data.columns.scaling import Scaling
+from ctlmeta.data.columns.values import numeric_block
+from ctlmeta.data.output.writing import PathLike
 from ctlmeta.errors import InputError, suggestion, warn
-from ctlmeta.estimators import model_file
+from ctlmeta.estimators.storage import container as model_file
 from ctlmeta.options import Missing, Options
 
 if TYPE_CHECKING:

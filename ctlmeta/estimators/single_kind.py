@@ -7,8 +7,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
-from ctlmeta.data.targets import refuse_other_order
-from ctlmeta.data.values import label_codes
+from ctlmeta.data.columns.values import label_codes
+from ctlmeta.data.targets.target import refuse_other_order
 from ctlmeta.estimators.ctl.estimator import CTLModel
 from ctlmeta.estimators.supervised import Forecast, Supervised
 from ctlmeta.estimators.zeroshot.estimator import ZeroShotModel

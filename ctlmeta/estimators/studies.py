@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 
 import ctlmeta
-from ctlmeta.data.arrays import attach_arrays, holds_arrays, stacked
-from ctlmeta.data.formats import Source, rereadable
-from ctlmeta.data.layout import rows_without_values
-from ctlmeta.data.missing import by_column, check_missing
-from ctlmeta.data.reading import read_table
-from ctlmeta.data.roles import SHAPING, VALUE_LABELS, as_list, find_columns, loose, select
+from ctlmeta.data.columns.arrays import attach_arrays, holds_arrays, stacked
+from ctlmeta.data.columns.missing import by_column, check_missing
+from ctlmeta.data.columns.roles import SHAPING, VALUE_LABELS, as_list, find_columns, loose, select
+from ctlmeta.data.files.formats import Source, rereadable
+from ctlmeta.data.files.layout import rows_without_values
+from ctlmeta.data.files.reading import read_table
+from ctlmeta.data.output.writing import PathLike
 from ctlmeta.data.study import Study, array_files, check_keys, parameters, read_study, reading_options
-from ctlmeta.data.writing import PathLike
 from ctlmeta.errors import InputError, listing, prefixed
 from ctlmeta.estimators.archetypes import ArchetypeEstimate, estimate_archetypes
 from ctlmeta.estimators.base import Estimator
-from ctlmeta.estimators.ctl.contexts import context_columns
-from ctlmeta.estimators.ctl.upstream import Upstream
-from ctlmeta.estimators.loading import load
+from ctlmeta.estimators.context.contexts import context_columns
+from ctlmeta.estimators.storage.loading import load
+from ctlmeta.estimators.upstream.upstream import Upstream
 from ctlmeta.options import ContextOptions
 
 _ESTIMATORS = {"zeroshot": "ZeroShotModel", "ctl": "CTLModel", "network": "ContextualNetwork"}

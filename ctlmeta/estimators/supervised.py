@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.core.anonymity import LEAST_PEOPLE
-from ctlmeta.data.codes import Suspect, labelled_suspects, new_suspects, outcome_suspects
-from ctlmeta.data.mismatch import refuse_other_units
-from ctlmeta.data.persons import held_by_few
-from ctlmeta.data.ranges import declared_ranges
-from ctlmeta.data.roles import find_columns, loose
-from ctlmeta.data.targets import Sample, Target, as_targets, fit_targets, heads_of, is_categorical
-from ctlmeta.data.values import label_key, numeric_block, present
+from ctlmeta.data.checks.codes import Suspect, labelled_suspects, new_suspects, outcome_suspects
+from ctlmeta.data.checks.mismatch import refuse_other_units
+from ctlmeta.data.columns.persons import held_by_few
+from ctlmeta.data.columns.roles import find_columns, loose
+from ctlmeta.data.columns.values import label_key, numeric_block, present
+from ctlmeta.data.targets.ranges import declared_ranges
+from ctlmeta.data.targets.target import Sample, Target, as_targets, fit_targets, heads_of, is_categorical
 from ctlmeta.errors import InputError, warn
 from ctlmeta.estimators.base import Estimator
 from ctlmeta.estimators.conformal import Conformal

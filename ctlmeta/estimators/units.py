@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from ctlmeta.data.encoding import Encoding
-from ctlmeta.data.targets import Target
+from ctlmeta.data.columns.encoding import Encoding
+from ctlmeta.data.targets.target import Target
 
 INTERCEPT = "intercept"
 

@@ -3,6 +3,6 @@
 from ctlmeta.evaluation.comparison import evaluate
 from ctlmeta.evaluation.explanation import Explanation, explain
 from ctlmeta.evaluation.results import Evaluation
-from ctlmeta.evaluation.verdicts import Verdict
+from ctlmeta.evaluation.scores.verdicts import Verdict
 
 __all__ = ["Evaluation", "Explanation", "Verdict", "evaluate", "explain"]

@@ -10,17 +10,18 @@ import pandas as pd
 
 from ctlmeta.errors import DataWarning
 from ctlmeta.estimators.threads import one_blas_thread
-from ctlmeta.evaluation import provenance, upstreams, wording
-from ctlmeta.evaluation.contenders import choose_contenders
+from ctlmeta.evaluation import provenance, wording
 from ctlmeta.evaluation.explanation import explain
-from ctlmeta.evaluation.held_out import hold_out
-from ctlmeta.evaluation.predicting import fit_model
-from ctlmeta.evaluation.problem import Problem
-from ctlmeta.evaluation.protocols import Protocol, choose_protocol
-from ctlmeta.evaluation.resampling import Resampling
 from ctlmeta.evaluation.results import Evaluation
-from ctlmeta.evaluation.scoring import score_rows, subsets
-from ctlmeta.evaluation.verdicts import judge
+from ctlmeta.evaluation.scores.resampling import Resampling
+from ctlmeta.evaluation.scores.scoring import score_rows, subsets
+from ctlmeta.evaluation.scores.verdicts import judge
+from ctlmeta.evaluation.splits import upstreams
+from ctlmeta.evaluation.splits.contenders import choose_contenders
+from ctlmeta.evaluation.splits.held_out import hold_out
+from ctlmeta.evaluation.splits.predicting import fit_model
+from ctlmeta.evaluation.splits.problem import Problem
+from ctlmeta.evaluation.splits.protocols import Protocol, choose_protocol
 from ctlmeta.options import Columns, check_level
 
 

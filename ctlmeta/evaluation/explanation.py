@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctlmeta.data.plain import plain
-from ctlmeta.data.roles import spelt_in
-from ctlmeta.data.targets import refuse_other_order
+from ctlmeta.data.columns.roles import spelt_in
+from ctlmeta.data.output.plain import plain
+from ctlmeta.data.targets.target import refuse_other_order
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.base import Estimator
 from ctlmeta.evaluation import provenance, wording
-from ctlmeta.evaluation.effects import Effects, edge_effects, linear_effects
-from ctlmeta.evaluation.findings import findings_of, modifier_tests
-from ctlmeta.evaluation.groups import GroupFindings
-from ctlmeta.evaluation.maps import context_values, umap_class
-from ctlmeta.evaluation.modifiers import ALPHA
-from ctlmeta.evaluation.problem import NETWORK
+from ctlmeta.evaluation.explaining.effects import Effects, edge_effects, linear_effects
+from ctlmeta.evaluation.explaining.findings import findings_of, modifier_tests
+from ctlmeta.evaluation.explaining.groups import GroupFindings
+from ctlmeta.evaluation.explaining.maps import context_values, umap_class
+from ctlmeta.evaluation.explaining.modifiers import ALPHA
+from ctlmeta.evaluation.splits.problem import NETWORK
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 10_000_000
 _MOST_TESTS_LISTED = 100

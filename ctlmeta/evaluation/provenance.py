@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from ctlmeta.data.roles import select
-from ctlmeta.data.values import MISSING_WORDS
-from ctlmeta.estimators.model_file import library_versions
+from ctlmeta.data.columns.roles import select
+from ctlmeta.data.columns.values import MISSING_WORDS
+from ctlmeta.estimators.storage.container import library_versions
 from ctlmeta.options import ROLES, key_of
 
 

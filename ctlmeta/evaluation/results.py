@@ -5,13 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from ctlmeta.data.plain import plain
-from ctlmeta.evaluation.contenders import Contender
+from ctlmeta.data.output.plain import plain
 from ctlmeta.evaluation.explanation import Explanation
-from ctlmeta.evaluation.held_out import Predictions
-from ctlmeta.evaluation.problem import Outcome
-from ctlmeta.evaluation.protocols import Protocol
-from ctlmeta.evaluation.verdicts import Verdict
+from ctlmeta.evaluation.scores.verdicts import Verdict
+from ctlmeta.evaluation.splits.contenders import Contender
+from ctlmeta.evaluation.splits.held_out import Predictions
+from ctlmeta.evaluation.splits.problem import Outcome
+from ctlmeta.evaluation.splits.protocols import Protocol
 
 
 @dataclass(frozen=True, repr=False)

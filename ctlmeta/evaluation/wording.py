@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ctlmeta.errors import listing
-from ctlmeta.evaluation.contenders import Contender
-from ctlmeta.evaluation.problem import NETWORK, Problem
-from ctlmeta.evaluation.protocols import Protocol
-from ctlmeta.evaluation.resampling import CONFIDENCE
+from ctlmeta.evaluation.scores.resampling import CONFIDENCE
+from ctlmeta.evaluation.splits.contenders import Contender
+from ctlmeta.evaluation.splits.problem import NETWORK, Problem
+from ctlmeta.evaluation.splits.protocols import Protocol
 
 MODELS = {
     "zeroshot": "a zero-shot model, which predicts targets for a group in which they were not measured",

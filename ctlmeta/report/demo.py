@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from sklearn.datasets import load_diabetes
 
+from ctlmeta.data.output.writing import PathLike, check_outputs, make_folder
 from ctlmeta.data.simulation import simulate_trial
-from ctlmeta.data.writing import PathLike, check_outputs, make_folder
 from ctlmeta.estimators.studies import open_study
 from ctlmeta.evaluation import Evaluation, evaluate
 from ctlmeta.report.page import write_report

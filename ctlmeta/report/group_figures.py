@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ctlmeta.evaluation.groups import GroupFindings
+from ctlmeta.evaluation.explaining.groups import GroupFindings
 from ctlmeta.report.style import BLUE, GREY, INK, ORANGE, Plot, name_rows, panels, rows_height, short
 from ctlmeta.report.tables import p_value
 

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ctlmeta.evaluation.effects import Effects
+from ctlmeta.evaluation.explaining.effects import Effects
+from ctlmeta.evaluation.explaining.modifiers import ALPHA
 from ctlmeta.evaluation.explanation import Explanation
-from ctlmeta.evaluation.modifiers import ALPHA
 from ctlmeta.report import style
 from ctlmeta.report.style import BLUE, GREY, INK, ORANGE, Plot, name_columns, name_rows, panels, rows_height, short
 from ctlmeta.report.tables import cell_value, number

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
+from ctlmeta.evaluation.explaining.modifiers import ALPHA
 from ctlmeta.evaluation.explanation import Explanation
-from ctlmeta.evaluation.modifiers import ALPHA
 from ctlmeta.report.tables import Table, cell_value, group_tables, interval, number, p_value
 
 _MOST_ROWS = 10

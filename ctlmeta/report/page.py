@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from ctlmeta.data.writing import PathLike, write_bytes
+from ctlmeta.data.output.writing import PathLike, write_bytes
 from ctlmeta.evaluation import Evaluation, Explanation
 from ctlmeta.progress import track
 from ctlmeta.report import style, tables

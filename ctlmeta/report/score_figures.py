@@ -7,10 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ctlmeta.evaluation import curves
-from ctlmeta.evaluation.metrics import METRICS
-from ctlmeta.evaluation.problem import Outcome
 from ctlmeta.evaluation.results import Evaluation
+from ctlmeta.evaluation.scores import curves
+from ctlmeta.evaluation.scores.metrics import METRICS
+from ctlmeta.evaluation.splits.problem import Outcome
 from ctlmeta.report.score_tables import target_title
 from ctlmeta.report.style import BLUE, GREY, INK, ORANGE, Plot, name_rows, panels, rows_height, short
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from ctlmeta.evaluation.metrics import METRICS
-from ctlmeta.evaluation.problem import Outcome
 from ctlmeta.evaluation.results import Evaluation
+from ctlmeta.evaluation.scores.metrics import METRICS
+from ctlmeta.evaluation.splits.problem import Outcome
 from ctlmeta.report.tables import Table, interval, number
 
 _MAIN = {"continuous": ("mae", "r2"), "network": ()}

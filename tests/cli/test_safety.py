@@ -91,7 +91,7 @@ WRITING = "os.fsync = lambda _: (print('now', flush=True), time.sleep(60)); writ
 @pytest.mark.parametrize("work", [BUSY, WRITING], ids=["computing", "writing"])
 def test_ctrl_c_stops_at_once_and_leaves_everything_as_it_was(work):
     stand_in = (
-        "import hashlib, os, signal, sys, time, types; from ctlmeta.data.writing import write_bytes\n"
+        "import hashlib, os, signal, sys, time, types; from ctlmeta.data.output.writing import write_bytes\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         f"def open_study(*_): {work}\n"
         "sys.modules['ctlmeta.estimators.studies'] = types.SimpleNamespace(open_study=open_study)"

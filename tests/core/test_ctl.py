@@ -4,7 +4,8 @@ import numpy as np
 import optax
 import pytest
 
-from ctlmeta.core import ctl, losses, mixture, splines, training
+from ctlmeta.core import ctl, losses, mixture, training
+from ctlmeta.core.linear import splines
 
 RNG = np.random.default_rng(0)
 CONTEXTS = [RNG.normal(size=(12, 3)).astype(np.float32), RNG.normal(size=(12, 2, 2)).astype(np.float32)]

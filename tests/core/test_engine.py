@@ -9,9 +9,10 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
-from ctlmeta.core import losses, members, stacking, training
+from ctlmeta.core import losses, members, training
 from ctlmeta.core.arrays import bucket
 from ctlmeta.core.hashing import quick_key
+from ctlmeta.core.linear import stacking
 from ctlmeta.core.losses import Head
 
 RNG = np.random.default_rng(0)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ctlmeta.core import networks
+from ctlmeta.core.networks import objective as networks
 
 RNG = np.random.default_rng(0)
 

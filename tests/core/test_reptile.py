@@ -4,8 +4,9 @@ import numpy as np
 import optax
 import pytest
 
-from ctlmeta.core import episodes, reptile
-from ctlmeta.core.learner import BaseLearner, NormalizedDense
+from ctlmeta.core import reptile
+from ctlmeta.core.zeroshot import episodes
+from ctlmeta.core.zeroshot.learner import BaseLearner, NormalizedDense
 
 KEY = jax.random.key(0)
 RNG = np.random.default_rng(0)

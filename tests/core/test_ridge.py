@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn.linear_model import BayesianRidge, LogisticRegression
 
-from ctlmeta.core import ridge
+from ctlmeta.core.linear import ridge
+from ctlmeta.core.linear.regressions import ALL_ROWS, fit_ridges, prior
 from ctlmeta.core.losses import Head
-from ctlmeta.estimators.regressions import ALL_ROWS, fit_ridges, prior
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(200, 10))

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from ctlmeta import InputError
-from ctlmeta.data.code_patterns import new_codes, training_codes
-from ctlmeta.data.codes import Suspect, filled_groups, labelled_suspects, outcome_suspects, refuse_suspects
-from ctlmeta.data.missing import blank_codes
-from ctlmeta.data.roles import VALUE_LABELS
-from ctlmeta.data.scaling import Scaling
+from ctlmeta.data.checks.code_patterns import new_codes, training_codes
+from ctlmeta.data.checks.codes import Suspect, filled_groups, labelled_suspects, outcome_suspects, refuse_suspects
+from ctlmeta.data.columns.missing import blank_codes
+from ctlmeta.data.columns.roles import VALUE_LABELS
+from ctlmeta.data.columns.scaling import Scaling
 
 RNG, PEOPLE = np.random.default_rng(0), np.arange(300)
 COLUMNS = {

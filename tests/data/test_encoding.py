@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ctlmeta.data.copies import refuse_copies
-from ctlmeta.data.encoding import Encoding
-from ctlmeta.data.targets import Sample, fit_targets, without_gaps
+from ctlmeta.data.checks.copies import refuse_copies
+from ctlmeta.data.columns.encoding import Encoding
+from ctlmeta.data.targets.target import Sample, fit_targets, without_gaps
 from ctlmeta.errors import InputError
 
 RNG = np.random.default_rng(0)

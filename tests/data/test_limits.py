@@ -9,8 +9,8 @@ import pyarrow.csv
 import pytest
 
 from ctlmeta import ContextualNetwork, CTLClassifier, CTLRegressor, ZeroShotRegressor
+from ctlmeta.data.files.reading import read_table
 from ctlmeta.data.limits import LIMITS
-from ctlmeta.data.reading import read_table
 from ctlmeta.errors import InputError
 
 

@@ -4,10 +4,10 @@ import pytest
 from scipy import stats
 
 from ctlmeta import DataWarning, InputError
-from ctlmeta.data.folds import deal
-from ctlmeta.data.measures import Groups, Measures, compare_levels
-from ctlmeta.data.tasks import choose_tasks
-from ctlmeta.data.trial_roles import find_roles
+from ctlmeta.data.columns.folds import deal
+from ctlmeta.data.trials.measures import Groups, Measures, compare_levels
+from ctlmeta.data.trials.roles import find_roles
+from ctlmeta.data.trials.tasks import choose_tasks
 from ctlmeta.options import ZeroShotOptions
 
 RNG = np.random.default_rng(0)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from ctlmeta import InputError
-from ctlmeta.data.mismatch import refuse_other_units
-from ctlmeta.data.scaling import Scaling
+from ctlmeta.data.checks.mismatch import refuse_other_units
+from ctlmeta.data.columns.scaling import Scaling
 
 RNG = np.random.default_rng(0)
 DRAW = {

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from ctlmeta import InputError
-from ctlmeta.data.ranges import declared_ranges, possible_range
+from ctlmeta.data.targets.ranges import declared_ranges, possible_range
 
 RNG = np.random.default_rng(0)
 

@@ -16,9 +16,9 @@ import pyarrow.parquet
 import pyreadstat
 import pytest
 
-from ctlmeta.data.reading import read_table
-from ctlmeta.data.roles import SHAPING, VALUE_LABELS
-from ctlmeta.data.values import find_labels, is_numeric, numbers
+from ctlmeta.data.columns.roles import SHAPING, VALUE_LABELS
+from ctlmeta.data.columns.values import find_labels, is_numeric, numbers
+from ctlmeta.data.files.reading import read_table
 from ctlmeta.errors import DataWarning, InputError
 
 CLEAN = "id,arm,site,dose,steps\n001,None,Zürich,1.5,12028\n002,NA,Genève,,950\n010,diet,Zürich,-0.25,1200\n"

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ctlmeta.data.reading import read_table
-from ctlmeta.data.roles import SHAPING
+from ctlmeta.data.columns.roles import SHAPING
+from ctlmeta.data.files.reading import read_table
 from ctlmeta.errors import DataWarning, InputError
 
 LONG = "id,visit,sex,score\n07,pre,f,1\n03,pre,m,2\n07,Post,NA,3\n03,Post,M,-99\n09,Post,f,5\n"

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ctlmeta.data.roles import as_table, find_columns, refuse_row_labels, select
+from ctlmeta.data.columns.roles import as_table, find_columns, refuse_row_labels, select
 from ctlmeta.errors import InputError
 
 TABLE = pd.DataFrame(0, index=[0], columns=["Unnamed: 0", "gene_10", "Gene_2", "Body mass", "Score", "dose [mg]"])

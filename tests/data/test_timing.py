@@ -1,6 +1,6 @@
 import pytest
 
-from ctlmeta.data.timing import When, baseline_pairs, time_names
+from ctlmeta.data.drafting.timing import When, baseline_pairs, time_names
 
 TIMES = """12wk 6m 3mo 1y 2yrs 28d w12 m6 d28 wk12 week_12 month6 day_7 t2 V3 visit4
 discharge endline eot fu2 followup final postop 6m_followup 0.5y 6_months

@@ -3,8 +3,8 @@ import datetime
 import pandas as pd
 import pytest
 
-from ctlmeta.data.missing import blank_codes, check_missing
-from ctlmeta.data.values import find_labels, is_numeric, label_codes, numbers
+from ctlmeta.data.columns.missing import blank_codes, check_missing
+from ctlmeta.data.columns.values import find_labels, is_numeric, label_codes, numbers
 from ctlmeta.errors import DataWarning, InputError
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from ctlmeta.data.csv_output import csv_text, write_csv
-from ctlmeta.data.writing import check_outputs, write_bytes
+from ctlmeta.data.output.csv_output import csv_text, write_csv
+from ctlmeta.data.output.writing import check_outputs, write_bytes
 from ctlmeta.errors import InputError
 
 
@@ -53,7 +53,7 @@ def test_a_full_disk_leaves_the_old_file_whole(old, monkeypatch):
 
 def test_a_kill_during_a_write_leaves_the_old_file_whole(old):
     script = (
-        "import os, signal, sys; from ctlmeta.data.writing import write_bytes\n"
+        "import os, signal, sys; from ctlmeta.data.output.writing import write_bytes\n"
         "os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)\n"
         "write_bytes(sys.argv[1], b'new')"
     )

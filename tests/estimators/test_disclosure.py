@@ -10,9 +10,9 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import roc_auc_score
 
 from ctlmeta import CTLModel, InputError, ZeroShotModel, attach_arrays, load
-from ctlmeta.core import splines
-from ctlmeta.data.components import discreet_axes
-from ctlmeta.data.encoding import Encoding
+from ctlmeta.core.linear import splines
+from ctlmeta.core.linear.components import discreet_axes
+from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.simulation import simulate_trial
 
 pytestmark = pytest.mark.filterwarnings("ignore::ctlmeta.DataWarning")

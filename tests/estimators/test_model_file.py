@@ -9,7 +9,7 @@ import safetensors.numpy
 from ctlmeta import CTLRegressor, ZeroShotRegressor, load
 from ctlmeta.data.simulation import simulate_trial
 from ctlmeta.errors import InputError
-from ctlmeta.estimators import model_file
+from ctlmeta.estimators.storage import container as model_file
 
 TABLE = simulate_trial(60).table
 MODELS = {

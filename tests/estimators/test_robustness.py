@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ctlmeta import CTLModel, ZeroShotModel, load
-from ctlmeta.data.folds import deal
+from ctlmeta.data.columns.folds import deal
 from ctlmeta.data.simulation import simulate_trial
 from ctlmeta.errors import DataWarning, InputError
 

@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression
 
 from ctlmeta import CTLClassifier, CTLRegressor, DataWarning, InputError, Upstream, attach_arrays, load
 from ctlmeta.data.simulation import simulate_cohort
-from ctlmeta.estimators.ctl.outcomes import saw
+from ctlmeta.estimators.upstream.outcomes import saw
 
 SHAPE = {"contexts": 14, "informative": 8}
 FAR, NEAR, TEST = (simulate_cohort(rows, draw=draw, **SHAPE) for draw, rows in enumerate((1000, 80, 1000)))

@@ -12,13 +12,14 @@ from sklearn.preprocessing import StandardScaler
 from ctlmeta import ContextualNetwork, CTLModel, InputError, Upstream, ZeroShotModel
 from ctlmeta.core import members
 from ctlmeta.data.simulation import simulate_cohort, simulate_trial
-from ctlmeta.evaluation import evaluate, upstreams
-from ctlmeta.evaluation.held_out import HeldOut
-from ctlmeta.evaluation.predicting import Predicted
-from ctlmeta.evaluation.problem import Outcome
-from ctlmeta.evaluation.protocols import Split
-from ctlmeta.evaluation.resampling import Resampling
-from ctlmeta.evaluation.verdicts import judge
+from ctlmeta.evaluation import evaluate
+from ctlmeta.evaluation.scores.resampling import Resampling
+from ctlmeta.evaluation.scores.verdicts import judge
+from ctlmeta.evaluation.splits import upstreams
+from ctlmeta.evaluation.splits.held_out import HeldOut
+from ctlmeta.evaluation.splits.predicting import Predicted
+from ctlmeta.evaluation.splits.problem import Outcome
+from ctlmeta.evaluation.splits.protocols import Split
 
 pytestmark = pytest.mark.filterwarnings("ignore::ctlmeta.DataWarning")
 

@@ -8,7 +8,7 @@ from scipy import stats
 from ctlmeta import CTLModel, InputError, ZeroShotModel
 from ctlmeta.data.simulation import simulate_cohort, simulate_trial
 from ctlmeta.evaluation import explain
-from ctlmeta.evaluation.modifiers import Features, corrected, score_tests
+from ctlmeta.evaluation.explaining.modifiers import Features, corrected, score_tests
 
 
 @pytest.fixture(scope="module")

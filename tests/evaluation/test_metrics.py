@@ -7,9 +7,9 @@ from scipy.special import expit, logit, softmax
 from sklearn import metrics as reference
 from sklearn.linear_model import LogisticRegression
 
-from ctlmeta.evaluation import curves, metrics
-from ctlmeta.evaluation.problem import Outcome
-from ctlmeta.evaluation.resampling import Resampling
+from ctlmeta.evaluation.scores import curves, metrics
+from ctlmeta.evaluation.scores.resampling import Resampling
+from ctlmeta.evaluation.splits.problem import Outcome
 
 ROWS = 300
 ALL = np.ones(ROWS, bool)

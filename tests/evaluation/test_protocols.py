@@ -7,8 +7,8 @@ import pytest
 from ctlmeta import CTLModel, DataWarning, InputError, ZeroShotModel
 from ctlmeta.data.simulation import simulate_cohort, simulate_trial
 from ctlmeta.evaluation import evaluate
-from ctlmeta.evaluation.problem import Problem
-from ctlmeta.evaluation.protocols import choose_protocol
+from ctlmeta.evaluation.splits.problem import Problem
+from ctlmeta.evaluation.splits.protocols import choose_protocol
 
 COHORT = simulate_cohort(120).table.assign(person=np.arange(120) // 3, site=np.arange(120) // 40)
 TRIAL = simulate_trial(120).table

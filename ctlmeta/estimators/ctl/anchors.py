@@ -5,14 +5,15 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from ctlmeta.core import anchored, ridge
+from ctlmeta.core import anchored
+from ctlmeta.core.linear import ridge
+from ctlmeta.core.linear.regressions import fit_ridges, prior, score_variance
 from ctlmeta.core.losses import Head
-from ctlmeta.data.folds import FOLDS
-from ctlmeta.data.targets import Target, heads_of
-from ctlmeta.estimators.ctl.contexts import Contexts
+from ctlmeta.data.columns.folds import FOLDS
+from ctlmeta.data.targets.target import Target, heads_of
+from ctlmeta.estimators.context.contexts import Contexts
 from ctlmeta.estimators.ctl.features import CURVE, FLAG, LINE, SCORE, Layout, Training
 from ctlmeta.estimators.ctl.wide import Basis
-from ctlmeta.estimators.regressions import fit_ridges, prior, score_variance
 
 # One penalty, one for each kind of column, and one for each column. Then, where upstream models predict:
 # their predictions with hardly any local weights, and with some.

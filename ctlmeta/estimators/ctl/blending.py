@@ -9,11 +9,11 @@ import numpy as np
 from ctlmeta.core import anchored, mixture
 from ctlmeta.core.arrays import pad, take
 from ctlmeta.core.losses import Heads, owners
-from ctlmeta.data.folds import FOLDS, deal, levers, strata_of
-from ctlmeta.data.targets import Target, heads_of
+from ctlmeta.data.columns.folds import FOLDS, deal, levers, strata_of
+from ctlmeta.data.targets.target import Target, heads_of
+from ctlmeta.estimators.context.contexts import Contexts
 from ctlmeta.estimators.ctl import anchors
 from ctlmeta.estimators.ctl.candidates import choose_candidates, padded_sizes, train_members
-from ctlmeta.estimators.ctl.contexts import Contexts
 from ctlmeta.estimators.ctl.ensemble import Ensemble, Params, in_double, with_constant
 from ctlmeta.estimators.ctl.features import SAMPLE, Features, Training
 from ctlmeta.estimators.ctl.weighing import Judged, weigh

@@ -9,10 +9,10 @@ from scipy.linalg import helmert
 from ctlmeta.core import anchored, hull, members, mixture
 from ctlmeta.core.arrays import bucket, pad, stack, take
 from ctlmeta.core.losses import Heads
-from ctlmeta.data.folds import FOLDS
+from ctlmeta.data.columns.folds import FOLDS
 from ctlmeta.errors import warn
+from ctlmeta.estimators.context.contexts import Contexts
 from ctlmeta.estimators.ctl.anchors import BY_COLUMN, Design
-from ctlmeta.estimators.ctl.contexts import Contexts
 from ctlmeta.estimators.ctl.features import CURVE, Layout, start_encoder
 from ctlmeta.options import CTLOptions
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ctlmeta.core import hull
-from ctlmeta.data.components import principal_axes
+from ctlmeta.core.linear.components import principal_axes
 
 ROWS = 500  # enough to find the corners
 _DIMENSIONS = 12

@@ -10,27 +10,27 @@ import pandas as pd
 
 from ctlmeta.core.arrays import Array, Tree
 from ctlmeta.core.losses import responses
-from ctlmeta.data.copies import refuse_copies
-from ctlmeta.data.encoding import Encoding
-from ctlmeta.data.persons import Persons
-from ctlmeta.data.roles import find_columns
-from ctlmeta.data.targets import heads_of, refuse_other_order, without_gaps
+from ctlmeta.data.checks.copies import refuse_copies
+from ctlmeta.data.columns.encoding import Encoding
+from ctlmeta.data.columns.persons import Persons
+from ctlmeta.data.columns.roles import find_columns
+from ctlmeta.data.targets.target import heads_of, refuse_other_order, without_gaps
 from ctlmeta.errors import InputError
 from ctlmeta.estimators import units
 from ctlmeta.estimators.base import require_rows
+from ctlmeta.estimators.context.contexts import Contexts, context_columns
+from ctlmeta.estimators.context.contextual import Contextual, in_chunks
 from ctlmeta.estimators.ctl import dictionary
-from ctlmeta.estimators.ctl.contexts import Contexts, context_columns
-from ctlmeta.estimators.ctl.contextual import Contextual, in_chunks
 from ctlmeta.estimators.ctl.ensemble import Ensemble
 from ctlmeta.estimators.ctl.features import Inputs, Training
 from ctlmeta.estimators.ctl.fitted import CTLState
 from ctlmeta.estimators.ctl.fitting import describe, fit_predictor
-from ctlmeta.estimators.ctl.inherited import find_ends
-from ctlmeta.estimators.ctl.outcomes import check_outcomes, describe_use, refuse_other_outcome_units
 from ctlmeta.estimators.ctl.paper import Published
-from ctlmeta.estimators.ctl.upstream import Signals
 from ctlmeta.estimators.supervised import Forecast, Supervised
 from ctlmeta.estimators.threads import one_blas_thread
+from ctlmeta.estimators.upstream.inherited import find_ends
+from ctlmeta.estimators.upstream.outcomes import check_outcomes, describe_use, refuse_other_outcome_units
+from ctlmeta.estimators.upstream.upstream import Signals
 from ctlmeta.options import CTLOptions
 
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctlmeta.core import mixture, splines
+from ctlmeta.core import mixture
 from ctlmeta.core.arrays import Array, namespace, pad
-from ctlmeta.data.persons import held_by_few
-from ctlmeta.estimators.ctl.contexts import ContextRows, Contexts
+from ctlmeta.core.linear import splines
+from ctlmeta.data.columns.persons import held_by_few
+from ctlmeta.estimators.context.contexts import ContextRows, Contexts
 
 LINE, FLAG, CURVE, SCORE = range(4)
 SAMPLE = 4096  # rows that are enough to place knots and to summarise a fit

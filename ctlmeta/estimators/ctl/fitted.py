@@ -5,17 +5,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from ctlmeta.data.encoding import Encoding
-from ctlmeta.data.targets import Target
+from ctlmeta.data.columns.encoding import Encoding
+from ctlmeta.data.targets.target import Target
 from ctlmeta.errors import prefixed
 from ctlmeta.estimators.conformal import Conformal
-from ctlmeta.estimators.ctl.contexts import Contexts
-from ctlmeta.estimators.ctl.contextual import in_chunks
+from ctlmeta.estimators.context.contexts import Contexts
+from ctlmeta.estimators.context.contextual import in_chunks
 from ctlmeta.estimators.ctl.dictionary import Dictionary
 from ctlmeta.estimators.ctl.ensemble import Ensemble
 from ctlmeta.estimators.ctl.features import Inputs
-from ctlmeta.estimators.ctl.inherited import Ends, upstream_slopes
 from ctlmeta.estimators.ctl.paper import Published
+from ctlmeta.estimators.upstream.inherited import Ends, upstream_slopes
 
 
 @dataclass(frozen=True)

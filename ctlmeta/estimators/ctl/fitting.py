@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from ctlmeta.data.encoding import Encoding
-from ctlmeta.data.targets import Target, heads_of
+from ctlmeta.data.columns.encoding import Encoding
+from ctlmeta.data.targets.target import Target, heads_of
 from ctlmeta.estimators import units
 from ctlmeta.estimators.conformal import Conformal
+from ctlmeta.estimators.context.contexts import Contexts
+from ctlmeta.estimators.context.contextual import modality_shares
 from ctlmeta.estimators.ctl import dictionary
 from ctlmeta.estimators.ctl.blending import fit_ensemble
-from ctlmeta.estimators.ctl.contexts import Contexts
-from ctlmeta.estimators.ctl.contextual import modality_shares
 from ctlmeta.estimators.ctl.ensemble import Ensemble
 from ctlmeta.estimators.ctl.features import Inputs, Training
 from ctlmeta.estimators.ctl.fitted import CTLState, Predictor

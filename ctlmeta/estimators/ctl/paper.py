@@ -9,13 +9,13 @@ import numpy as np
 
 from ctlmeta.core import members
 from ctlmeta.core.arrays import Array, Tree, bucket, namespace, pad, take
-from ctlmeta.data.components import principal_axes
-from ctlmeta.data.folds import deal, strata_of
-from ctlmeta.data.targets import Target, heads_of
+from ctlmeta.core.linear.components import principal_axes
+from ctlmeta.data.columns.folds import deal, strata_of
+from ctlmeta.data.targets.target import Target, heads_of
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.archetypes import estimate_archetypes
+from ctlmeta.estimators.context.contexts import Contexts
 from ctlmeta.estimators.ctl.candidates import schedule
-from ctlmeta.estimators.ctl.contexts import Contexts
 from ctlmeta.estimators.ctl.ensemble import with_constant
 from ctlmeta.estimators.ctl.features import SAMPLE, Inputs, Training
 from ctlmeta.estimators.ctl.wide import is_wide

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctlmeta.core import members, stacking
+from ctlmeta.core import members
 from ctlmeta.core.arrays import bucket, pad, take
+from ctlmeta.core.linear import stacking
 from ctlmeta.core.losses import Head
 
 # Varying models are used if they gain this much log likelihood, and this many standard errors of it.

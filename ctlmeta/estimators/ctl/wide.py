@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctlmeta.data.components import common_axes, principal_axes
-from ctlmeta.data.folds import FOLDS
+from ctlmeta.core.linear.components import common_axes, principal_axes
+from ctlmeta.data.columns.folds import FOLDS
 
 _MOST_COLUMNS = 2000
 _VARYING_COMPONENTS = 10

@@ -8,24 +8,24 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from ctlmeta.core import networks
 from ctlmeta.core.arrays import Array, Tree
+from ctlmeta.core.linear.regressions import ALL_ROWS, fit_ridges, prior
 from ctlmeta.core.losses import Head
-from ctlmeta.data.encoding import Encoding
-from ctlmeta.data.folds import deal
+from ctlmeta.core.networks import objective as networks
+from ctlmeta.data.columns.encoding import Encoding
+from ctlmeta.data.columns.folds import deal
+from ctlmeta.data.columns.roles import find_columns, refuse_overlap
 from ctlmeta.data.limits import check_limit
-from ctlmeta.data.roles import find_columns, refuse_overlap
 from ctlmeta.errors import InputError, listing
+from ctlmeta.estimators.context.contexts import Contexts, context_columns
+from ctlmeta.estimators.context.contextual import Contextual, in_chunks, modality_shares
 from ctlmeta.estimators.ctl import dictionary
-from ctlmeta.estimators.ctl.contexts import Contexts, context_columns
-from ctlmeta.estimators.ctl.contextual import Contextual, in_chunks, modality_shares
 from ctlmeta.estimators.ctl.ensemble import with_constant
 from ctlmeta.estimators.ctl.features import Features, Inputs
-from ctlmeta.estimators.ctl.upstream import Signals
 from ctlmeta.estimators.network.fitted import NetworkState
 from ctlmeta.estimators.network.graphs import Graphs, fit_graphs
-from ctlmeta.estimators.regressions import ALL_ROWS, fit_ridges, prior
 from ctlmeta.estimators.threads import one_blas_thread
+from ctlmeta.estimators.upstream.upstream import Signals
 from ctlmeta.options import NetworkOptions
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctlmeta.data.encoding import Encoding
+from ctlmeta.data.columns.encoding import Encoding
+from ctlmeta.estimators.context.contexts import Contexts
 from ctlmeta.estimators.ctl import dictionary
-from ctlmeta.estimators.ctl.contexts import Contexts
 from ctlmeta.estimators.ctl.features import Features
 from ctlmeta.estimators.network.graphs import Graphs
 

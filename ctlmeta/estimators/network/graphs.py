@@ -6,14 +6,15 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from ctlmeta.core import members, mixture, networks
+from ctlmeta.core import members, mixture
 from ctlmeta.core.arrays import Array, bucket, namespace, pad, stack, take
-from ctlmeta.data.folds import FOLDS
+from ctlmeta.core.networks import objective as networks
+from ctlmeta.core.networks.population import free_entries, population_network
+from ctlmeta.data.columns.folds import FOLDS
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.ctl.candidates import schedule
 from ctlmeta.estimators.ctl.features import Layout, start_encoder
 from ctlmeta.estimators.ctl.weighing import clear_gain
-from ctlmeta.estimators.network.population import free_entries, population_network
 from ctlmeta.options import NetworkOptions
 
 _ARCHETYPES = 4

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from ctlmeta.core.arrays import take
+from ctlmeta.core.linear.regressions import ALL_ROWS, fit_ridges
 from ctlmeta.core.losses import Head
-from ctlmeta.data.measures import Measures
-from ctlmeta.data.values import Label
+from ctlmeta.data.columns.values import Label
+from ctlmeta.data.trials.measures import Measures
 from ctlmeta.errors import listing
-from ctlmeta.estimators.regressions import ALL_ROWS, fit_ridges
 from ctlmeta.estimators.zeroshot.surrogate import Training, design_of, surrogate_stages, with_level
 
 _MOST_HIDDEN = 12

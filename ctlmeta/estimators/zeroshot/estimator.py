@@ -10,18 +10,18 @@ import pandas as pd
 
 from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.core.arrays import Array, Tree, take
-from ctlmeta.data.codes import Suspect, filled_groups
-from ctlmeta.data.encoding import Encoding
-from ctlmeta.data.measures import Groups, Measures, People
-from ctlmeta.data.persons import Persons, find_subject, rare_labels
-from ctlmeta.data.targets import heads_of, refuse_other_order
-from ctlmeta.data.trial_roles import find_roles, from_baseline
-from ctlmeta.data.values import Label
+from ctlmeta.data.checks.codes import Suspect, filled_groups
+from ctlmeta.data.columns.encoding import Encoding
+from ctlmeta.data.columns.persons import Persons, find_subject, rare_labels
+from ctlmeta.data.columns.values import Label
+from ctlmeta.data.targets.target import heads_of, refuse_other_order
+from ctlmeta.data.trials.measures import Groups, Measures, People
+from ctlmeta.data.trials.roles import find_roles, from_baseline
 from ctlmeta.errors import InputError, listing, prefixed
-from ctlmeta.estimators.ctl.upstream import Signals, as_logits
 from ctlmeta.estimators.supervised import Forecast, Supervised
 from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.estimators.units import coefficient_table, output_units
+from ctlmeta.estimators.upstream.upstream import Signals, as_logits
 from ctlmeta.estimators.zeroshot.checks import GroupCheck
 from ctlmeta.estimators.zeroshot.fitted import ZeroShotState, fit_state
 from ctlmeta.estimators.zeroshot.groups import Output, group_rows

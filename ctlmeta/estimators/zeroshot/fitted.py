@@ -8,11 +8,11 @@ import numpy as np
 from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.core.arrays import Array, Tree, namespace
 from ctlmeta.core.losses import owners
-from ctlmeta.data.copies import refuse_copies
-from ctlmeta.data.measures import Measures, People
-from ctlmeta.data.persons import Persons, in_small_cells
-from ctlmeta.data.targets import Target, heads_of, without_gaps
-from ctlmeta.data.tasks import choose_tasks
+from ctlmeta.data.checks.copies import refuse_copies
+from ctlmeta.data.columns.persons import Persons, in_small_cells
+from ctlmeta.data.targets.target import Target, heads_of, without_gaps
+from ctlmeta.data.trials.measures import Measures, People
+from ctlmeta.data.trials.tasks import choose_tasks
 from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.estimators.base import require_rows
 from ctlmeta.estimators.conformal import Conformal

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from ctlmeta.data.targets import Target
+from ctlmeta.data.targets.target import Target
 from ctlmeta.estimators.zeroshot.surrogate import design_effect
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from ctlmeta.core import losses, members
 from ctlmeta.core.anonymity import landmarks, shared_rows
 from ctlmeta.core.arrays import Array, Tree, bucket, namespace, pad, sigmoid, stack
-from ctlmeta.data.measures import Measures, People
-from ctlmeta.data.tasks import TaskTable
+from ctlmeta.data.trials.measures import Measures, People
+from ctlmeta.data.trials.tasks import TaskTable
 from ctlmeta.errors import InputError
 from ctlmeta.options import ZeroShotOptions
 
@@ -87,7 +87,7 @@ def fit_meta(
     rng: np.random.Generator, options: ZeroShotOptions, lessons: Lessons, filled: np.ndarray | None = None
 ) -> MetaModel:
     """With `filled`, the last training is on those values, which stand in for unknown targets."""
-    from ctlmeta.core import episodes
+    from ctlmeta.core.zeroshot import episodes
 
     recipe = {
         name: value if getattr(options, name) is None else getattr(options, name)
@@ -180,7 +180,7 @@ def _architecture(options: ZeroShotOptions, groups: int) -> dict[str, Any]:
 
 def _learner(kind: str, **sizes: Any) -> Any:
     """Flax is imported only once a learner is needed, as opening any model file imports this module."""
-    from ctlmeta.core.learner import BaseLearner, ContextualLearner
+    from ctlmeta.core.zeroshot.learner import BaseLearner, ContextualLearner
 
     return {"network": BaseLearner, "ctl": ContextualLearner}[kind](**sizes)
 

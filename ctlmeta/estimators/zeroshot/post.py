@@ -6,9 +6,9 @@ import jax
 import numpy as np
 
 from ctlmeta.core.arrays import Array, namespace
+from ctlmeta.core.linear.regressions import ALL_ROWS, fit_ridges, prior
 from ctlmeta.core.losses import Head
-from ctlmeta.data.measures import People
-from ctlmeta.estimators.regressions import ALL_ROWS, fit_ridges, prior
+from ctlmeta.data.trials.measures import People
 
 
 def pre_design(people: People, groups: int) -> Array:

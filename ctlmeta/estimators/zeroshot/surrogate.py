@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctlmeta.core import losses, ridge
+from ctlmeta.core import losses
 from ctlmeta.core.arrays import namespace, stack, take
-from ctlmeta.data.folds import FOLDS, deal, strata_of
-from ctlmeta.data.measures import People
+from ctlmeta.core.linear import ridge
+from ctlmeta.core.linear.regressions import ALL_ROWS, fit_ridges, prior, score_variance
+from ctlmeta.data.columns.folds import FOLDS, deal, strata_of
+from ctlmeta.data.trials.measures import People
 from ctlmeta.estimators.conformal import Conformal
-from ctlmeta.estimators.regressions import ALL_ROWS, fit_ridges, prior, score_variance
 from ctlmeta.estimators.zeroshot.level import Evidence, Level, estimate_level
 from ctlmeta.estimators.zeroshot.post import PostModel
 

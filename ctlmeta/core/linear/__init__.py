@@ -1,0 +1,1 @@
+"""Regressions with learned penalties, and what they are built from."""

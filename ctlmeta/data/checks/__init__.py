@@ -1,0 +1,1 @@
+"""Refusing values that would give a wrong answer without a sign."""

@@ -1,0 +1,1 @@
+"""From long tables and further files to one row for each person."""

@@ -1,0 +1,1 @@
+"""The groups, pre inputs and post measures of a zero-shot study."""

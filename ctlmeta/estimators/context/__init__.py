@@ -1,0 +1,1 @@
+"""Context modalities, for CTL and networks alike."""

@@ -1,0 +1,201 @@
+"""Context modalities: columns, precomputed arrays and upstream outputs, as standardised vectors."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ctlmeta.core.arrays import pad
+from ctlmeta.core.linear.components import discreet_axes
+from ctlmeta.data.columns.arrays import holds_arrays, stacked
+from ctlmeta.data.columns.encoding import Encoding
+from ctlmeta.data.columns.roles import find_columns, select
+from ctlmeta.data.columns.scaling import Scaling
+from ctlmeta.data.limits import check_limit
+from ctlmeta.data.targets.target import Target
+from ctlmeta.errors import InputError, listing, prefixed, warn
+from ctlmeta.estimators.upstream.outcomes import matches
+from ctlmeta.estimators.upstream.upstream import Signals, Upstream, as_upstreams
+from ctlmeta.options import ContextOptions
+
+_WIDE = 200  # features from which a modality of named columns is reduced
+_COMPONENTS = {"wide": 50, "array": 32, "upstream": 16}
+_FAINT = 1e-3  # of the first component's variance
+
+
+class ContextRows(NamedTuple):
+    values: np.ndarray  # (rows, features), modality after modality
+    gaps: np.ndarray  # (rows, features)
+    scores: np.ndarray  # (rows, upstream predictions), standardised
+
+
+@dataclass(frozen=True)
+class Modality:
+    """Has one source: `encoding` for named columns, `array` for a column of arrays, or `upstream`."""
+
+    name: str
+    encoding: Encoding | None = None
+    array: str | None = None
+    upstream: Upstream | None = None
+    shape: tuple[int, ...] = ()  # of one row of an array or upstream context
+    scaling: Scaling | None = None  # of that context, flattened
+    axes: np.ndarray | None = None  # (components, features), where the modality is reduced
+    score_scaling: Scaling | None = None
+
+    def fitted(self, table: pd.DataFrame, people: np.ndarray, y: np.ndarray | None) -> "Modality":
+        modality, kind = self, "wide"
+        if self.encoding and len(self.encoding.gappy) <= _WIDE:
+            return self
+        if self.encoding:
+            values = self.encoding.transform(table)[0]
+        else:
+            context, scores = self._signals(table)
+            modality = replace(self, score_scaling=None if scores is None else _fit_scaling(scores, people, y))
+            if context is None:
+                return modality
+            modality = replace(modality, shape=context.shape[1:], scaling=_fit_scaling(context, people, y))
+            values, kind = _standardized(modality.scaling, context, len(table)), "array" if self.array else "upstream"
+        axes = discreet_axes(values - values.mean(axis=0), _COMPONENTS[kind], len(np.unique(people)), _FAINT)
+        return replace(modality, axes=axes)
+
+    @property
+    def names(self) -> list[str]:
+        if self.axes is not None:
+            return [f"{self.name} component {number}" for number in range(1, len(self.axes) + 1)]
+        return self.encoding.names if self.encoding else []
+
+    @property
+    def score_count(self) -> int:
+        return len(self.score_scaling.center) if self.score_scaling else 0
+
+    @property
+    def columns(self) -> list[str]:
+        if self.upstream:
+            return [self.upstream.local(column) for column in self.upstream.own_columns(self.name)]
+        return list(self.encoding.columns) if self.encoding else [str(self.array)]
+
+    def to_scores(self, target: Target) -> np.ndarray | None:
+        """The map from this modality's upstream predictions to a target's scores, if they are of that target."""
+        same = matches(self.upstream, target) if self.upstream else None
+        return None if same is None or same.shape[1] > self.score_count else pad(same, len(same), self.score_count)
+
+    def transform(self, table: pd.DataFrame) -> ContextRows:
+        scores = None
+        if self.encoding:
+            values, gaps = self.encoding.transform(table)
+        else:
+            context, scores = self._signals(table)
+            if self.scaling and context is not None and context.shape[1:] != self.shape:
+                raise InputError(f"'{self.name}' has rows of shape {context.shape[1:]}; the model needs {self.shape}.")
+            values = _standardized(self.scaling, context, len(table))
+        if self.axes is not None or not self.encoding:
+            values = values if self.axes is None else (values @ self.axes.T).clip(-6, 6)
+            gaps = np.zeros(values.shape, bool)
+        return ContextRows(values, gaps, _standardized(self.score_scaling, scores, len(table)))
+
+    def _signals(self, table: pd.DataFrame) -> Signals:
+        if self.upstream:
+            with prefixed(f"In the upstream '{self.name}': "):
+                signals = self.upstream.signals(self.name, table)
+        else:
+            signals = Signals(stacked(select(table, self.columns)[self.array]), None)
+        if any(part is not None and np.isinf(part).any() for part in signals):
+            raise InputError(f"'{self.name}' has infinite values. Replace them, with NaN if they are unknown.")
+        return signals
+
+
+@dataclass(frozen=True)
+class Contexts:
+    modalities: tuple[Modality, ...]
+
+    @classmethod
+    def fit(
+        cls,
+        table: pd.DataFrame,
+        columns: dict[str, list[str]],
+        options: ContextOptions,
+        categorical: Collection[str],
+        people: np.ndarray,
+        y: np.ndarray | None = None,
+    ) -> "Contexts":
+        upstreams = as_upstreams(options.upstream)
+        if shared := [name for name in upstreams if name in columns]:
+            raise InputError(f"{listing(shared)} names both a context and an upstream. Rename one.")
+        modalities = [
+            Modality(name, array=names[0])
+            if len(names) == 1 and holds_arrays(table[names[0]])
+            else Modality(name, encoding=Encoding.fit(table, names, categorical, people=people, y=y))
+            for name, names in columns.items()
+        ]
+        modalities += [Modality(name, upstream=each.ready(name, table)) for name, each in upstreams.items()]
+        contexts = cls(tuple(modality.fitted(table, people, y) for modality in modalities))
+        check_limit("context features", len(contexts.owner), f"One modality of over {_WIDE} would be reduced.")
+        for modality in contexts.modalities:
+            if modality.upstream and not modality.names and not modality.score_count:
+                warn(f"The upstream '{modality.name}' gives every row the same output, so it adds nothing.")
+        return contexts
+
+    @property
+    def owner(self) -> np.ndarray:
+        """The modality of each feature."""
+        return np.repeat(np.arange(len(self.modalities)), [len(modality.names) for modality in self.modalities])
+
+    @property
+    def score_owner(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.modalities)), [modality.score_count for modality in self.modalities])
+
+    @property
+    def names(self) -> list[str]:
+        return [name for modality in self.modalities for name in modality.names]
+
+    @property
+    def columns(self) -> list[str]:
+        return [column for modality in self.modalities for column in modality.columns]
+
+    @property
+    def upstreams(self) -> dict[str, Upstream]:
+        return {modality.name: modality.upstream for modality in self.modalities if modality.upstream}
+
+    @property
+    def from_upstream(self) -> np.ndarray:
+        return np.array([bool(modality.upstream) for modality in self.modalities], bool)[self.owner]
+
+    @property
+    def from_matrix(self) -> np.ndarray:
+        return np.array([len(modality.shape) > 1 for modality in self.modalities], bool)[self.owner]
+
+    def opened(self) -> "Contexts":
+        """See `Scaling.opened`."""
+        opened = (replace(each, encoding=each.encoding and each.encoding.opened()) for each in self.modalities)
+        return Contexts(tuple(opened))
+
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        """The features of each modality that has any."""
+        return [values[:, self.owner == index] for index in np.unique(self.owner)]
+
+    def transform(self, table: pd.DataFrame) -> ContextRows:
+        none = np.zeros((len(table), 0))
+        parts = [ContextRows(none, none > 0, none), *(modality.transform(table) for modality in self.modalities)]
+        return ContextRows(*map(np.hstack, zip(*parts, strict=True)))
+
+
+def context_columns(options: ContextOptions, table: pd.DataFrame, never: Collection[str]) -> dict[str, list[str]]:
+    """The columns of each modality. A plain list is one modality."""
+    given = options.context if isinstance(options.context, Mapping) else {"context": options.context}
+    if arrays := [name for name, value in given.items() if getattr(value, "ndim", 1) > 1]:
+        raise InputError(f"Context names columns. Add the array {listing(arrays)} to the table with attach_arrays.")
+    found = {str(name): find_columns(value, table, f"context '{name}'", never) for name, value in given.items()}
+    return {name: columns for name, columns in found.items() if columns}
+
+
+def _fit_scaling(values: np.ndarray, people: np.ndarray, y: np.ndarray | None) -> Scaling:
+    flat = values.reshape(len(values), -1)
+    return Scaling.fit(np.where(np.isnan(flat).all(axis=0), 0.0, flat), people, y)
+
+
+def _standardized(scaling: Scaling | None, values: np.ndarray | None, rows: int) -> np.ndarray:
+    if scaling is None or values is None:
+        return np.zeros((rows, 0))
+    return np.nan_to_num(scaling.standardize(values.reshape(rows, -1))[0]) * (scaling.scale > 0)

@@ -1,0 +1,101 @@
+"""What an upstream model has to do with the local outcomes: whether it predicts them, and whether it saw them."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from ctlmeta.data.checks.mismatch import refuse_other_units
+from ctlmeta.data.columns.encoding import Encoding
+from ctlmeta.data.columns.roles import loose
+from ctlmeta.data.columns.values import label_codes
+from ctlmeta.data.targets.target import Target
+from ctlmeta.errors import listing, prefixed, warn
+from ctlmeta.estimators.upstream.upstream import Upstream
+from ctlmeta.options import Columns
+
+
+def matches(upstream: Upstream, target: Target) -> np.ndarray | None:
+    """If the upstream predicts this very target, the map (outputs, its scores) from its scores to the target's."""
+    for own, start in _namesakes(upstream, target):
+        # Where each local label is among the upstream's.
+        order = label_codes(upstream.relabelled(own.name, pd.Series(target.labels, dtype=object)), own.labels)[0]
+        if sorted(order) == list(range(len(own.labels))):
+            width = sum(each.width for each in upstream.targets)
+            signs = np.eye(len(order))[order] if len(order) > 2 else [[-1.0 if order.tolist() == [1, 0] else 1.0]]
+            return np.pad(signs, [(0, 0), (start, width - start - own.width)])
+    return None
+
+
+def check_outcomes(upstream: Upstream, name: str, targets: Sequence[Target], table: pd.DataFrame) -> None:
+    others = [target for target in targets if matches(upstream, target) is None]
+    if len(others) < len(targets) and saw(upstream, table):
+        warn(f"The upstream '{name}' was fitted to these very outcomes, so intervals will be too narrow.")
+    for target in others if upstream.native else ():
+        own = next(_namesakes(upstream, target), (None,))[0]
+        if own and own.labels and target.labels:
+            warn(
+                f"The upstream '{name}' has the labels {listing(own.labels)} for '{target.name}', which here has "
+                f"{listing(target.labels)}, so it counts as another outcome. If they are the same, map its `labels`."
+            )
+
+
+def refuse_other_outcome_units(
+    upstream: Upstream, name: str, targets: Sequence[Target], outcomes: pd.DataFrame, vouched: Columns
+) -> None:
+    """Only where the names agree: an outcome called y may be any other."""
+    for target in targets if upstream.native and upstream.output in ("auto", "predictions") else ():
+        for own, _ in _namesakes(upstream, target):
+            if own.scale and not own.labels + target.labels and loose(upstream.local(own.name)) == loose(target.name):
+                values = target.observed(outcomes[target.name])
+                refuse_other_units([target.name], values, own.scaling, vouched, f"the upstream '{name}'")
+
+
+def same_outcomes(upstream: Upstream, targets: Sequence[Target]) -> list[str]:
+    """The targets that the upstream is known to predict. A fit may try a nameless one on several; a claim may not."""
+    nameless = len(targets) > 1 and [own.name for own in upstream.targets] == ["y"]
+    found = [target.name for target in targets if matches(upstream, target) is not None]
+    named = [name for name in found if not nameless or loose(name) == loose(upstream.local("y"))]
+    return named if upstream.output in ("auto", "predictions") else []
+
+
+def describe_use(upstream: Upstream, name: str, targets: Sequence[Target]) -> str:
+    same = same_outcomes(upstream, targets)
+    source = f"was fitted to {upstream.model.origin_.rows:,} rows and " if upstream.native else ""
+    use = f"counts as a model of {listing(same)}" if same else "is no model of these outcomes"
+    return f"The upstream '{name}' {source}{use}."
+
+
+@prefixed(None)
+def saw(upstream: Upstream, table: pd.DataFrame) -> bool:
+    """Whether a supervised ctlmeta model was fitted to this very table.
+
+    A model file holds no rows, so this compares the inputs' means. It cannot see a partial overlap.
+    """
+    if not (upstream.native and upstream.supervised and upstream.fitted):
+        return False
+    state, own = upstream.model.state_, upstream.renamed(table)
+    if upstream.model.method == "zeroshot":
+        inputs, own = state.measures.post, state.measures.extended(own)
+    else:
+        inputs, outcomes = state.predictor.predictors, own.filter([target.name for target in state.targets])
+        own = own[outcomes.notna().any(axis=1)] if outcomes.notna().any(axis=None) else own
+    return fitted_to(inputs, own)
+
+
+def fitted_to(inputs: Encoding, table: pd.DataFrame) -> bool:
+    """Whether these are the rows whose means the encoding holds."""
+    scores = inputs.scaling.standardize(inputs.values(table))[0]
+    return bool(np.median(abs(np.nan_to_num(scores).sum(axis=0))) < 1e-6 and np.isfinite(scores).any())
+
+
+def _namesakes(upstream: Upstream, target: Target) -> Iterator[tuple[Target, int]]:
+    """The upstream's targets that go by this one's name, each with its first score column."""
+    if getattr(upstream.model, "outcome", "level") != "level":
+        return
+    start = 0
+    for own in upstream.targets:
+        unnamed = len(upstream.targets) == 1 and "y" in (own.name, target.name)
+        if unnamed or loose(upstream.local(own.name)) == loose(target.name):
+            yield own, start
+        start += own.width

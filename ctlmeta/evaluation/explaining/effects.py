@@ -1,0 +1,189 @@
+"""What a model's per-sample coefficients say, for each target or class."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, ndtri, softmax
+
+from ctlmeta.core.networks.objective import SYMMETRIC
+from ctlmeta.data.columns.roles import spelt_in
+from ctlmeta.data.targets.target import heads_of
+from ctlmeta.estimators.units import filled_values
+from ctlmeta.evaluation.explaining.maps import ModelMap, varies
+from ctlmeta.evaluation.scores.resampling import CONFIDENCE
+
+_CURVE_ROWS, _CURVE_POINTS, _CURVE_CONTEXTS, _CURVE_PREDICTORS = 40, 9, 24, 50
+_REACH = ndtri((1 + CONFIDENCE) / 2)
+
+Reader = Callable[[pd.DataFrame], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Effects:
+    """One output's coefficients. For a network they are its standardised edges.
+
+    Attributes
+    ----------
+    unit
+        What a coefficient adds to.
+    importance
+        For each predictor, largest first: the mean absolute coefficient per standard deviation (`size`),
+        the spread of that between samples (`variation`), and in own units its `mean`, its 5th and 95th
+        percentiles (`low`, `high`) and a sample's usual standard `error`.
+    curves
+        The mean `coefficient` of a `predictor` with everyone's `context` set to `value`, with a band.
+    breakdown
+        One sample's `value`, `coefficient` and `contribution`, relative to average predictors. `start` plus
+        the contributions is that sample's prediction or logit.
+    """
+
+    unit: str
+    importance: pd.DataFrame
+    map: ModelMap
+    curves: pd.DataFrame
+    prediction: pd.Series | None = None
+    archetypes: pd.DataFrame | None = None  # per standard deviation
+    breakdown: pd.DataFrame | None = None
+    start: float = np.nan
+
+
+class _Source(NamedTuple):
+    """`slopes` and `errors` give (rows, outputs, names) for a table."""
+
+    names: list[str]
+    scale: np.ndarray
+    slopes: Reader
+    errors: Reader | None
+
+
+def linear_effects(
+    model: Any, table: pd.DataFrame, contexts: pd.DataFrame, embedding: str, seed: int
+) -> dict[str, Effects]:
+    """The first row of `table` is the one broken down."""
+    zero_shot = model.method == "zeroshot"
+    encoding = model.state_.measures.pre if zero_shot else model.state_.predictor.predictors
+    rows = model.state_.measures.extended(table) if zero_shot else table
+    x, given = filled_values(encoding, rows), encoding.values(rows)[0]
+    size, center, scale = len(encoding.names), encoding.scaling.center, encoding.scaling.scale
+
+    def models(rows: pd.DataFrame) -> np.ndarray:
+        return model.coefficients(rows).to_numpy().reshape(len(rows), -1, 1 + size)
+
+    def errors(rows: pd.DataFrame) -> np.ndarray:
+        return model.coefficient_errors(rows).to_numpy().reshape(len(rows), -1, size)
+
+    published = zero_shot or model.recipe == "paper"
+    source = _Source(encoding.names, scale, lambda rows: models(rows)[..., 1:], None if published else errors)
+    intercepts, slopes = np.split(models(table), [1], axis=2)
+    starts = intercepts[..., 0] + slopes @ center
+    scores = starts + np.einsum("nop,np->no", slopes, x - center)
+    # Where slopes vary they alone are mapped, or the larger changes of level would hide them.
+    maps = [
+        ModelMap.of(own * scale if varies(own * scale) else start[:, None], contexts, embedding, seed)
+        for start, own in zip(starts.T, slopes.transpose(1, 0, 2), strict=True)
+    ]
+    importance = _importance(source, table, slopes)
+    curves = _curves(source, table, contexts, maps, importance)
+    found = {}
+    for index, (name, unit, prediction) in enumerate(_outputs(model, scores, table.index)):
+        own = slopes[0, index]
+        parts = pd.DataFrame(
+            {"value": given, "coefficient": own, "contribution": own * (x[0] - center)}, encoding.names
+        )
+        found[name] = Effects(
+            unit,
+            importance[index],
+            maps[index],
+            curves[index],
+            prediction,
+            None if zero_shot else pd.DataFrame(model.state_.archetypes[:, index, 1:] * scale, columns=encoding.names),
+            parts.sort_values("contribution", key=abs, ascending=False, kind="stable"),
+            float(starts[0, index]),
+        )
+    return found
+
+
+def edge_effects(model: Any, table: pd.DataFrame, contexts: pd.DataFrame, embedding: str, seed: int) -> Effects:
+    nodes, symmetric = model.variables_, model.kind in SYMMETRIC
+    starts, ends = np.triu_indices(len(nodes), 1) if symmetric else np.nonzero(1 - np.eye(len(nodes)))
+    names = [f"{nodes[i]} {'–' if symmetric else '→'} {nodes[j]}" for i, j in zip(starts, ends, strict=True)]
+    source = _Source(
+        names, np.ones(len(names)), lambda rows: model.networks(rows, standardized=True)[:, None, starts, ends], None
+    )
+    edges = source.slopes(table)
+    found, importance = ModelMap.of(edges[:, 0], contexts, embedding, seed), _importance(source, table, edges)
+    return Effects("standardised edge", importance[0], found, _curves(source, table, contexts, [found], importance)[0])
+
+
+def _outputs(model: Any, scores: np.ndarray, index: pd.Index) -> Iterator[tuple[str, str, pd.Series]]:
+    """Each output's name, the unit of its score, and its predictions."""
+    for target, head in zip(model.targets_, heads_of(model.targets_), strict=True):
+        own = scores[:, head.columns]
+        if target.kind == "continuous":
+            yield target.name, target.name, pd.Series(own[:, 0], index, name=f"Predicted {target.name}")
+            continue
+        logits = model.method == "ctl" or model.recipe == "paper"
+        shares = own.clip(0, 1) if not logits else expit(own) if target.width == 1 else softmax(own, axis=1)
+        for name, label, share in zip(target.output_names, target.labels[-target.width :], shares.T, strict=True):
+            event = f"{target.name}={label}"
+            unit = f"{'log odds' if logits else 'probability'} of {event}"
+            yield name, unit, pd.Series(share, index, name=f"Probability of {event}")
+
+
+def _importance(source: _Source, table: pd.DataFrame, slopes: np.ndarray) -> list[pd.DataFrame]:
+    errors = source.errors(table.iloc[:200]).mean(axis=0) if source.errors else np.nan * slopes[0]
+    frames = []
+    for own, error in zip(slopes.transpose(1, 0, 2), errors, strict=True):
+        low, high = np.quantile(own, [0.05, 0.95], axis=0)
+        sizes = {"size": abs(own).mean(axis=0) * source.scale, "variation": own.std(axis=0) * source.scale}
+        frame = pd.DataFrame(sizes | {"mean": own.mean(axis=0), "low": low, "high": high, "error": error}, source.names)
+        frame["variation"] *= varies(own * source.scale) & (frame["variation"] > 1e-5 * frame["size"].max())
+        frames.append(frame.rename_axis("predictor").sort_values("size", ascending=False, kind="stable"))
+    return frames
+
+
+def _curves(
+    source: _Source, table: pd.DataFrame, contexts: pd.DataFrame, maps: list[ModelMap], importance: list[pd.DataFrame]
+) -> list[pd.DataFrame]:
+    """The band is the samples' mean standard error, which is at least that of their mean coefficient."""
+    ranked = pd.DataFrame([each.influence for each in maps]).sum().sort_values(ascending=False, kind="stable")
+    sample = table.iloc[:_CURVE_ROWS]
+    parts: list[list[pd.DataFrame]] = [[] for _ in maps]
+    shown = [
+        frame.sort_values(["variation", "size"], ascending=False).index[:_CURVE_PREDICTORS] for frame in importance
+    ]
+    for name in [name for name in ranked.index if spelt_in(table, [name])][:_CURVE_CONTEXTS]:
+        if len(grid := _grid(contexts[name])) < 2:
+            continue
+        rows = sample.iloc[np.tile(np.arange(len(sample)), len(grid))].reset_index(drop=True)
+        rows = rows.assign(**{spelt_in(table, [name])[0]: pd.Series(grid).repeat(len(sample)).to_numpy()})
+        slopes = source.slopes(rows)
+        errors = source.errors(rows) if source.errors else np.nan * slopes
+        slopes, errors = (
+            each.reshape(len(grid), len(sample), *each.shape[1:]).mean(axis=1) for each in (slopes, errors)
+        )
+        for index, predictors in enumerate(shown):
+            places = pd.Index(source.names).get_indexer(predictors)
+            middle, reach = slopes[:, index, places].T.ravel(), _REACH * errors[:, index, places].T.ravel()
+            keys = {
+                "predictor": predictors.repeat(len(grid)),
+                "context": name,
+                "value": pd.Series(grid * len(places), dtype=object),
+            }
+            parts[index].append(
+                pd.DataFrame(keys | {"coefficient": middle, "lower": middle - reach, "upper": middle + reach})
+            )
+    return [pd.concat(part, ignore_index=True) if part else pd.DataFrame() for part in parts]
+
+
+def _grid(context: pd.Series) -> list[Any]:
+    if context.dtype.kind != "f":
+        common = context.value_counts().head(_CURVE_POINTS)
+        return [label for label in context.cat.categories if common.to_dict().get(label)]
+    values = np.unique(context.dropna())
+    if len(values) > _CURVE_POINTS:
+        values = np.unique(np.linspace(context.quantile(0.025), context.quantile(0.975), _CURVE_POINTS))
+    return values.tolist()

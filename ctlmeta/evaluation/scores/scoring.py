@@ -1,0 +1,110 @@
+"""The table of scores: for each target, set of rows, contender and metric."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ctlmeta.data.columns.roles import find_columns
+from ctlmeta.data.columns.values import find_labels, is_numeric, label_codes, numbers
+from ctlmeta.errors import InputError
+from ctlmeta.evaluation.scores import metrics
+from ctlmeta.evaluation.scores.resampling import Resampling
+from ctlmeta.evaluation.splits.held_out import HeldOut
+from ctlmeta.evaluation.splits.problem import Outcome, Problem
+from ctlmeta.evaluation.splits.protocols import Protocol
+
+_MOST_LEVELS = 50
+_CONSTANT = ("mean", "median")
+
+
+class Subset(NamedTuple):
+    by: str  # a column; empty for all rows
+    level: str
+    rows: np.ndarray
+
+
+def subsets(problem: Problem, protocol: Protocol, by: Any) -> list[Subset]:
+    """All rows, each group or site, then each level of the `by` columns."""
+    found = [Subset("", "", np.ones(len(problem.table), bool))]
+    if protocol.column and protocol.units is not None:
+        found += [Subset(protocol.column, str(label), protocol.units == n) for n, label in enumerate(protocol.labels)]
+    for name in find_columns(by, problem.table, "by"):
+        if name != protocol.column:
+            codes, labels = levels_of(problem.table[name])
+            found += [Subset(name, label, codes == code) for code, label in [*enumerate(labels), (-1, "(missing)")]]
+    return found
+
+
+def levels_of(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each row's level, or −1, and the levels' names. A number with many values is cut at its quartiles."""
+    if is_numeric(column) and column.nunique() > 8:
+        values = numbers(column)
+        edges = np.unique(np.nanquantile(values, [0.25, 0.5, 0.75], method="lower"))
+        names = [f"up to {edges[0]:g}", *(f"over {a:g} to {b:g}" for a, b in pairwise(edges))]
+        return np.where(np.isnan(values), -1, np.searchsorted(edges, values)), [*names, f"over {edges[-1]:g}"]
+    labels = find_labels(column)
+    if len(labels) > _MOST_LEVELS:
+        raise InputError(f"'{column.name}' has {len(labels):,} levels; subgroups can have {_MOST_LEVELS}. Merge some.")
+    return label_codes(column, labels)[0], list(map(str, labels))
+
+
+def score_rows(
+    outcome: Outcome,
+    results: dict[str, HeldOut],
+    best: str,
+    parts: Sequence[Subset],
+    resampling: Resampling,
+    unit: str | None,
+) -> Iterator[dict[str, Any]]:
+    """Differences are from the `best` baseline, on the same rows under the same weights."""
+    for part in parts:
+        rows = part.rows & results[best].tested
+        if not rows.any():
+            continue
+        scope = resampling.within() if part.by == unit else resampling
+        margin, weights = scope.margin(rows), scope.weights[:, rows]
+        found = {name: _scores(outcome, each, rows, part.rows, weights, scope) for name, each in results.items()}
+        for name, scores in found.items():
+            if name in _CONSTANT and "calibration_slope" in scores:
+                # Its predictions differ between folds only, which says nothing about people.
+                scores["calibration_slope"] *= np.nan
+        for name, scores in found.items():
+            for key, values in scores.items():
+                metric = metrics.METRICS[key]
+                estimate = margin.interval(values, metric.scale)
+                paired = name != best and key in found[best]
+                difference = margin.interval(values - found[best][key] if paired else np.nan * values)
+                note = metric.undefined if np.isnan(estimate.value) else ""
+                yield {
+                    "target": outcome.name,
+                    "by": part.by,
+                    "level": part.level,
+                    "rows": int(rows.sum()),
+                    "model": name,
+                    "metric": key,
+                    **dict(zip(("estimate", "lower", "upper"), estimate, strict=True)),
+                    **dict(zip(("difference", "difference_lower", "difference_upper"), difference, strict=True)),
+                    "note": note
+                    or ("too few subjects, groups or sites for an interval" if np.isnan(estimate.lower) else ""),
+                }
+
+
+def _scores(
+    outcome: Outcome, result: HeldOut, rows: np.ndarray, among: np.ndarray, weights: np.ndarray, scope: Resampling
+) -> dict[str, np.ndarray]:
+    """Each repeat is scored by itself: averaging their predictions first would score an ensemble instead."""
+    actual = replace(outcome, values=outcome.values[rows])
+    units = None if scope.units is None else scope.units[rows]
+    each = [metrics.scores(actual, values[rows], weights, units) for values in result.values]
+    found = {key: np.mean([scores[key] for scores in each], axis=0) for key in each[0]}
+    lower, upper = np.moveaxis(result.bounds[:, rows], -1, 0)
+    if not np.isnan(lower).any():
+        found["coverage"] = metrics.mean(weights, ((lower <= actual.values) & (actual.values <= upper)).mean(axis=0))
+    total, count = result.training
+    trained = among & (count > 0)
+    found["gap"] = found[outcome.loss_name] - metrics.mean(scope.weights[:, trained], total[trained] / count[trained])
+    return found

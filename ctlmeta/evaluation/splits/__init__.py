@@ -1,0 +1,1 @@
+"""Holding rows out, and predicting them with the model and its rivals."""

@@ -1,0 +1,106 @@
+"""Every contender's predictions for rows that it did not learn from."""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ctlmeta.errors import InputError, listing
+from ctlmeta.evaluation.provenance import used_columns
+from ctlmeta.evaluation.splits.contenders import Contender
+from ctlmeta.evaluation.splits.predicting import Predicted, fit_model, predict_split
+from ctlmeta.evaluation.splits.problem import Outcome, Problem
+from ctlmeta.evaluation.splits.protocols import Protocol, Split
+from ctlmeta.evaluation.splits.upstreams import Refits
+from ctlmeta.progress import track
+
+
+@dataclass
+class HeldOut:
+    """One contender on one target. Rows that were never held out are NaN."""
+
+    values: np.ndarray  # (repeats, rows, width)
+    bounds: np.ndarray  # (repeats, rows, 2)
+    training: np.ndarray  # (2, rows): the sum of a row's losses while it was trained on, and their number
+    splits: list[tuple[str, float, float]] = field(default_factory=list)  # name, training loss, held-out loss
+
+    @classmethod
+    def empty(cls, outcome: Outcome, repeats: int) -> "HeldOut":
+        rows = len(outcome.values)
+        values, bounds = (np.full((repeats, rows, width), np.nan) for width in (outcome.width, 2))
+        return cls(values, bounds, np.zeros((2, rows)))
+
+    def add(self, split: Split, predicted: Predicted) -> None:
+        outcome = predicted.outcome
+        train, test, losses = split.train & outcome.known, split.test & outcome.known, outcome.losses(predicted.values)
+        if not test.any():
+            return
+        self.values[split.repeat, test] = predicted.values[test]
+        if predicted.bounds is not None:
+            self.bounds[split.repeat, test] = predicted.bounds[test]
+        self.training[:, train] += [losses[train], np.ones(train.sum())]
+        self.splits.append((split.name, float(losses[train].mean()), float(losses[test].mean())))
+
+    @property
+    def tested(self) -> np.ndarray:
+        return ~np.isnan(self.values[..., 0]).any(axis=0)
+
+
+Predictions = dict[str, dict[str, HeldOut]]  # by target, then by contender
+
+
+class Results(NamedTuple):
+    predictions: Predictions
+    roles: dict[str, str]  # of every column that some split's model read
+    hidden_means: pd.DataFrame  # empty but for a zero-shot model
+
+
+def hold_out(
+    problem: Problem, protocol: Protocol, contenders: Sequence[Contender], refit: Refits, level: float
+) -> Results:
+    results = {
+        outcome.name: {each.name: HeldOut.empty(outcome, protocol.repeats) for each in contenders}
+        for outcome in problem.outcomes
+    }
+    roles: dict[str, str] = {}
+    means: list[dict[str, Any]] = []
+    for split in track(protocol.splits, "Evaluating"):
+        model = fit_model(problem, split.train, refit)
+        roles |= used_columns(model)
+        if absent := [name for name in problem.absent if name in roles]:
+            raise InputError(f"The model needs {listing(absent)}, which the test table does not have.")
+        if protocol.name in ("sites", "split"):
+            _check_test_rows(problem, split, model)
+        for predicted in predict_split(problem, split, contenders, model, refit, level):
+            results[predicted.outcome.name][predicted.contender].add(split, predicted)
+        if problem.method == "zeroshot":
+            means += _hidden_means(problem, split, model, level)
+    return Results(results, roles, pd.DataFrame(means))
+
+
+def _check_test_rows(problem: Problem, split: Split, model: Any) -> None:
+    """Another site or table may have other units, which the training rows beside it would hide."""
+    checker = copy(model).set_params(real="*" if problem.given_test is None else problem.model.real)
+    try:
+        checker._table(problem.table[split.test])
+        if len(problem.y.columns):
+            checker._observed(problem.table[split.test], problem.y[split.test])
+    except InputError as error:
+        raise InputError(f"With '{split.name}' held out: {error}") from None
+
+
+def _hidden_means(problem: Problem, split: Split, model: Any, level: float) -> Iterator[dict[str, Any]]:
+    """A hidden group's mean as `train` would have reported it, beside the mean of the same people's real values."""
+    table, real = problem.hidden(split.train)[0], model._observed(problem.table, problem.y)
+    known = {outcome.name: outcome.known for outcome in problem.outcomes}
+    for target in model.targets_:
+        if (rows := split.test & known[target.name]).any() and len(target.labels) != 1:
+            found = model.group_means(table, level=level, where=rows).set_index("target")
+            # A label that the fit never saw is none of its events.
+            actual = np.nan_to_num(target.observed(real[target.name])[rows]).mean(axis=0)
+            for name, mean in zip(target.event_names, actual, strict=True):
+                own = found.loc[name, ["group", "rows", "mean", "lower", "upper"]].to_dict()
+                yield {"target": name, **own, "actual": mean}

@@ -1,0 +1,173 @@
+"""Fitting each contender to one split's training rows, and predicting every row."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.cluster import KMeans
+from sklearn.metrics import silhouette_score
+
+from ctlmeta.core.linear.components import principal_axes
+from ctlmeta.core.losses import responses
+from ctlmeta.core.networks.objective import row_losses
+from ctlmeta.core.networks.population import free_entries, population_network
+from ctlmeta.data.columns.values import label_codes
+from ctlmeta.data.targets.target import Target, heads_of
+from ctlmeta.errors import InputError, prefixed
+from ctlmeta.estimators.base import LEAST_ROWS
+from ctlmeta.estimators.context.contexts import Contexts
+from ctlmeta.estimators.upstream.outcomes import matches
+from ctlmeta.estimators.upstream.upstream import Upstream
+from ctlmeta.evaluation.splits.baselines import fit_baseline
+from ctlmeta.evaluation.splits.contenders import Contender
+from ctlmeta.evaluation.splits.problem import NETWORK, Outcome, Problem
+from ctlmeta.evaluation.splits.protocols import Split
+from ctlmeta.evaluation.splits.upstreams import Refits, refitted
+
+_LEAST_CLUSTER = 30
+
+
+class Predicted(NamedTuple):
+    contender: str
+    outcome: Outcome
+    values: np.ndarray  # (rows, width), for every row
+    bounds: np.ndarray | None = None  # (rows, 2)
+
+
+def fit_model(problem: Problem, train: np.ndarray, refit: Refits, **settings: Any) -> Any:
+    """A ctlmeta model that has seen the targets of the `train` rows and no others."""
+    outcomes = [each for each in problem.outcomes if (each.known & train).sum() >= LEAST_ROWS]
+    table, y = problem.hidden(train)
+    # A zero-shot model learns from the hidden group's inputs: that is the method.
+    if problem.method != "zeroshot":
+        table, y = table[train], y[train]
+    if refit and "upstream" not in settings:
+        settings["upstream"] = refitted(problem.model, refit, table, y)
+    targets = None if problem.method == NETWORK else y[[each.name for each in outcomes]]
+    return problem.fresh(outcomes, **settings).fit(table, targets)
+
+
+def predict_split(
+    problem: Problem, split: Split, contenders: Sequence[Contender], model: Any, refit: Refits, level: float
+) -> Iterator[Predicted]:
+    """`model` is the first contender, already fitted. Baselines get the inputs as it prepared them."""
+    table, seed = problem.hidden(split.train)[0], problem.model.random_state or 0
+    features = _features(model, table)
+    for contender in contenders:
+        if not contender.learner:
+            settings = dict(contender.settings)
+            fitted = fit_model(problem, split.train, refit, **settings) if settings else model
+            yield from _own_predictions(contender.name, fitted, table, problem.outcomes, level)
+        elif contender.learner == "upstream":
+            upstream = model.state_.contexts.upstreams[contender.inputs]
+            yield from _upstream_predictions(contender, upstream, table, problem.outcomes)
+        elif problem.method == NETWORK:
+            clusters = find_clusters(features["context"], split.train, seed)
+            losses = _cluster_losses(model.kind, model.residuals(table), split.train, clusters)
+            yield Predicted(contender.name, problem.outcomes[0], losses[:, None])
+        else:
+            for outcome in problem.outcomes:
+                if (train := split.train & outcome.known).sum() < LEAST_ROWS:
+                    continue
+                learner, parts = contender.learner, np.zeros(len(table), int)
+                if learner == "clusters":
+                    learner, parts = "ridge", find_clusters(features["context"], train, seed)
+                values = np.empty((len(table), outcome.width))
+                for rows in parts == np.unique(parts)[:, None]:
+                    x, y = features[contender.inputs][rows], outcome.values[rows & train]
+                    x = _spanned(x, train[rows]) if learner == "ridge" else x
+                    people = problem.subjects[rows & train]
+                    predict = fit_baseline(learner, x[train[rows]], y, len(outcome.labels), people, seed)
+                    values[rows] = predict(x).reshape(len(x), -1)
+                yield Predicted(contender.name, outcome, values)
+
+
+def find_clusters(context: np.ndarray, train: np.ndarray, seed: int) -> np.ndarray:
+    """k-means on the training rows' context, with the k from 2 to 4 whose silhouette is best."""
+    best, clusters = -np.inf, np.zeros(len(context), int)
+    sample = np.random.default_rng(seed).permutation(np.flatnonzero(train))[:1000]
+    for count in range(2, min(4, len(np.unique(context[sample], axis=0)) if context.size else 0) + 1):
+        found = KMeans(count, n_init=3, random_state=seed).fit(context[train]).predict(context)
+        if np.bincount(found[train], minlength=count).min() < _LEAST_CLUSTER or len(set(found[sample])) < 2:
+            continue
+        if (score := silhouette_score(context[sample], found[sample])) > best:
+            best, clusters = score, found
+    return clusters
+
+
+def local_context(model: Any, table: pd.DataFrame) -> tuple[Contexts, np.ndarray, np.ndarray]:
+    """The modalities that no upstream model made, with their standard scores and gaps."""
+    contexts = Contexts(tuple(each for each in model.state_.contexts.modalities if not each.upstream))
+    values, gaps, _ = contexts.transform(table)
+    return contexts, values, gaps
+
+
+def _features(model: Any, table: pd.DataFrame) -> dict[str, np.ndarray]:
+    if model.method == "zeroshot":
+        people = model.state_.measures.people(table)
+        return {"local": people.pre, "all": np.hstack([people.pre, np.nan_to_num(people.post)])}
+    contexts, context, context_gaps = local_context(model, table)
+    if model.method == NETWORK:
+        return {"context": context}
+    predictors = model.state_.predictor.predictors
+    x, gaps = predictors.transform(table)
+    new = ~np.isin(contexts.names, predictors.names)
+    # That a value is missing often predicts, and the model may use it, so its rivals may too.
+    local = np.hstack([x, gaps[:, predictors.gappy]])
+    marks = context_gaps[:, new & context_gaps.any(axis=0)]
+    return {"local": local, "all": np.hstack([local, context[:, new], marks]), "context": context}
+
+
+def _spanned(x: np.ndarray, train: np.ndarray) -> np.ndarray:
+    """A ridge solution lies in the span of its training rows, so a wide table loses nothing by this rotation."""
+    if x.shape[1] <= train.sum():
+        return x
+    centred = x - x[train].mean(axis=0)
+    return centred @ principal_axes(centred[train], int(train.sum()))[0].T
+
+
+def _own_predictions(
+    name: str, model: Any, table: pd.DataFrame, outcomes: Sequence[Outcome], level: float
+) -> Iterator[Predicted]:
+    if model.method == NETWORK:
+        yield Predicted(name, outcomes[0], -model.score_samples(table)[:, None])
+        return
+    columns, by_name = model.predict_table(table, level), {outcome.name: outcome for outcome in outcomes}
+    for target in model.targets_:
+        outcome = by_name[target.name]
+        if not outcome.labels:
+            values = columns[[f"{target.name}_{part}" for part in ("pred", "lower", "upper")]].to_numpy(float)
+            yield Predicted(name, outcome, values[:, :1], values[:, 1:])
+            continue
+        # A class that the training rows lack keeps a probability of zero.
+        values = np.zeros((len(table), outcome.width))
+        places = label_codes(pd.Series(target.labels, dtype=object), outcome.labels)[0]
+        values[:, places] = columns[[f"{target.name}_prob_{label}" for label in target.labels]]
+        yield Predicted(name, outcome, values)
+
+
+@prefixed(None)
+def _upstream_predictions(
+    contender: Contender, upstream: Upstream, table: pd.DataFrame, outcomes: Sequence[Outcome]
+) -> list[Predicted]:
+    scores, found = upstream.signals(contender.inputs, table).scores, []
+    assert scores is not None
+    for own, head in zip(upstream.targets, heads_of(tuple(upstream.targets)), strict=True):
+        if not own.labels:
+            scores[:, head.columns] = own.bounded(scores[:, head.columns])
+    for outcome in outcomes:
+        target = Target(outcome.name, outcome.labels)
+        if (same := matches(upstream, target)) is None:
+            raise InputError(f"In one split, the upstream '{contender.inputs}' lacks a label of '{target.name}'.")
+        means = responses(scores @ same.T, heads_of((target,)))
+        found.append(Predicted(contender.name, outcome, target.probabilities(means)))
+    return found
+
+
+def _cluster_losses(kind: str, z: np.ndarray, train: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    losses, free = np.empty(len(z)), free_entries(kind, z[train])
+    for rows in clusters == np.unique(clusters)[:, None]:
+        network = population_network(kind, z[rows & train], free)
+        losses[rows] = row_losses(kind, network[None], np.ones((1, rows.sum())), z[rows])
+    return losses
