@@ -186,7 +186,7 @@ class Estimator(Options):
         yield from labelled_suspects(table, columns)
 
     def _refuse_suspects(self, found: Iterable[Suspect]) -> None:
-        refuse_suspects(list(found), self._by_name(self.real))
+        refuse_suspects(list(found), self._by_name(self.real), self._by_name(self.missing))
 
     def _check_rows(self, table: pd.DataFrame) -> None:
         """Refuse rows whose numbers cannot mean what the training rows' did."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 import ctlmeta
 from ctlmeta.data.columns.arrays import attach_arrays, holds_arrays, stacked
-from ctlmeta.data.columns.missing import by_column, check_missing
+from ctlmeta.data.columns.missing import check_missing, merged
 from ctlmeta.data.columns.roles import SHAPING, VALUE_LABELS, as_list, find_columns, loose, select
 from ctlmeta.data.files.formats import Source, rereadable
 from ctlmeta.data.files.layout import rows_without_values
@@ -60,7 +60,9 @@ def load_for(path: PathLike, study: Study) -> Any:
     """A model file, with what a study says of values and units that would otherwise be refused."""
     model = load(path)
     same_units = [*as_list(model.same_units), *as_list(study.get("same_units"))]
-    return model.set_params(real=_merged(model, "real", study) or None, same_units=same_units or None)
+    return model.set_params(
+        real=merged(model._by_name(model.real), study.get("real")) or None, same_units=same_units or None
+    )
 
 
 def table_for(
@@ -113,14 +115,6 @@ def _copies(model: Estimator, source: Source, study: Study, table: pd.DataFrame,
     return pd.DataFrame({name: (copy if name in copy else table)[name] for name in names})
 
 
-def _merged(model: Estimator, key: str, study: Study) -> dict[Any, list]:
-    """The model's codes of one kind, and the study's."""
-    merged = model._by_name(getattr(model, key))
-    for columns, codes in by_column(study.get(key)).items():
-        merged[columns] = merged.get(columns, []) + codes
-    return merged
-
-
 def _read_for(model: Estimator, data: Source, study: Study, **how: Any) -> pd.DataFrame:
     labels = [*as_list(getattr(model, "group", None)), *as_list(model.categorical)]
     return read_table(
@@ -128,7 +122,7 @@ def _read_for(model: Estimator, data: Source, study: Study, **how: Any) -> pd.Da
         model._named(model.subject),
         id=model.origin_.id,
         categorical=list(map(model._named, labels)),
-        missing=_merged(model, "missing", study),
+        missing=merged(model._by_name(model.missing), study.get("missing")),
         expected=[*model.input_columns_[:100], *model.origin_.shaping.get("spread", ())[:100]],
         **how,
         **reading_options(study),

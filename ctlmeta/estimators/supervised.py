@@ -9,6 +9,7 @@ import pandas as pd
 from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.data.checks.codes import Suspect, labelled_suspects, new_suspects, outcome_suspects
 from ctlmeta.data.checks.mismatch import refuse_other_units
+from ctlmeta.data.columns.arrays import holds_arrays
 from ctlmeta.data.columns.persons import held_by_few
 from ctlmeta.data.columns.roles import find_columns, loose
 from ctlmeta.data.columns.values import label_key, numeric_block, present
@@ -77,7 +78,7 @@ class Supervised(Estimator, SupervisedOptions):
         self, table: pd.DataFrame, outcomes: pd.DataFrame, people: np.ndarray, reference: np.ndarray | None = None
     ) -> tuple[tuple[Target, ...], np.ndarray]:
         """The targets, and the score columns to fit, with NaN where unknown."""
-        sample = Sample(people, lambda: numeric_block(table, self._read_columns(table, list(outcomes)))[1], reference)
+        sample = Sample(people, lambda: self._plain_inputs(table, list(outcomes)), reference)
         targets = fit_targets(
             outcomes, self._categorical_targets(table, outcomes), sample, self._ranges(table, outcomes)
         )
@@ -95,6 +96,14 @@ class Supervised(Estimator, SupervisedOptions):
             ):
                 self._disclosures += (reason,)
         return targets, np.hstack(scores)
+
+    def _plain_inputs(self, table: pd.DataFrame, targets: list[str]) -> np.ndarray:
+        columns = self._read_columns(table, targets)
+        names, values = numeric_block(table, columns)
+        text = [
+            name for name in set(columns) - set(names) if not holds_arrays(table[name]) and table[name].nunique() < 20
+        ]
+        return np.hstack([values, *(pd.get_dummies(table[name]).to_numpy(float) for name in text)])
 
     def _ranges(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> dict[str, Any]:
         return declared_ranges(self.bounds, outcomes, list(table))

@@ -1,5 +1,8 @@
 """Undeclared codes are told from real values, in training rows and in new ones."""
 
+import json
+import tomllib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -58,6 +61,10 @@ def planted(name, codes, rows):
         ("crp", [888], 1),
         ("change", [-99], 1),
         ("weight", [99], 30),
+        ("yes or no", [9], 120),
+        ("pain", [555], 16),
+        ("bmi", [-100], 16),
+        ("bmi", [0], 80),
     ],
 )
 def test_a_planted_code_is_found(name, codes, rows):
@@ -98,9 +105,27 @@ def test_a_code_in_new_rows_is_found(name, code, rows):
 def test_a_value_that_fills_a_group_is_suspected(filler):
     arm = pd.Series(np.resize(["a", "b", "c"], 300))
     outcome = pd.DataFrame({"y": COLUMNS["age"]}).astype(object).mask(arm == "c", filler, axis=0).infer_objects()
-    assert [(each.value, each.reason) for each in filled_groups(outcome, arm)] == [
-        (filler, "fills all of the group 'c'")
-    ]
+    assert [(each.value, each.reason) for each in filled_groups(outcome, arm)] == [(filler, "fills the group 'c'")]
+
+
+def test_a_value_that_nearly_fills_two_groups_is_suspected():
+    arm = pd.Series(np.resize(["a", "b", "c"], 300))
+    outcome = pd.DataFrame({"y": COLUMNS["age"]}).mask((arm != "a") & (PEOPLE > 2), 0, axis=0)
+    assert [each.value for each in filled_groups(outcome, arm)] == [0, 0]
+
+
+@pytest.mark.parametrize("label", ["Refusal", "9 - Refused", "N/A", "Not reported", "Can't say", "Unknown/missing"])
+def test_ways_to_label_no_answer(label):
+    table = pd.DataFrame({"pain": [1.0, 5, 6]})
+    table.attrs[VALUE_LABELS] = {"pain": {1.0: "Refused surgery", 5.0: "Not sure", 6.0: label}}
+    assert [each.value for each in labelled_suspects(table, ["pain"])] == [6]
+
+
+def test_a_remedy_keeps_the_declared_codes_and_suits_a_name_with_a_comma():
+    with pytest.raises(InputError) as raised:
+        refuse_suspects([Suspect("Smoker, now", 9, "is odd")], None, {"age": [999]})
+    line, python = str(raised.value).splitlines()[1].split("in the study file ")[1].split(", or in Python missing=")
+    assert tomllib.loads(line)["missing"] == json.loads(python) == {"age": [999], "Smoker, now": [9]}
 
 
 def test_a_group_without_events_is_real():

@@ -17,12 +17,14 @@ RNG = np.random.default_rng(0)
         ("adherence", 100 * RNG.beta(5, 1.2, 200), (0, 100)),
         ("rating", np.arange(1, 8).repeat([8, 12, 40, 80, 40, 12, 8]), (1, 7)),
         ("pulse", RNG.normal(70, 8, 200), (0, None)),
+        ("blood_loss", RNG.lognormal(5, 1, 200), (0, None)),
+        ("pressure", np.arange(130, 180, 10).repeat([10, 22, 28, 16, 4]), (0, None)),
         ("score", RNG.normal(0, 8, 200), (None, None)),
         ("weight_loss", RNG.normal(6, 1, 200), (None, None)),
     ],
 )
 def test_the_range_that_an_outcome_shows(name, values, expected):
-    assert possible_range(name, 1.0 * values, np.arange(200), None) == expected
+    assert possible_range(name, 1.0 * values, np.arange(len(values)), None) == expected
 
 
 def test_one_persons_repeated_extreme_is_no_ceiling():

@@ -183,3 +183,11 @@ def test_repeating_forms_within_events(file):
 def test_two_values_for_one_instance_are_refused(file):
     with pytest.raises(InputError, match="'sbp' has two values"):
         read_table(file("a.csv", REDCAP + "2,vitals,1,,150,\n"))
+
+
+def test_a_serial_number_called_no_is_not_taken_for_the_id(tmp_path):
+    table = pd.DataFrame({"id": range(1, 21), "age": range(41, 61)})
+    labs = pd.DataFrame({"No.": range(1, 21), "patient_id": range(20, 0, -1), "crp": range(120, 100, -1)})
+    labs.to_csv(tmp_path / "labs.csv", index=False)
+    with pytest.raises(InputError, match="could be row numbers, and the ids could be in 'patient_id'"):
+        read_table(table, id="id", join=[tmp_path / "labs.csv"])

@@ -13,7 +13,9 @@ from ctlmeta import CTLModel, InputError, ZeroShotModel, attach_arrays, load
 from ctlmeta.core.linear import splines
 from ctlmeta.core.linear.components import discreet_axes
 from ctlmeta.data.columns.encoding import Encoding
+from ctlmeta.data.columns.persons import Persons
 from ctlmeta.data.simulation import simulate_trial
+from ctlmeta.options import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore::ctlmeta.DataWarning")
 
@@ -50,11 +52,17 @@ def numbers_in(path):
 @pytest.mark.parametrize("make", [ctl, zero_shot])
 @pytest.mark.parametrize(
     ("column", "settings"),
-    [("who", {"id": "record"}), ("who", {"subject": "record", "categorical": ["who"]}), ("surname", {})],
+    [("who", {"id": "record"}), ("who", {"subject": "record", "categorical": ["who"]}), ("child_name", {})],
 )
 def test_names_stay_out(make, column, settings, saved):
     table = TABLE.assign(record=np.arange(60) // 4, **{column: NAMES[np.arange(60) // 4]})
     assert b"Secret" not in saved(make([column], **settings).fit(table, Y)).read_bytes()
+
+
+@pytest.mark.parametrize(("subject", "people"), [("study_id", 15), ("hospital_no", 15), ("clinic", 60)])
+def test_a_subject_is_a_person_unless_it_is_a_place(subject, people):
+    found = Persons.of(TABLE.assign(**{subject: np.arange(60) // 4}), Options(subject=subject))
+    assert [len(set(codes)) for codes in found] == [15, people]
 
 
 def test_many_labels_of_a_few_rows_may_be_names_but_sites_are_not():

@@ -63,7 +63,7 @@ def test_a_code_in_rows_to_predict_or_score_is_refused(model):
 
 
 def test_an_arm_filled_with_zeros_is_refused():
-    with pytest.raises(InputError, match="'endurance' has 0, which fills all of the group 'diet'"):
+    with pytest.raises(InputError, match="'endurance' has 0, which fills the group 'diet'"):
         clone(ZERO_SHOT).fit(TRIAL, TRIAL["endurance"].fillna(0))
 
 
@@ -80,6 +80,13 @@ def test_real_extremes_keep_their_slope(extremes):
 def test_slips_of_the_pen_do_not_flatten_a_slope(slips):
     table = TABLE.assign(sodium=TABLE["sodium"].mask(TABLE.index < slips, 10 * TABLE["sodium"]))
     assert fit(table).coefficients(table)["sodium"].mean() > 0.15 + 0.15 * (slips == 1)
+
+
+def test_slips_in_the_outcome_are_pulled_in_and_extremes_that_an_input_explains_are_not():
+    slips = TABLE.assign(y=TABLE["y"].mask(TABLE.index < 3, TABLE["y"] * [10, 11, 12, *[1] * 157]))
+    assert fit(slips).score(NEW, NEW["y"]) > 0.8
+    rare = TABLE.assign(statin=1 * (TABLE.index < 4), y=slips["y"])
+    assert fit(rare).predict(rare)[:4].mean() == pytest.approx(rare["y"][:4].mean(), rel=0.2)
 
 
 def test_an_interval_reaches_the_line_past_the_training_range(model):
@@ -142,6 +149,18 @@ def test_values_in_another_order_are_refused(model, index):
     }.items():
         with pytest.raises(InputError, match=f"^{name.strip()} has the table's row labels in another order"):
             attempt()
+
+
+def test_outcomes_indexed_by_an_id_column_must_follow_it():
+    table = TABLE.assign(code=[f"P{n}" for n in range(160)])
+    with pytest.raises(InputError, match="another order"):
+        clone(MODEL).fit(table, table.set_index("code")["y"].sort_index())
+
+
+@pytest.mark.parametrize("name", ["patient_id", "StudyID"])
+def test_people_are_told_apart_by_a_repeating_index(name):
+    table = TABLE.set_axis(pd.Index(np.arange(160) // 4, name=name))
+    assert evaluate(MODEL, table, table["y"], repeats=1, baselines=[]).counts["subjects"] == 40
 
 
 def test_an_array_or_a_reset_index_goes_by_position(model):

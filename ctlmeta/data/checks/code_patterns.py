@@ -21,6 +21,7 @@ _USUAL = np.array([*_DIGITS, *_TENS, *_LONG, *range(-9, 0), -9.9, *(-code for co
 _USUAL = np.union1d(_USUAL, _USUAL[abs(_USUAL) < 1e5].astype(np.float32))
 _HIDDEN_INSIDE = (77, 88, 99, 777, 888, 999)
 _CLEAR = 3.0  # a log likelihood ratio: odds of 20 to 1
+_PILE = 5  # people with one far-off value, from which it is suspect whatever its digits
 _SAMPLE = 20_000
 
 
@@ -28,6 +29,7 @@ def training_codes(values: np.ndarray, people: np.ndarray) -> dict[int, list[flo
     """By column of `values` (rows, columns), those that look like codes."""
     least, most = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
     chosen = np.isin(least, [0, *_USUAL]) | np.isin(most, _USUAL)
+    chosen |= ((values[:_SAMPLE] == least).sum(axis=0) >= _PILE) | ((values[:_SAMPLE] == most).sum(axis=0) >= _PILE)
     for code in _HIDDEN_INSIDE:
         within = (least < code) & (most > code)
         chosen[within] |= (values[:_SAMPLE, within] == code).sum(axis=0) >= 8
@@ -43,10 +45,10 @@ def new_codes(values: np.ndarray, trained: Scaling, people: np.ndarray) -> dict[
     least = np.maximum(trained.center + trained.scale * (trained.low + margin), np.where(trained.positive, 0, -np.inf))
     most = trained.center + trained.scale * (trained.high - margin)
     found, ends = {}, np.array([np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)])
-    for index in np.flatnonzero((((ends < least) | (ends > most)) & np.isin(ends, [0, *_USUAL])).any(axis=0)).tolist():
+    for index in np.flatnonzero(((ends < least) | (ends > most)).any(axis=0)).tolist():
         column = values[:, index][~np.isnan(values[:, index])]
         codes = {*column_codes(values[:, index], people, values.shape[1]), *_alone(column, trained.take(index))}
-        if trained.high[index] > 4 and not _has_two_values(trained.take(index)):
+        if trained.high[index] > 4 and not trained.two_valued[index]:
             codes -= set(_DIGITS)  # a count's tail may skip values
         found[index] = sorted(code for code in codes if not least[index] <= code <= most[index])
     return _without_scale_tops(values, found)
@@ -61,7 +63,7 @@ def column_codes(values: np.ndarray, people: np.ndarray, columns: int = 1) -> li
     top = len(distinct) - _apart(distinct, counts, chance, 1)
     bottom = _apart(distinct[:top][::-1], counts[:top][::-1], chance, -1)
     rest = distinct[bottom:top], counts[bottom:top]
-    inside = [*_spikes(*rest), *_below_a_scale(*rest, columns), *_impossible_zero(*rest, chance)]
+    inside = {*_spikes(*rest), *_below_a_scale(*rest, columns), *_impossible_zero(*rest, chance), *_far_piles(*rest)}
     return sorted(map(float, [*distinct[:bottom], *inside, *distinct[top:]]))
 
 
@@ -77,8 +79,12 @@ def _apart(distinct: np.ndarray, counts: np.ndarray, chance: float, sign: int) -
 
 def _past_a_scale(others: np.ndarray, counts: np.ndarray, code: float, coded: np.ndarray, chance: float) -> bool:
     """Only a short scale has codes of one digit. Were they real, some people would have the values between."""
-    scale = others[0] in (0, 1) and np.array_equal(others, others[0] + np.arange(len(others)))
-    if not scale or coded.sum() > 0.3 * (counts.sum() + coded.sum()):
+    whole = others[0] in (0, 1) and np.array_equal(others, others[0] + np.arange(len(others)))
+    if code == 9:
+        scale, most = set(others) <= set(range(7)), 0.7 if whole and len(others) == 2 else 0.3
+    else:
+        scale, most = whole and (coded.sum() >= 3 or counts[-1] > 0.2 * counts.sum()), 0.3
+    if not scale or coded.sum() > most * (counts.sum() + coded.sum()):
         return False
     between = np.arange(1, steps := code - others[-1])
     expected = counts[-2:].min() ** (1 - between / steps) * coded[0] ** (between / steps)
@@ -116,17 +122,25 @@ def _below_a_scale(distinct: np.ndarray, counts: np.ndarray, columns: int) -> li
     if len(distinct) < 3 or distinct[0] != -1 or distinct[1] < 0 or columns > 200:
         return []
     if len(distinct) == 3:
-        return [-1] * bool(3 * counts[0] < counts[1:].min())
+        return [-1] * bool(2 * counts[0] < counts[1:].min())
     return [-1] * bool(counts[0] >= 5 or 2 * counts[1] >= counts[2:].max())
 
 
 def _impossible_zero(distinct: np.ndarray, counts: np.ndarray, chance: float) -> list[float]:
     """Zeros far below a measure such as blood pressure. Among doses or costs, real values come near zero."""
-    if len(distinct) < 20 or distinct[0] != 0 or not 0.01 < counts[0] / counts.sum() < 0.2:
+    if len(distinct) < 20 or distinct[0] != 0 or not 0.01 < counts[0] / counts.sum() < 0.35:
         return []
     mean, spread = _moments(distinct[1:], counts[1:])
     steps = distinct[1] / np.median(np.diff(distinct[1:]))
     return [0] * bool(mean > 3.9 * spread and distinct[1] > 1.4 * spread and steps ** -counts[0] < chance)
+
+
+def _far_piles(distinct: np.ndarray, counts: np.ndarray) -> Iterator[float]:
+    """An extreme value that several people share, further from a measure than that measure is wide."""
+    for end, inner, others in ((0, 1, slice(1, None)), (-1, -2, slice(-1))) if len(distinct) > 10 else ():
+        far = abs(distinct[end] - distinct[inner]) > 2 * np.ptp(distinct[others])
+        if far and distinct[end] not in (0, 1) and _PILE <= counts[end] < 0.35 * counts.sum():
+            yield distinct[end]
 
 
 def _moments(distinct: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
@@ -139,16 +153,11 @@ def _alone(column: np.ndarray, trained: Scaling) -> list[float]:
     low, high = trained.center + trained.scale * np.array([trained.low, trained.high])
     below, above = np.unique(column[column < (0 if trained.positive else low)]), np.unique(column[column > high])
     # Real tails go on through 9 and 88 like any other number. Two values have no tail, nor has an even scale.
-    closed = _has_two_values(trained) or (trained.high <= 3 and len(column) < 30)
+    closed = trained.two_valued or (trained.high <= 3 and len(column) < 30)
     found = [code for code in below if code < (0 if trained.positive else -9)] * bool(np.isin(below, _USUAL).all())
+    found += [0] * bool(below.tolist() == [0] and trained.center > 6 * trained.scale > 30)
     far = [code for code in above if code > 100 or closed or code > 2 * high > 10]
     return list(map(float, found + far * bool(np.isin(above, _USUAL).all())))
-
-
-def _has_two_values(trained: Scaling) -> bool:
-    """Such as 0 and 1, or 1 and 2."""
-    share = trained.center % 1
-    return bool(np.isclose(trained.scale**2, share * (1 - share)))
 
 
 def _without_scale_tops(values: np.ndarray, found: dict[int, list[float]]) -> dict[int, list[float]]:

@@ -3,24 +3,28 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ctlmeta.data.checks.code_patterns import CHANCE, new_codes, training_codes
-from ctlmeta.data.columns.missing import by_column, is_coded
+from ctlmeta.data.columns.missing import by_column, is_coded, merged
 from ctlmeta.data.columns.roles import VALUE_LABELS, loose, matching
 from ctlmeta.data.columns.scaling import Scaling
-from ctlmeta.data.columns.values import Label, find_labels, label_codes, label_key, present
+from ctlmeta.data.columns.values import MISSING_WORDS, Label, find_labels, label_codes, label_key, present
 from ctlmeta.errors import InputError
 from ctlmeta.options import Missing
 
 _NO_ANSWER = re.compile(
-    r"(^|\W)((do|did|does) ?n.?t (know|answer)|^refused( to answer)?$|prefer not to|no answer$|declined to (answer|say)"
-    r"|not (asked|answered|applicable|ascertained|stated|recorded|measured|assessed|done|known)"
-    r"|inapplicable|^dk\b|^unknown$|^missing\b|^skipped$)"
+    r"\b((do|did|does) ?n.?t (know|answer)|prefer not to|no (answer|data)|inapplicable|lost to follow"
+    r"|not (asked|answered|applicable|ascertained|available|stated|collected|recorded|reported|measured|assessed"
+    r"|known))|^[\d\W]*(refus(ed|al)|declined|dk|unknown|missing|skipped|not done)($| ?[/(,] ?| to (answer|say)| or )"
 )
+# These may be real answers too, so they count only as the highest code of a scale.
+_UNSURE = re.compile(r"\b(not sure|unsure|no (response|opinion)|can.?(no)?t (say|remember|recall))")
 _MOST_LISTED = 8
 
 
@@ -43,10 +47,14 @@ def new_suspects(names: Sequence[str], values: np.ndarray, trained: Scaling, peo
 def labelled_suspects(table: pd.DataFrame, columns: Sequence[str]) -> Iterator[Suspect]:
     labelled: Mapping[str, Mapping[Any, str]] = table.attrs.get(VALUE_LABELS, {})
     for name in (name for name in columns if name in labelled):
+        numeric, known = table[name].dtype.kind in "iuf", present(table[name])
         for code, label in labelled[name].items():
-            if _NO_ANSWER.search(loose(label)) and (label_codes(present(table[name]), [code, label])[0] >= 0).any():
-                value = _as_typed(code) if table[name].dtype.kind in "iuf" else label
-                yield Suspect(name, value, f"the file labels '{label}'" if value != label else "is no answer")
+            unsure = numeric and _UNSURE.search(loose(label)) and code == known.max()
+            doubtful = unsure or _NO_ANSWER.search(loose(label)) or loose(label) in MISSING_WORDS
+            if doubtful and (label_codes(known, [code, label])[0] >= 0).any():
+                yield Suspect(
+                    name, *((_as_typed(code), f"is labelled '{label}'") if numeric else (label, "is no answer"))
+                )
 
 
 def outcome_suspects(outcomes: pd.DataFrame) -> Iterator[Suspect]:
@@ -63,18 +71,22 @@ def filled_groups(outcomes: pd.DataFrame, groups: pd.Series) -> Iterator[Suspect
     group = label_codes(groups, labels)[0]
     for name, column in outcomes.items():
         codes, values = pd.factorize(present(column))
-        for code, label in enumerate(labels if len(values) > 2 else ()):
-            own, others = codes[(group == code) & (codes >= 0)], codes[(group != code) & (codes >= 0)]
-            if len(own) < 3 or (own != own[0]).any() or len(others) < 10:
-                continue
-            share = ((others == own[0]).sum() + 1) / (len(others) + 1)
-            # A real effect may well press a small group against the end of a scale.
-            if share < 0.25 and share ** len(own) * len(values) < CHANCE ** (1 + (others == own[0]).any()):
-                yield Suspect(str(name), _as_typed(values[own[0]]), f"fills all of the group '{label}'")
+        tallies = (
+            pd.crosstab(group, codes).drop(columns=-1, index=-1, errors="ignore") if len(values) > 2 else pd.DataFrame()
+        )
+        filled = tallies[(tallies.sum(axis=1) >= 3) & (tallies.max(axis=1) >= 0.9 * tallies.sum(axis=1))]
+        others = tallies.drop(index=filled.index).sum()
+        for code, own in filled.iterrows() if others.sum() >= 10 else ():
+            rows, elsewhere = own.max(), others[own.idxmax()]
+            share = (elsewhere + 1) / (others.sum() + 1)
+            # A real effect may well press a group against the end of a scale.
+            unusual = share < 0.25 and (rows == own.sum() or not elsewhere)
+            if unusual and share**rows * len(values) < CHANCE ** (1 + bool(elsewhere)):
+                yield Suspect(str(name), _as_typed(values[own.idxmax()]), f"fills the group '{labels[code]}'")
 
 
-def refuse_suspects(found: Sequence[Suspect], real: Missing) -> None:
-    """Unless `real` vouches for them, by value or with "*"."""
+def refuse_suspects(found: Sequence[Suspect], real: Missing, missing: Missing = None) -> None:
+    """Unless `real` vouches for them, by value or with "*". `missing` has the codes that are declared already."""
     codes: dict[str, list[Label]] = {}
     sentences = []
     for column, value, reason in found:
@@ -88,13 +100,22 @@ def refuse_suspects(found: Sequence[Suspect], real: Missing) -> None:
     more = [f"{len(sentences) - _MOST_LISTED:,} more look alike."] * (len(sentences) > _MOST_LISTED)
     if len(codes) > _MOST_LISTED:
         codes = {"*": list(dict.fromkeys(code for each in codes.values() for code in each))}
-    flag = ",".join(f"{name}={','.join(map(label_key, each))}" for name, each in codes.items())
-    given = json.dumps(codes, ensure_ascii=False)
     raise InputError(
         f"{' '.join(sentences[:_MOST_LISTED] + more)} Say which it is:\n"
-        f'  missing: --missing "{flag}", or in Python missing={given}\n'
-        f'  real:    --real "{flag}", or in Python real={given}'
+        f"  missing: {_remedy('missing', codes, missing)}\n  real:    {_remedy('real', codes, real)}"
     )
+
+
+def _remedy(key: str, codes: Mapping[Any, list], declared: Missing) -> str:
+    """A flag adds to what is declared, and a parameter or a study's line replaces it."""
+    text = partial(json.dumps, ensure_ascii=False, default=str)
+    whole = merged(declared, codes)
+    typed = {name: list(map(label_key, each)) for name, each in codes.items()}
+    if re.search('[,="$`]', "".join(chain(typed, *typed.values()))):
+        first = f"in the study file {key} = {{ {', '.join(f'{text(n)} = {text(each)}' for n, each in whole.items())} }}"
+    else:
+        first = f'--{key} "{",".join(name + "=" + ",".join(each) for name, each in typed.items())}"'
+    return f"{first}, or in Python {key}={text(whole)}"
 
 
 def _suspects(names: Sequence[str], found: Mapping[int, list[float]], reason: str) -> Iterator[Suspect]:
@@ -104,8 +125,5 @@ def _suspects(names: Sequence[str], found: Mapping[int, list[float]], reason: st
 def _as_typed(value: Any) -> Label:
     if isinstance(value, str):
         return value
-    return (
-        int(value)
-        if value == int(value)
-        else float(str(np.float32(value)) if float(np.float32(value)) == value else value)
-    )
+    shortest = float(str(np.float32(value))) if float(np.float32(value)) == value else float(value)
+    return int(value) if value == int(value) else shortest

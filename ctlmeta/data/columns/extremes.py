@@ -10,6 +10,7 @@ from ctlmeta.data.columns.persons import held_by_few
 _CLEAR = 3.0  # a log Bayes factor: odds of 20 to 1
 _PENALTY = 10.0  # the precision of a standardised slope's prior
 _LONG_TAIL, _TAIL_START = 5.0, 3.0  # in standard deviations
+_SKEWED = 4  # times as far above the median as below it
 _SAMPLE = 4000
 
 
@@ -80,13 +81,18 @@ def judge_inputs(
 
 
 def outcome_is_real(values: np.ndarray, people: np.ndarray, inputs: np.ndarray) -> bool:
-    """Whether an outcome's isolated values make a tail, or belong to people who have an extreme input too."""
-    far = Tails.of(values[:, None]).beyond(values[:, None])[:, 0]
-    if len(np.unique(people[far])) >= LEAST_PEOPLE:
+    """Whether an outcome's isolated values go on from a long tail, or belong to people whom an input sets apart."""
+    tails = Tails.of(values[:, None])
+    far = tails.beyond(values[:, None])[:, 0]
+    count = len(np.unique(people[far]))
+    if count >= LEAST_PEOPLE and tails.high - tails.median > _SKEWED * (tails.median - tails.low):
         return True
+    # Slips fall on anyone, and seldom all at one end of an input.
+    low, high = np.nan_to_num(inputs[far].min(axis=0), nan=-np.inf), np.nan_to_num(inputs[far].max(axis=0), nan=np.inf)
+    share = 1 - np.maximum((inputs < low).mean(axis=0), (inputs > high).mean(axis=0))
     odd = Tails.of(inputs).beyond(inputs).sum(axis=1) > 0
     # Among thousands of inputs, everyone is extreme in some.
-    return bool(odd[far].all() and odd.mean() < 0.1)
+    return bool((2 * len(share) * share**count < 0.02).any() or (odd[far].all() and odd.mean() < 0.1))
 
 
 def _standard(values: np.ndarray) -> np.ndarray:

@@ -16,6 +16,11 @@ def by_column(missing: Missing) -> dict[Column, list]:
     return {columns: as_list(codes) for columns, codes in given.items() if as_list(codes)}
 
 
+def merged(first: Missing, second: Missing) -> dict[Column, list]:
+    first, second = by_column(first), by_column(second)
+    return first | {columns: first.get(columns, []) + codes for columns, codes in second.items()}
+
+
 def check_missing(missing: Missing, names: Iterable[str]) -> None:
     """A misspelt column would keep its codes as values."""
     if columns := [each for each in by_column(missing) if each != "*"]:

@@ -14,9 +14,16 @@ from ctlmeta.data.columns.values import Label, label_codes
 from ctlmeta.options import Options
 
 _PLACE = re.compile(
-    r"site|cent(re|er)|clinic|hospital|practice|ward|school|class|village|countr|county|region|state|cluster|study"
+    r"((study|trial|clinical)[ _.]?)?(site|cent(re|er)|clinic|practice|ward|school|class|village|cluster|country|county"
+    r"|region|state)([ _.]?(id|code|name|no|number))?|(hospital|study)([ _.]?(name|code))?|hospital[ _.]?id"
 )
-_NAME = re.compile(r"((first|last|full|sur|family|given|patient|participant|subject)[ _.]?)?name|initials|e-?mail")
+_WHO = "first|last|full|sur|fore|family|given|patient|participant|subject|child|mother|father|respondent|client|person"
+_NAME = re.compile(rf"^name$|(?=.*({_WHO}|pupil|student|baby|infant)).*name|initials|e-?mail")
+# These name people in most tables, and studies or hospitals in some.
+_PERSON_OR_NOT = re.compile(
+    r"(study|case|hospital|respondent|child|client|chart|trial)[ _.]?(id|no\.?|nr\.?|num|number)"
+)
+_MOST_ROWS = 50  # for each value of such a column, on average
 _MANY_LABELS, _FEW_ROWS = 20, 10
 
 
@@ -29,8 +36,8 @@ class Persons(NamedTuple):
     @classmethod
     def of(cls, table: pd.DataFrame, options: Options) -> "Persons":
         subject = find_subject(table, options)
-        subjects = subject_codes(table, subject)
-        if subject and _PLACE.search(loose(subject)):
+        subjects = subject_codes(table, subject) if subject else _indexed_people(table)
+        if subject and _PLACE.fullmatch(loose(subject)):
             return cls(subjects, subject_codes(table, _repeated_id(table, options)))
         return cls(subjects, subjects)
 
@@ -69,14 +76,27 @@ def in_small_cells(values: np.ndarray, groups: np.ndarray, people: np.ndarray) -
 def may_be_names(column: pd.Series, people: np.ndarray) -> bool:
     """Where nothing says whose rows repeat, text with many labels of a few rows each may be what says it."""
     name, counts = loose(column.name), column.value_counts()
-    if people.max() + 1 < len(people) or _PLACE.search(name):
+    if people.max() + 1 < len(people) or _PLACE.fullmatch(name):
         return False
-    if _NAME.fullmatch(name):
+    if _NAME.search(name):
         return len(counts) >= 5
     return (counts >= LEAST_PEOPLE).sum() >= _MANY_LABELS and counts[counts > 0].quantile(0.9) <= _FEW_ROWS
 
 
 def _repeated_id(table: pd.DataFrame, options: Options) -> str | None:
     declared = find_column(options.id, table, "id")
-    names = [declared] * bool(declared) + [name for name in table.columns if names_people(table, name)]
+    names = [declared] * bool(declared) + [name for name in table.columns if _names_people(table, name)]
     return next((name for name in names if subject_codes(table, name).max() + 1 < len(table)), None)
+
+
+def _names_people(table: pd.DataFrame, name: str) -> bool:
+    if _PERSON_OR_NOT.fullmatch(name.casefold()):
+        return table[name].nunique() >= max(10, len(table) / _MOST_ROWS)
+    return names_people(table, name)
+
+
+def _indexed_people(table: pd.DataFrame) -> np.ndarray:
+    """Row labels such as `patient_id` tell people apart as a column would."""
+    levels = [name for name in table.index.names if isinstance(name, str)]
+    labels = table.index.to_frame(index=False)[levels] if levels else table[[]]
+    return subject_codes(labels, _repeated_id(labels, Options()))

@@ -62,6 +62,12 @@ class Scaling:
         limits = -_rounded_up((center - low + margin) / divisor), _rounded_up((high + margin - center) / divisor)
         return cls(center, scale, *limits, tails.least >= 0, kept | ~tails.isolated)
 
+    @property
+    def two_valued(self) -> np.ndarray:
+        """Whether the training values were 0 and 1, or any two such neighbours."""
+        share = self.center % 1
+        return np.isclose(self.scale**2, share * (1 - share)) & (self.scale > 0.05)
+
     def unlimited(self, values: np.ndarray) -> np.ndarray:
         return (values - self.center) / np.where(self.scale > 0, self.scale, 1)
 

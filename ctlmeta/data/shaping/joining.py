@@ -96,7 +96,12 @@ def _ids_first(other: pd.DataFrame, ids: pd.Series, name: str) -> pd.DataFrame:
 def _are_row_numbers(column: pd.Series) -> bool:
     """By their name, in any order, as sorting and subsetting leave them; or by counting the rows."""
     name = str(column.name)
-    if is_id_name(name) or not column.is_unique or not all(_PLAIN_NUMBER.fullmatch(label_key(v)) for v in column):
+    serial = loose(name).rstrip(".") in ("no", "nr")
+    if (
+        (is_id_name(name) and not serial)
+        or not column.is_unique
+        or not all(_PLAIN_NUMBER.fullmatch(label_key(v)) for v in column)
+    ):
         return False
     return is_row_number_name(name) or (len(column) >= 10 and _counts_rows(column))
 

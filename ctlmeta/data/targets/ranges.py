@@ -18,7 +18,10 @@ Range = tuple[float | None, float | None]
 _PILE = 0.05  # an extreme value shared by this many of the rows is a floor or a ceiling
 _MISSED = 4  # so many rows would have lain past a bound that was not there; none does with a chance of 2%
 _FULL_MARKS = (1, 10, 100)
-_SIGNED = re.compile(r"change|diff|delta|loss|gain|improv|reduc|increase|decrease|(?<![a-z])(chg|log|ln|z)(?![a-z])")
+_SIGNED = re.compile(
+    r"(?<![a-z])(changes?|chg|diff(erence)?|delta|improvement|reduction|increase|decrease|gain|log\d*|ln|z)(?![a-z])"
+    r"|(weight|wt|fat).?(loss|gain)"
+)
 
 
 def declared_ranges(bounds: Mapping[Any, Any] | None, outcomes: pd.DataFrame, columns: list[str]) -> dict[str, Range]:
@@ -53,16 +56,18 @@ def _pile(values: np.ndarray, people: np.ndarray, end: int) -> float | None:
     """An extreme value at which the counts stop short. Counts that taper toward it suggest that the scale goes on."""
     distinct, counts = np.unique(values, return_counts=True)
     rows, inner = counts[end], counts[1 if end == 0 else -2] if len(counts) > 1 else 0
-    abrupt = rows >= max(_PILE * len(values), inner / 2) or rows * min(rows / inner, 1) >= _MISSED
+    # A smaller pile counts only where scales end, as rounding to tens makes such piles anywhere.
+    usual = distinct[end] in (0, 1, 100) or (end == -1 and distinct[end] <= 10 and distinct[0] in (0, 1))
+    abrupt = rows >= max(_PILE * len(values), inner / 2) or (usual and rows * min(rows / inner, 1) >= _MISSED)
     shared = len(np.unique(people[values == distinct[end]])) >= LEAST_PEOPLE
     return float(distinct[end]) if abrupt and shared else None
 
 
 def _full_marks(values: np.ndarray) -> float | None:
-    """The 1 of a share, or the 10 or 100 of a score, where values reach it or press against it."""
+    """The 1 of a share, or the 10 or 100 of a score, where values press against it."""
     most = values.max()
     if (full := next((each for each in _FULL_MARKS if each >= most), None)) is None or not values.std():
         return None
     expected = len(values) * ndtr((values.mean() - full) / values.std())
-    crowded = (values > most - values.std() / 2).sum() >= 3 * _MISSED and full - most < values.std() / 2
-    return float(full) if expected >= _MISSED / 2 or crowded or (most == full and full != 10) else None
+    crowded = (values > most - values.std() / 2).sum() >= 3 * _MISSED and full - most < values.std() / 4
+    return float(full) if expected >= _MISSED or crowded else None

@@ -44,15 +44,20 @@ def refuse_other_order(X: Any, **beside: Any) -> None:
     for name, given in beside.items():
         if not (isinstance(X, pd.DataFrame) and isinstance(given, pd.Series | pd.DataFrame) and len(X) == len(given)):
             continue
-        rows, own = X.index, given.index
+        own = given.index
+        rows = (
+            pd.Index(X[own.name])
+            if isinstance(own.name, str) and own.name in X.columns[~X.columns.duplicated(False)]
+            else X.index
+        )
         if rows.equals(own) or not (shared := own.isin(rows) if rows.nlevels == own.nlevels else rows[:0]).any():
             continue
         # Numbers 0, 1, 2… beside other labels are those of a reset index, and say nothing.
         counted = any(each.equals(pd.RangeIndex(len(each))) for each in (rows, own))
         if not counted or (shared.all() and rows.isin(own).all()):
             raise InputError(
-                f"{name} has the table's row labels in another order. Use {name}.loc[table.index] if the labels are "
-                f"unique, or {name}.to_numpy() if the rows are in step."
+                f"{name} has the table's row labels in another order. Put it in the table's order, "
+                f"or pass {name}.to_numpy() if the rows are in step."
             )
 
 

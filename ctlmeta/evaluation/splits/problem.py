@@ -80,7 +80,8 @@ class Problem:
         table = reader._start(X)[0]
         targets = table[[]] if model.method == NETWORK else reader._outcomes(table, y)
         reader._screen(table, targets)
-        table, targets = table.reset_index(drop=True), targets.reset_index(drop=True)
+        if not any(table.index.names):
+            table, targets = table.reset_index(drop=True), targets.reset_index(drop=True)
         given_test, absent = None, ()
         if test is not None:
             other, other_targets = map(reader._blanked, _test_rows(model, table, targets, test))
