@@ -6,6 +6,7 @@ from harness import Runs, show
 from scipy.special import expit
 
 from ctlmeta import CTLModel, ZeroShotModel
+from ctlmeta.core.families import Bernoulli, Gaussian
 from ctlmeta.data.simulation import simulate_trial
 from ctlmeta.evaluation import evaluate
 from ctlmeta.evaluation.explaining.modifiers import ALPHA, Features, corrected, score_tests
@@ -41,7 +42,9 @@ def modifiers_found(kind: str, seed: int, planted: float) -> set[tuple[str, str]
         Features((v - v.mean(0)) / v.std(0), np.isnan(v), [f"{name}{n}" for n in range(v.shape[1])], v.std(0))
         for name, v in (("x", x), ("c", c))
     )
-    tests = corrected([score_tests("y", y, kind in ("binary", "rare events"), *features, subjects)])
+    tests = corrected(
+        [score_tests("y", y, Bernoulli() if kind in ("binary", "rare events") else Gaussian(), *features, subjects)]
+    )
     found = tests[tests["adjusted_p"] < ALPHA]
     return set(zip(found["predictor"], found["context"], strict=True))
 

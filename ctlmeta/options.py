@@ -17,6 +17,8 @@ Columns = Sequence[Column] | Column | None
 Codes = Sequence[str | float] | str | float
 Missing = Mapping[Column, Codes] | Codes | None  # codes for every column, or for each column or glob
 
+RANKINGS = ("pearson", "mutual_information")  # of zero-shot tasks
+
 ROLES = "Columns"
 MODEL = "Model"
 PREPARATION = "Preparation"
@@ -116,6 +118,14 @@ class Options:
             # A seed may also be None, or one of NumPy's generators.
             if declared.name != "random_state" or not (value is None or hasattr(value, "bytes")):
                 check_value(declared, value)
+        changed = self.changed_options()
+        for name, why in self.idle_options().items():
+            if name in changed and getattr(self, name) != self.__dataclass_fields__[name].default:
+                raise InputError(f"{name} has no effect {why}. Leave it out.")
+
+    def idle_options(self) -> dict[str, str]:
+        """Those that this fit could not honour, each with the reason."""
+        return {}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -177,6 +187,23 @@ class ZeroShotOptions(SupervisedOptions):
     final_steps: int = option(50, int, "Updates on the target itself.", LEARNER, low=1, high=100_000)
     restarts: int | None = option(None, int, "Learners averaged for each target.", LEARNER, low=1, high=100)
 
+    def task_rule(self) -> str | None:
+        """The word in `tasks`, or None if it lists columns."""
+        given = self.tasks if isinstance(self.tasks, Iterable) and not isinstance(self.tasks, str) else [self.tasks]
+        first = next(iter(given), None)
+        return "all" if first is None else str(first) if first in ("all", *RANKINGS) else None
+
+    def idle_options(self) -> dict[str, str]:
+        idle = {}
+        if self.learner == "ctl":
+            layers = "depth", "width", "embedding_size", "activation", "dropout"
+            idle = dict.fromkeys(layers, "with learner='ctl', which has no hidden layers")
+        if self.task_rule() not in RANKINGS:
+            idle["task_share"] = f"unless tasks is a ranking: {listing(RANKINGS)}"
+        if self.sequential and self.tasks_per_iteration == 1 and not self.tune:
+            idle["sequential"] = "unless tasks_per_iteration is above 1"
+        return idle
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ContextOptions(Options):
@@ -200,6 +227,11 @@ class CTLOptions(ContextOptions, SupervisedOptions):
     alpha: float | None = option(None, float, "Elastic-net penalty on standardised coefficients.", PENALTIES)
     l1_ratio: float = option(1.0, float, "Share of that penalty that is L1.", PENALTIES, high=1)
     distance_matching: float = option(0.0, float, "Pull near contexts toward near models.", PENALTIES)
+
+    def idle_options(self) -> dict[str, str]:
+        if self.recipe == "paper":
+            return {"distance_matching": "in the paper recipe"}
+        return {} if self.alpha is not None else {"l1_ratio": "without alpha"}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

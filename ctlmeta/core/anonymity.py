@@ -1,4 +1,4 @@
-"""Summaries of sorted values that are no one person's own."""
+"""Summaries that are no one person's own."""
 
 import numpy as np
 
@@ -30,3 +30,12 @@ def shared_values(column: np.ndarray, rows: int) -> np.ndarray:
     """The distinct values that at least `rows` rows have."""
     values, counts = np.unique(column, return_counts=True)
     return values[counts >= rows]
+
+
+def held_by_few(marks: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """For each column of `marks` (rows, columns), whether its marked rows belong to too few people."""
+    rows = marks.sum(axis=0)
+    few = rows < LEAST_PEOPLE
+    for column in np.flatnonzero(~few & (rows <= (LEAST_PEOPLE - 1) * np.bincount(people).max())):
+        few[column] = len(np.unique(people[marks[:, column]])) < LEAST_PEOPLE
+    return few

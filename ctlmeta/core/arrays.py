@@ -1,10 +1,12 @@
 """Array functions that run on NumPy and JAX alike.
 
-Fitted models predict through the same functions that trained them. On NumPy arrays those need no
-compilation and keep float64; on JAX arrays they trace.
+Fits and predictions are written once for both. On NumPy arrays they need no compilation and keep float64;
+under a caller's `jit` or `vmap` they trace.
 """
 
-from typing import Any, TypeAlias
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +14,33 @@ import numpy as np
 
 Array: TypeAlias = Any  # a NumPy array, a JAX array or a tracer
 Tree: TypeAlias = Any  # any pytree of arrays
+Record = TypeVar("Record")
+
+_BLOCK = 4096  # rows
 
 
-def namespace(*arrays: Array) -> Any:
-    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
+def namespace(*trees: Tree) -> Any:
+    return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
+
+
+def is_traced(tree: Tree) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def alike(tree: Tree) -> Tree:
+    """All leaves as JAX arrays if any is being traced, and otherwise all as NumPy arrays."""
+    return jax.tree.map(jnp.asarray if is_traced(tree) else np.asarray, tree)
+
+
+def static(**details: Any) -> Any:
+    """A field of a `record` that is structure, and must be hashable."""
+    return dataclasses.field(metadata={"static": True}, **details)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static,))
+def record(kind: type[Record]) -> type[Record]:
+    """A frozen dataclass that is a pytree."""
+    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(kind))
 
 
 def softmax(logits: Array, axis: int = -1) -> Array:
@@ -35,15 +60,50 @@ def bucket(size: int, least: int = 8) -> int:
     return max(-(-size // step), 1) * step
 
 
-def pad(array: np.ndarray, *sizes: int, fill: float = 0) -> np.ndarray:
+def pad(array: Array, *sizes: int, fill: float = 0) -> Array:
     """Extend the leading axes to `sizes`."""
-    padded = np.full(sizes + array.shape[len(sizes) :], fill, dtype=array.dtype)
-    padded[tuple(slice(size) for size in array.shape)] = array
+    shape, corner = sizes + array.shape[len(sizes) :], tuple(slice(size) for size in array.shape)
+    if namespace(array) is jnp:
+        return jnp.full(shape, fill, array.dtype).at[corner].set(array)
+    padded = np.full(shape, fill, dtype=array.dtype)
+    padded[corner] = array
     return padded
 
 
+def padded_rows(function: Callable[[Array], Array], order: Array, tall: int, wide: int) -> Array:
+    """`function(order)`, padded and in single precision. NumPy goes block by block, to spare a long table's copies."""
+    if namespace(order) is jnp:
+        return pad(function(order).astype(jnp.float32), tall, wide)
+    padded = np.zeros((tall, wide), np.float32)
+    for start in range(0, len(order), _BLOCK):
+        block = function(order[start : start + _BLOCK])
+        padded[start : start + len(block), : block.shape[1]] = block
+    return padded
+
+
+def segment_sum(values: Array, segments: Array, count: int) -> Array:
+    if namespace(values, segments) is jnp:
+        return jax.ops.segment_sum(values, segments, count)
+    return np.bincount(segments, values, count)
+
+
+def scattered(count: int) -> np.ndarray:
+    """Points that cover [0, 1) evenly at any count, by steps of the golden ratio."""
+    return np.arange(count) * 0.6180339887 % 1
+
+
+def with_constant(x: Array) -> Array:
+    xp = namespace(x)
+    return xp.concatenate([xp.ones((len(x), 1), x.dtype), x], axis=1)
+
+
+def in_double(tree: Tree) -> Tree:
+    """Results of compiled members, for NumPy to go on with. Traced ones stay as they are."""
+    return tree if is_traced(tree) else jax.tree.map(lambda a: a.astype(float) if a.dtype.kind == "f" else a, tree)
+
+
 def stack(trees: list[Tree]) -> Tree:
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+    return jax.tree.map(lambda *leaves: namespace(leaves).stack(leaves), *trees)
 
 
 def take(tree: Tree, index: Any) -> Tree:

@@ -1,17 +1,18 @@
-"""Random keys from a small integer hash, for dropout and sampling inside compiled loops.
+"""Random numbers from a small integer hash, which gives the same on NumPy as under `jit`.
 
 On a CPU every use of JAX's default generator becomes a loop of its own, which in a small model is most
 of both the compilation and the run. This one is a few integer operations that fuse with their neighbours.
 """
 
 import math
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.random import define_prng_impl
 
-from ctlmeta.core.arrays import Array
+from ctlmeta.core.arrays import Array, is_traced, namespace
 
 _GOLDEN = np.uint32(0x9E3779B9)
 
@@ -53,3 +54,42 @@ _GENERATOR = define_prng_impl(
 
 def quick_key(seed: Array) -> Array:
     return jax.random.key(seed, impl=_GENERATOR)
+
+
+class Draws(NamedTuple):
+    """A key whose draws need no compilation. Each method draws afresh only from another `part`."""
+
+    key: Array  # (2,), unsigned
+
+    @classmethod
+    def of(cls, key: Array) -> "Draws":
+        """From a JAX key, or its two words."""
+        words = jax.random.key_data(key) if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else key
+        return cls((words if is_traced(words) else np.asarray(words))[-2:]).part(0)
+
+    def part(self, number: int) -> "Draws":
+        return Draws(self._bits((2,), 4 + number))
+
+    def seeds(self, count: int) -> Array:
+        return (self._bits((count,), 0) >> 1).astype(np.int32)
+
+    def uniform(self, *shape: int) -> Array:
+        return ((self._bits(shape, 1) >> 9).astype(np.int32) + 0.5) / 2**23
+
+    def normal(self, *shape: int) -> Array:
+        """By the Box–Muller transform."""
+        xp, (size, turn) = namespace(self.key), self.uniform(2, *shape)
+        return xp.sqrt(-2 * xp.log(size)) * xp.cos(2 * np.pi * turn)
+
+    def permutation(self, count: int) -> Array:
+        return namespace(self.key).argsort(self._bits((count,), 2), stable=True)
+
+    def _bits(self, shape: tuple[int, ...], purpose: int) -> Array:
+        counts = namespace(self.key).arange(math.prod(shape), dtype=np.uint32)
+        # As arrays, the words wrap around without a warning from NumPy.
+        return _hash(self.key[:, None], counts, purpose).reshape(shape)
+
+
+def seed_key(seed: int) -> np.ndarray:
+    """The words of `jax.random.key(seed)`, which itself would compile."""
+    return np.array([0, seed], np.uint32)

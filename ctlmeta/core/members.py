@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
 from ctlmeta.core import devices
-from ctlmeta.core.arrays import Tree, take
+from ctlmeta.core.arrays import Tree, alike, is_traced, take
 from ctlmeta.progress import track
 
 # What runs at once on a device stays within this much memory, and takes seconds so that progress can be shown.
@@ -37,14 +37,20 @@ def run(
     Only `function` and `structure` are static, so both must be hashable and equal from call to call for
     the compilation to be reused. `memory` (bytes) and `operations` are rough costs of one member, and
     set how many run at once. The result is a tree of NumPy arrays with a leading member axis, whole in
-    every process.
+    every process. Under a caller's `jit` or `vmap` the members join the caller's program instead.
     """
-    members, shared, mesh = _single_precision(members), _single_precision(shared), devices.mesh()
+    members, shared = _single_precision(members), _single_precision(shared)
+    count, memory = len(jax.tree.leaves(members)[0]), max(memory, 1)
+    if is_traced((members, shared)):
+        members, shared = alike((members, shared))
+        chunks = _chunks(count, max(1, int(_CHUNK_BYTES / memory)), device_count=1, threads=1)
+        found = jax.lax.map(jax.vmap(lambda each: function(each, shared, structure)), take(members, chunks))
+        return jax.tree.map(lambda leaf: leaf.reshape(chunks.size, *leaf.shape[2:])[:count], found)
+    mesh = devices.mesh()
     devices.require_same_in_every_process((members, shared))
     # XLA keeps hardly more than one core busy with arrays this small, so a lone CPU runs several chunks at once.
     threads = min(os.cpu_count() or 1, _MOST_THREADS) if mesh.size == 1 and devices.is_cpu(mesh) else 1
-    count = len(jax.tree.leaves(members)[0])
-    most = max(1, int(min(_CHUNK_BYTES / memory / threads, _CHUNK_OPERATIONS / operations)))
+    most = max(1, int(min(_CHUNK_BYTES / memory / threads, _CHUNK_OPERATIONS / max(operations, 1))))
     chunks = _chunks(count, most, mesh.size, threads)
     shapes, tree = jax.tree.flatten(jax.tree.map(jax.typeof, (take(members, chunks[0]), shared)))
     program = compiled(function, structure, mesh, tree, tuple(shapes))
@@ -92,4 +98,9 @@ def _chunks(count: int, most: int, device_count: int, threads: int) -> np.ndarra
 def _single_precision(tree: Tree) -> Tree:
     """Results then do not depend on whether the caller has turned on JAX's 64-bit mode."""
     narrow = {"f": np.float32, "i": np.int32}
-    return jax.tree.map(lambda leaf: np.asarray(leaf, narrow.get(np.asarray(leaf).dtype.kind)), tree)
+
+    def narrowed(leaf: Any) -> Any:
+        leaf = leaf if is_traced(leaf) else np.asarray(leaf)
+        return leaf.astype(narrow.get(leaf.dtype.kind, leaf.dtype), copy=False)
+
+    return jax.tree.map(narrowed, tree)

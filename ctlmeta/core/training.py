@@ -5,11 +5,15 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
-from ctlmeta.core.arrays import Array, Tree
+from ctlmeta.core.arrays import Array, Tree, scattered
 
 Loss = Callable[[Tree, Tree], Array]
+
+BATCH = 2048
+_ROWS_FOR_STEPS = 700  # the steps double with each fourfold of these rows
 
 
 class State(NamedTuple):
@@ -72,6 +76,14 @@ def train(
 def annealed_adam(rate: Array, steps: int) -> optax.GradientTransformation:
     """Adam with a rate that falls linearly to zero, and a short memory that suits short runs."""
     return optax.adam(lambda count: rate * (1 - count / steps), b2=0.95)
+
+
+def schedule(rows: int, steps: int) -> tuple[int, np.ndarray]:
+    """The batch size, and each step's first row. Long tables get more steps, in a few sizes."""
+    if rows <= BATCH:
+        return BATCH, np.zeros(steps, int)
+    steps *= int(np.clip(2 ** np.floor(np.log(rows / _ROWS_FOR_STEPS) / np.log(4)), 2, 16))
+    return BATCH, np.round(scattered(steps) * (rows - BATCH)).astype(int)
 
 
 def window(rows: Tree, start: Array, size: int) -> Tree:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from ctlmeta.core.hashing import seed_key
 from ctlmeta.data.checks.codes import Suspect, labelled_suspects, new_suspects, refuse_suspects, suspects
 from ctlmeta.data.checks.mismatch import refuse_other_units
 from ctlmeta.data.columns.encoding import Encoding
@@ -33,7 +34,7 @@ from ctlmeta.data.columns.scaling import Scaling
 from ctlmeta.data.columns.values import numeric_block
 from ctlmeta.data.output.writing import PathLike
 from ctlmeta.errors import InputError, suggestion, warn
-from ctlmeta.estimators.storage import container as model_file
+from ctlmeta.estimators.storage import container
 from ctlmeta.options import Missing, Options
 
 if TYPE_CHECKING:
@@ -84,14 +85,16 @@ class Estimator(Options):
     def save(self, path: PathLike) -> None:
         """Write a model file. It holds no training row, and is refused where it would describe one or two people."""
         self._require_fitted()
-        if reason := next(self._disclosed(), None):
+        if reason := next(self.disclosures(), None):
             raise InputError(f"{reason}, and a model file would describe them. Merge or remove those rows.")
-        model_file.write(path, self)
+        from ctlmeta.estimators.storage.schema import describe  # which names every model's records
+
+        container.write(path, self, describe)
 
     def summary(self) -> dict[str, Any]:
         """Plain facts about the fitted model, as `ctlmeta inspect` shows them."""
         self._require_fitted()
-        given, changed = self._saved_fields()["parameters"], self.changed_options()
+        given, changed = self.saved_fields()["parameters"], self.changed_options()
         return {
             "method": self.method,
             "rows": self.origin_.rows,
@@ -102,7 +105,7 @@ class Estimator(Options):
                 for name, value in given.items()
                 if name in changed or name in ("recipe", "random_state")
             },
-            "format": model_file.FORMAT,
+            "format": container.FORMAT,
             "versions": self.origin_.versions,
         }
 
@@ -110,6 +113,26 @@ class Estimator(Options):
     def input_columns_(self) -> list[str]:
         """The columns that prediction reads."""
         raise NotImplementedError
+
+    @property
+    def roles_(self) -> dict[str, str]:
+        """The role of each column that the model was fitted to, in words."""
+        raise NotImplementedError
+
+    @property
+    def seed_(self) -> int | None:
+        return self.origin_.seed if hasattr(self.random_state, "bytes") else self.random_state
+
+    def features(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
+        """Rows from `read` as the fit prepared them, for rivals: "local", "all" and "context", where it has them."""
+        raise NotImplementedError
+
+    def read_training(self, X: Any, y: Any = None) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The table and outcomes as `fit` reads them, with its checks. Any earlier fit is forgotten."""
+        table = self._start(X)
+        outcomes = self._outcomes(table, y)
+        self._screen(table, outcomes)
+        return table, outcomes
 
     @property
     def n_features_in_(self) -> int:
@@ -145,15 +168,15 @@ class Estimator(Options):
     def _encodings(self) -> list[Encoding]:
         raise NotImplementedError
 
-    def _disclosed(self) -> Iterator[str]:
+    def disclosures(self) -> Iterator[str]:
         return iter(self._disclosures)
 
-    def _seed(self) -> int | None:
+    def draw_seed(self) -> int | None:
         """A generator gives up one number, which a model file can hold."""
         given = self.random_state
         return int.from_bytes(given.bytes(4), "little") if hasattr(given, "bytes") else given
 
-    def _start(self, X: Any) -> tuple[pd.DataFrame, np.random.Generator]:
+    def _start(self, X: Any) -> pd.DataFrame:
         """Check the options and the training table, and forget any earlier fit."""
         self.check_options()
         if hasattr(self, "state_"):
@@ -162,11 +185,20 @@ class Estimator(Options):
         require_rows(len(table), "in the table")
         named = isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
         row_id = find_column(self.id, table, "id")
-        versions, shaping = model_file.library_versions(), table.attrs.get(SHAPING, {})
-        self.origin_ = Origin(len(table), tuple(table.columns), named, row_id, versions, shaping, self._seed())
+        versions, shaping = container.library_versions(), table.attrs.get(SHAPING, {})
+        self.origin_ = Origin(len(table), tuple(table.columns), named, row_id, versions, shaping, self.draw_seed())
         if self.subject is None and (subject := find_subject(table, self)):
             warn(f"'{subject}' repeats, so rows that share it stay together in folds. For one row each, give --visit.")
-        return self._blanked(table), np.random.default_rng(self.origin_.seed)
+        return self.without_codes(table)
+
+    def _key(self) -> np.ndarray:
+        """Of the fit. Without a seed, each is another."""
+        seed = self.origin_.seed
+        return seed_key(int(np.random.default_rng().integers(2**32)) if seed is None else seed)
+
+    def _outcomes(self, table: pd.DataFrame, y: Any) -> pd.DataFrame:
+        self._check_missing()
+        return table[[]]
 
     def _read_columns(self, table: pd.DataFrame, targets: list[str]) -> list[str]:
         """The columns that a fit to this table would read."""
@@ -178,7 +210,10 @@ class Estimator(Options):
             self._refuse_suspects(self._suspects(table, outcomes))
 
     def _suspects(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> Iterator[Suspect]:
-        columns, declared = self._read_columns(table, list(outcomes)), set(self._categorical(table, list(outcomes)))
+        columns, declared = (
+            self._read_columns(table, list(outcomes)),
+            set(self.categorical_columns(table, list(outcomes))),
+        )
         numeric = [name for name in columns if name not in declared]
         # The outcomes join in, as one column's values are judged with the help of the others.
         both = pd.concat([table[numeric], outcomes], axis=1)
@@ -186,45 +221,47 @@ class Estimator(Options):
         yield from labelled_suspects(table, columns)
 
     def _refuse_suspects(self, found: Iterable[Suspect]) -> None:
-        refuse_suspects(list(found), self._by_name(self.real), self._by_name(self.missing))
+        refuse_suspects(list(found), self.codes_by_name(self.real), self.codes_by_name(self.missing))
 
     def _check_rows(self, table: pd.DataFrame) -> None:
         """Refuse rows whose numbers cannot mean what the training rows' did."""
-        people = self._persons_in(table).people
-        for columns, trained, source in self._expectations():
+        people = self.persons(table).people
+        for columns, trained, source in self.expectations():
             if present := _present(table, columns):
                 names, values = numeric_block(select(table, present), list(present))
                 own = trained.take(np.array([present[name] for name in names], int))
                 self._refuse_suspects(new_suspects(names, values, own, people))
-                refuse_other_units(names, values, own, list(map(self._named, as_list(self.same_units))), source)
+                refuse_other_units(names, values, own, list(map(self.column_name, as_list(self.same_units))), source)
 
-    def _persons_in(self, table: pd.DataFrame) -> Persons:
+    def persons(self, table: pd.DataFrame) -> Persons:
         """New rows may lack the id and the subject."""
-        subject, row_id = (next(iter(spelt_in(table, [self._named(each)])), None) for each in (self.subject, self.id))
+        subject, row_id = (
+            next(iter(spelt_in(table, [self.column_name(each)])), None) for each in (self.subject, self.id)
+        )
         return Persons.of(table, Options(subject=subject, id=row_id))
 
-    def _expectations(self) -> Iterator[Expectation]:
+    def expectations(self) -> Iterator[Expectation]:
         for encoding in self._encodings():
             yield Expectation(*encoding.numeric, "the training rows")
 
     def _check_missing(self, targets: Sequence[str] = ()) -> None:
         check_missing(self.missing, [*self.origin_.columns, *targets, *self.origin_.shaping.get("spread", ())])
 
-    def _blanked(self, table: pd.DataFrame) -> pd.DataFrame:
+    def without_codes(self, table: pd.DataFrame) -> pd.DataFrame:
         """Without the missing codes. Positions count in the training table, whatever this one's order."""
-        return blank_codes(table, self._by_name(self.missing), [self.origin_.id, self._named(self.subject)])
+        return blank_codes(table, self.codes_by_name(self.missing), [self.origin_.id, self.column_name(self.subject)])
 
-    def _by_name(self, codes: Missing) -> dict[Any, list]:
-        return {self._named(columns): each for columns, each in by_column(codes).items()}
+    def codes_by_name(self, codes: Missing) -> dict[Any, list]:
+        return {self.column_name(columns): each for columns, each in by_column(codes).items()}
 
-    def _named(self, column: Any) -> Any:
+    def column_name(self, column: Any) -> Any:
         known = isinstance(column, Integral) and -self.n_features_in_ <= int(column) < self.n_features_in_
         return self.origin_.columns[column] if known else column
 
-    def _categorical(self, table: pd.DataFrame, targets: Sequence[str] = ()) -> list[str]:
+    def categorical_columns(self, table: pd.DataFrame, targets: Sequence[str] = ()) -> list[str]:
         return find_columns(self.categorical, [*table.columns, *targets], "categorical") if self.categorical else []
 
-    def _table(self, X: Any) -> pd.DataFrame:
+    def read(self, X: Any) -> pd.DataFrame:
         """Rows to predict for, checked against the training rows."""
         self._require_fitted()
         table = self._matched(as_pandas(X))
@@ -237,23 +274,26 @@ class Estimator(Options):
         """DataFrames are matched by name, arrays by position."""
         table = as_table(X)
         if isinstance(X, pd.DataFrame) and (self.origin_.named or not all(isinstance(n, str) for n in X.columns)):
-            return self._blanked(table)
+            return self.without_codes(table)
         if table.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        return self._blanked(table.set_axis(list(self.origin_.columns), axis=1))
+        return self.without_codes(table.set_axis(list(self.origin_.columns), axis=1))
 
-    def _id_columns(self, table: pd.DataFrame) -> list[str]:
+    def id_columns(self, table: pd.DataFrame) -> list[str]:
         return spelt_in(table, [self.origin_.id])
 
-    def _saved_fields(self) -> dict[str, Any]:
-        drawn = {"random_state": self.origin_.seed} if hasattr(self.random_state, "bytes") else {}
-        return {"parameters": self.get_params() | drawn, "origin": self.origin_, "state": self.state_}
+    def saved_fields(self) -> dict[str, Any]:
+        return {
+            "parameters": self.get_params() | {"random_state": self.seed_},
+            "origin": self.origin_,
+            "state": self.state_,
+        }
 
     @classmethod
-    def _restored(cls, parameters: dict[str, Any], origin: Origin, state: Any) -> Self:
+    def restored(cls, parameters: dict[str, Any], origin: Origin, state: Any) -> Self:
         model = cls(**parameters)
         model.origin_, model.state_ = origin, state
         return model

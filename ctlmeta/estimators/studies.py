@@ -61,7 +61,7 @@ def load_for(path: PathLike, study: Study) -> Any:
     model = load(path)
     same_units = [*as_list(model.same_units), *as_list(study.get("same_units"))]
     return model.set_params(
-        real=merged(model._by_name(model.real), study.get("real")) or None, same_units=same_units or None
+        real=merged(model.codes_by_name(model.real), study.get("real")) or None, same_units=same_units or None
     )
 
 
@@ -119,10 +119,10 @@ def _read_for(model: Estimator, data: Source, study: Study, **how: Any) -> pd.Da
     labels = [*as_list(getattr(model, "group", None)), *as_list(model.categorical)]
     return read_table(
         data,
-        model._named(model.subject),
+        model.column_name(model.subject),
         id=model.origin_.id,
-        categorical=list(map(model._named, labels)),
-        missing=merged(model._by_name(model.missing), study.get("missing")),
+        categorical=list(map(model.column_name, labels)),
+        missing=merged(model.codes_by_name(model.missing), study.get("missing")),
         expected=[*model.input_columns_[:100], *model.origin_.shaping.get("spread", ())[:100]],
         **how,
         **reading_options(study),

@@ -6,18 +6,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ctlmeta.core.anonymity import LEAST_PEOPLE
+from ctlmeta.core.anonymity import LEAST_PEOPLE, held_by_few
+from ctlmeta.core.families import Aux
 from ctlmeta.data.checks.codes import Suspect, labelled_suspects, new_suspects, outcome_suspects
 from ctlmeta.data.checks.mismatch import refuse_other_units
 from ctlmeta.data.columns.arrays import holds_arrays
-from ctlmeta.data.columns.persons import held_by_few
 from ctlmeta.data.columns.roles import find_columns, loose
 from ctlmeta.data.columns.values import label_key, numeric_block, present
+from ctlmeta.data.targets.given import as_targets
+from ctlmeta.data.targets.kinds import KINDS, Kind, fit_targets, usual_kind
 from ctlmeta.data.targets.ranges import declared_ranges
-from ctlmeta.data.targets.target import Sample, Target, as_targets, fit_targets, heads_of, is_categorical
+from ctlmeta.data.targets.target import Sample, Target, heads_of, known_values
 from ctlmeta.errors import InputError, warn
-from ctlmeta.estimators.base import Estimator
-from ctlmeta.estimators.conformal import Conformal
+from ctlmeta.estimators.base import Estimator, require_rows
 from ctlmeta.options import SupervisedOptions, check_level
 
 if TYPE_CHECKING:
@@ -35,15 +36,15 @@ class Forecast(NamedTuple):
 
 
 class Supervised(Estimator, SupervisedOptions):
-    """Subclasses give `_forecast`, and a `state_` with `targets` and their `intervals`."""
+    """Subclasses give `_forecast`, and a `state_` with `targets` and their families' `aux`."""
 
     def predict(self, X: Any) -> np.ndarray:
         """Values or labels: (rows,) for one target, (rows, targets) for several."""
-        return self._points(self._forecast(self._table(X)))
+        return self._points(self._forecast(self.read(X)))
 
     def predict_table(self, X: Any, level: float = 0.9) -> pd.DataFrame:
         """The id, then `TARGET_pred` with `TARGET_lower` and `_upper`, or with `TARGET_prob_LABEL`."""
-        table = self._table(X)
+        table = self.read(X)
         return self._tabulate(table, self._forecast(table), level)
 
     @property
@@ -58,16 +59,21 @@ class Supervised(Estimator, SupervisedOptions):
     def _forecast(self, table: pd.DataFrame) -> Forecast:
         raise NotImplementedError
 
-    def _categorical_targets(self, table: pd.DataFrame, targets: pd.DataFrame) -> list[str]:
-        declared = self._categorical(table, list(targets))
-        numeric = find_columns(self.continuous, [*table.columns, *targets], "continuous")
-        return [n for n in targets if n in declared or (n not in numeric and is_categorical(targets[n]))]
+    def target_kinds(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> dict[str, Kind]:
+        """The kind that an option declares for each outcome, or else its usual one."""
+        columns = [*table.columns, *outcomes]
+        declared = {
+            name: kind
+            for kind in KINDS[::-1]
+            for name in find_columns(getattr(self, kind.option), columns, kind.option)
+        }
+        return {name: declared.get(name) or usual_kind(outcomes[name]) for name in outcomes}
 
     def _outcomes(self, table: pd.DataFrame, y: Any) -> pd.DataFrame:
         """The outcomes to fit, without the missing codes."""
         outcomes = as_targets(y, table)
         self._check_missing(list(outcomes))
-        return self._blanked(outcomes)
+        return self.without_codes(outcomes)
 
     def _suspects(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> Iterator[Suspect]:
         yield from super()._suspects(table, outcomes)
@@ -79,9 +85,7 @@ class Supervised(Estimator, SupervisedOptions):
     ) -> tuple[tuple[Target, ...], np.ndarray]:
         """The targets, and the score columns to fit, with NaN where unknown."""
         sample = Sample(people, lambda: self._plain_inputs(table, list(outcomes)), reference)
-        targets = fit_targets(
-            outcomes, self._categorical_targets(table, outcomes), sample, self._ranges(table, outcomes)
-        )
+        targets = fit_targets(outcomes, self.target_kinds(table, outcomes), sample, self._ranges(table, outcomes))
         scores, self._disclosures = [target.encode(outcomes[target.name]) for target in targets], ()
         for target, own in zip(targets, scores, strict=True):
             if not _tells_of_few(own, people):
@@ -97,6 +101,13 @@ class Supervised(Estimator, SupervisedOptions):
                 self._disclosures += (reason,)
         return targets, np.hstack(scores)
 
+    def _require_targets(self, targets: tuple[Target, ...], y: np.ndarray) -> np.ndarray:
+        """Which values are known, (rows, targets)."""
+        known = known_values(targets, y)
+        for target, count in zip(targets, known.sum(axis=0), strict=True):
+            require_rows(count, f"with a value of '{target.name}'")
+        return known
+
     def _plain_inputs(self, table: pd.DataFrame, targets: list[str]) -> np.ndarray:
         columns = self._read_columns(table, targets)
         names, values = numeric_block(table, columns)
@@ -111,30 +122,30 @@ class Supervised(Estimator, SupervisedOptions):
     def _check_outcomes(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> None:
         """As `_check_rows`, for outcomes that are to be compared with predictions."""
         self._refuse_suspects(labelled_suspects(outcomes, list(outcomes)))
-        people = self._persons_in(table).people
+        people = self.persons(table).people
         for target in self.targets_:
-            if target.scale and not target.labels:
+            if scaling := target.scaling:
                 values = target.observed(outcomes[target.name])
-                self._refuse_suspects(new_suspects([target.name], values, target.scaling, people))
-                refuse_other_units([target.name], values, target.scaling, self.same_units)
+                self._refuse_suspects(new_suspects([target.name], values, scaling, people))
+                refuse_other_units([target.name], values, scaling, self.same_units)
 
-    def _observed(self, table: pd.DataFrame, y: Any) -> pd.DataFrame:
+    def read_outcomes(self, table: pd.DataFrame, y: Any) -> pd.DataFrame:
         """Outcomes given after the fit, as the fitted targets."""
-        outcomes = self._as_fitted(table, self._given(table, y))
+        outcomes = self._as_fitted(table, self.named_outcomes(table, y))
         self._check_outcomes(table, outcomes)
         return outcomes
 
     def _as_fitted(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> pd.DataFrame:
         return outcomes
 
-    def _given(self, table: pd.DataFrame, y: Any) -> pd.DataFrame:
+    def named_outcomes(self, table: pd.DataFrame, y: Any) -> pd.DataFrame:
         """Outcomes given after the fit, under the fitted targets' names."""
         given, names = as_targets(y, table), [target.name for target in self.targets_]
         if set(names) <= set(given):
-            return self._blanked(given[names])
+            return self.without_codes(given[names])
         if given.shape[1] != len(names):
             raise InputError(f"y has {given.shape[1]} columns, but the model has {len(names)} targets.")
-        return self._blanked(given.set_axis(names, axis=1))
+        return self.without_codes(given.set_axis(names, axis=1))
 
     def _means(self, forecast: Forecast) -> list[np.ndarray]:
         """Expected values or probabilities of each target, (rows, width)."""
@@ -142,10 +153,7 @@ class Supervised(Estimator, SupervisedOptions):
         return [target.bounded(target.decode(forecast.mean[:, head.columns])) for target, head in pairs]
 
     def _columns(self, forecast: Forecast) -> list[np.ndarray]:
-        return [
-            target.classes()[target.probabilities(means).argmax(axis=1)] if target.labels else means[:, 0]
-            for target, means in zip(self.targets_, self._means(forecast), strict=True)
-        ]
+        return [target.point(means) for target, means in zip(self.targets_, self._means(forecast), strict=True)]
 
     def _points(self, forecast: Forecast) -> np.ndarray:
         columns = self._columns(forecast)
@@ -154,29 +162,28 @@ class Supervised(Estimator, SupervisedOptions):
         alike = len({column.dtype.kind for column in columns}) == 1
         return np.column_stack([column if alike else column.astype(object) for column in columns])
 
-    def _bounds(self, forecast: Forecast, level: float) -> dict[str, np.ndarray]:
-        """(rows, 2) for each continuous target."""
+    def _intervals(self, forecast: Forecast, level: float) -> list[Any]:
+        """(rows, 2) for each target, or None where its family has none."""
         check_level(level)
-        bounds = {}
-        intervals: tuple[Conformal | None, ...] = self.state_.intervals
-        for target, head, conformal in zip(self.targets_, heads_of(self.targets_), intervals, strict=True):
-            if conformal and not target.labels:
-                scores = conformal.bounds(forecast.mean[:, head.start], forecast.variance[:, head.start], level)
-                bounds[target.name] = target.bounded(target.decode(scores))
-        return bounds
+        aux: tuple[Aux, ...] = self.state_.aux
+        found = []
+        for target, head, own in zip(self.targets_, heads_of(self.targets_), aux, strict=True):
+            interval = head.family.interval(
+                own, forecast.mean[:, head.columns], forecast.variance[:, head.columns], level
+            )
+            found.append(None if interval is None else target.bounded(target.decode(interval)))
+        return found
 
     def _tabulate(self, table: pd.DataFrame, forecast: Forecast, level: float) -> pd.DataFrame:
-        ids = self._id_columns(table)
-        result, bounds = {name: table[name].array for name in ids}, self._bounds(forecast, level)
-        for target, point, means in zip(self.targets_, self._columns(forecast), self._means(forecast), strict=True):
-            suffixes = [f"prob_{label}" for label in target.labels] or ["lower", "upper"]
-            values = target.probabilities(means) if target.labels else bounds[target.name]
-            result[f"{target.name}_pred"] = point
-            result |= {f"{target.name}_{suffix}": column for suffix, column in zip(suffixes, values.T, strict=True)}
+        result: dict[str, Any] = {name: table[name].array for name in self.id_columns(table)}
+        each = zip(self.targets_, self._means(forecast), self._intervals(forecast, level), strict=True)
+        for target, means, interval in each:
+            columns = {"pred": target.point(means)} | target.details(means, interval)
+            result |= {f"{target.name}_{suffix}": column for suffix, column in columns.items()}
         return pd.DataFrame(result, index=table.index)
 
     def _target_facts(self) -> dict[str, Any]:
-        return {target.name: list(target.labels) or "continuous" for target in self.targets_}
+        return {target.name: list(target.labels) or target.kind for target in self.targets_}
 
 
 def _tells_of_few(observed: np.ndarray, people: np.ndarray) -> bool:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ctlmeta.data.columns.roles import spelt_in
 from ctlmeta.data.output.plain import plain
-from ctlmeta.data.targets.target import refuse_other_order
+from ctlmeta.data.targets.given import refuse_other_order
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.base import Estimator
 from ctlmeta.evaluation import provenance, wording
@@ -135,18 +135,18 @@ def explain(
     if embedding == "umap":
         umap_class()
     refuse_other_order(X, y=y)
-    table = model._table(X)
+    table = model.read(X)
     if row is not None and not (isinstance(row, Integral) and 0 <= row < len(table)):
         raise InputError(f"There is no such row to break down: the table has {len(table):,}.")
-    y, seed = _outcomes(model, table, y), model._saved_fields()["parameters"]["random_state"] or 0
-    subjects = model._persons_in(table).subjects
+    y, seed = _outcomes(model, table, y), model.seed_ or 0
+    subjects = model.persons(table).subjects
     if y is not None:
-        model._observed(table, y)  # for its checks
+        model.read_outcomes(table, y)  # for its checks
     width = len(model.variables_) ** 2 if model.method == NETWORK else len(model.input_columns_)
     order = np.random.default_rng(seed).permutation(len(table))
     order = order if row is None else np.append(row, order[order != row])
     sample = table.iloc[order[: np.clip(_SAMPLE_CELLS // width, 50, _SAMPLE_ROWS)]].reset_index(drop=True)
-    ids = model._id_columns(table) if show_ids else []
+    ids = model.id_columns(table) if show_ids else []
 
     zero_shot, effects, networks = model.method == "zeroshot", {}, {}
     contexts = context_values(model, sample)
@@ -179,15 +179,15 @@ def coefficient_columns(model: Any, X: Any) -> pd.DataFrame:
     """The id, then every row's coefficients or edges, with one level of column names."""
     if model.method == NETWORK:
         return model.predict_table(X)
-    table, coefficients = model._table(X), model.coefficients(X)
+    table, coefficients = model.read(X), model.coefficients(X)
     if coefficients.columns.nlevels > 1:
         coefficients.columns = coefficients.columns.map(": ".join)
-    return pd.concat([table[model._id_columns(table)], coefficients], axis=1)
+    return pd.concat([table[model.id_columns(table)], coefficients], axis=1)
 
 
 def _read(model: Any, table: pd.DataFrame) -> dict[str, str]:
     """A network's variables may be absent, as only its context is needed to describe it."""
-    roles = provenance.used_columns(model)
+    roles = model.roles_
     return {name: role for name, role in roles.items() if role != "variable" or spelt_in(table, [name])}
 
 
@@ -196,7 +196,7 @@ def _outcomes(model: Any, table: pd.DataFrame, y: Any) -> pd.DataFrame | None:
         return None
     names = [target.name for target in model.targets_]
     if y is not None:
-        return model._given(table, y)
+        return model.named_outcomes(table, y)
     found = {name: table[column] for name in names for column in spelt_in(table, [name])}
     return pd.DataFrame(found).reindex(columns=names) if found else None
 
@@ -204,5 +204,5 @@ def _outcomes(model: Any, table: pd.DataFrame, y: Any) -> pd.DataFrame | None:
 def _networks(model: Any, sample: pd.DataFrame) -> dict[str, pd.DataFrame]:
     found = {"Mean network": model.networks(sample, standardized=True).mean(axis=0)}
     if model.n_archetypes_ > 1:
-        found |= {f"Archetype {n}": each / model._units() for n, each in enumerate(model.archetypes_, 1)}
+        found |= {f"Archetype {n}": each / model.edge_units_ for n, each in enumerate(model.archetypes_, 1)}
     return {name: pd.DataFrame(each, model.variables_, model.variables_) for name, each in found.items()}

@@ -13,20 +13,6 @@ from ctlmeta.estimators.storage.container import library_versions
 from ctlmeta.options import ROLES, key_of
 
 
-def used_columns(model: Any) -> dict[str, str]:
-    """The role of each column that a fitted model reads."""
-    state = model.state_
-    if model.method == "zeroshot":
-        measures = state.measures
-        roles = {measures.group: "group"} | dict.fromkeys(measures.post.columns, "post")
-        return {name: roles.get(name, "pre") for name in measures.columns}
-    roles = {name: f"context: {each.name}" for each in state.contexts.modalities[::-1] for name in each.columns}
-    if model.method == "network":
-        return dict.fromkeys(state.variables.columns, "variable") | roles
-    predictors = dict.fromkeys(state.predictor.predictors.columns, "predictor")
-    return predictors | {name: f"predictor, {role}" if name in predictors else role for name, role in roles.items()}
-
-
 def missing_values(table: pd.DataFrame, y: pd.DataFrame, roles: Mapping[str, str]) -> pd.DataFrame:
     """A row for each target and input, with its role and how many of its cells are missing."""
     rows = []

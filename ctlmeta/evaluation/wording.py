@@ -132,7 +132,7 @@ def methods(problem: Problem, protocol: Protocol, contenders: Sequence[Contender
             f"Scores across {protocol.unit}s use the jackknife variance over them where that is larger, and "
             f"Student's t with one degree of freedom fewer than there are {protocol.unit}s."
         )
-    if any(outcome.kind == "continuous" for outcome in problem.outcomes):
+    if any(outcome.numeric for outcome in problem.outcomes):
         sentences.append(f"Coverage is that of the {level:.0%} prediction intervals.")
     return " ".join(sentences)
 
@@ -149,7 +149,7 @@ def explanation_methods(model: Any, sample: int, tested: bool) -> str:
     if tested:
         sentences.append(
             "Modifiers were tested apart from the model, by a score test of each predictor-by-context product against "
-            "a linear or logistic regression on all main effects, with the larger of the model-based and the "
+            "a generalised linear model of all main effects, with the larger of the model-based and the "
             "subject-level sandwich variance, and Holm's correction. The tests find steady trends, on the scale of "
             "the coefficients; their intervals are not corrected."
         )

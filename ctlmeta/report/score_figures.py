@@ -28,9 +28,9 @@ def score_plots(evaluation: Evaluation) -> Iterator[Plot]:
             yield _by_level(evaluation, outcomes, by)
     yield _gaps(evaluation, outcomes)
     for outcome in outcomes:
-        if outcome.kind == "continuous":
+        if outcome.numeric:
             yield _agreement(evaluation, outcome)
-        for code in range(outcome.kind == "binary", min(len(outcome.labels), 6)):
+        for code in range(outcome.width == 2, min(len(outcome.labels), 6)):
             yield _calibration(evaluation, outcome, code)
 
 

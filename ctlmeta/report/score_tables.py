@@ -11,7 +11,7 @@ from ctlmeta.evaluation.scores.metrics import METRICS
 from ctlmeta.evaluation.splits.problem import Outcome
 from ctlmeta.report.tables import Table, interval, number
 
-_MAIN = {"continuous": ("mae", "r2"), "network": ()}
+_MAIN = ("mae", "r2", "auc", "accuracy")  # after the loss, where an outcome has them
 _BY_LEVEL = ("r2", "auc", "mean_error", "coverage")
 _NOTES = {
     "calibration_slope": "Calibration is perfect at slope 1 and intercept 0.",
@@ -22,7 +22,7 @@ _NOTES = {
 
 
 def target_title(outcome: Outcome) -> str:
-    return f"{outcome.name}={outcome.labels[1]}" if outcome.kind == "binary" else outcome.name
+    return f"{outcome.name}={outcome.labels[1]}" if outcome.width == 2 else outcome.name
 
 
 def evaluation_tables(evaluation: Evaluation, full: bool = True) -> Iterator[Table]:
@@ -35,7 +35,7 @@ def evaluation_tables(evaluation: Evaluation, full: bool = True) -> Iterator[Tab
     for outcome in evaluation.outcomes:
         scores = evaluation.scores[evaluation.scores["target"] == outcome.name]
         overall, verdict = scores[scores["by"] == ""], evaluation.verdicts[outcome.name]
-        main = [outcome.loss_name, *_MAIN.get(outcome.kind, ("auc", "accuracy"))]
+        main = [outcome.loss_name, *(name for name in _MAIN if name in set(overall["metric"]))]
         yield _main(evaluation, outcome, overall, main)
         shown = overall if full else overall[overall["model"].isin([verdict.model, verdict.baseline])]
         yield _further(evaluation, outcome, shown[~shown["metric"].isin(main)])

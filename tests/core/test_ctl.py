@@ -4,7 +4,8 @@ import numpy as np
 import optax
 import pytest
 
-from ctlmeta.core import ctl, losses, mixture, training
+from ctlmeta.core import ctl, losses, training
+from ctlmeta.core.ctl import phi as functions
 from ctlmeta.core.linear import splines
 
 RNG = np.random.default_rng(0)
@@ -63,16 +64,17 @@ def test_the_loss_is_mean_error_plus_l1_and_steps_lower_it():
 
 
 @pytest.mark.parametrize("convert", [np.asarray, jnp.asarray])
-def test_mixture_scores_are_x_times_the_coefficients(convert):
+def test_anchored_scores_are_x_times_the_coefficients(convert):
     shapes = [(5, 6), (5,), (3, 2), (2, 4), (2, 6), (3, 2, 4), (9, 6), (9, 4)]
     *parts, features, x = (RNG.normal(size=shape) for shape in shapes)
     x[:, 0] = 1
-    encoder, model = mixture.Encoder(*map(convert, parts[:3])), mixture.Mixture(*map(convert, parts[3:]))
-    weights = mixture.subtypes(encoder, convert(features))
-    theta = mixture.coefficients(model, weights, convert(features))
+    layer = dict(zip(("kernel", "bias", "readout"), map(convert, parts[:3]), strict=True))
+    model = dict(zip(("population", "effects", "archetypes"), map(convert, parts[3:]), strict=True))
+    weights = functions.weights(functions.DIRECT, {"e0": layer}, [convert(features)])
+    theta = ctl.encode(model | {"encoder": {"e0": layer}}, functions.DIRECT, [convert(features)])
     np.testing.assert_allclose(weights.sum(axis=0), 1, rtol=1e-5)
     np.testing.assert_allclose(
-        mixture.scores(model, weights, features, x), np.einsum("nop,np->no", theta, x), atol=1e-5
+        functions.scores(model, weights, features, x), np.einsum("nop,np->no", theta, x), atol=1e-5
     )
 
 

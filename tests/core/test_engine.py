@@ -11,24 +11,26 @@ from sklearn import metrics
 
 from ctlmeta.core import losses, members, training
 from ctlmeta.core.arrays import bucket
+from ctlmeta.core.families import Bernoulli, Categorical, Gaussian, heads_of
+from ctlmeta.core.families.heads import means, row_losses, start_aux
 from ctlmeta.core.hashing import quick_key
 from ctlmeta.core.linear import stacking
-from ctlmeta.core.losses import Head
 
 RNG = np.random.default_rng(0)
 
 
 @pytest.mark.parametrize("convert", [np.asarray, jnp.asarray])
 def test_masked_losses_match_scikit_learn(convert):
-    heads = Head("continuous", 0, 1), Head("binary", 1, 2), Head("multiclass", 2, 5)
+    heads = heads_of([Gaussian(), Bernoulli(), Categorical(3)])
     scores, classes, weights = RNG.normal(size=(30, 5)), np.arange(30) % 3, RNG.integers(3, size=(30, 3))
     y = np.column_stack([RNG.normal(size=30), np.arange(30) % 2, np.eye(3)[classes]])
-    found = losses.masked_mean(losses.row_losses(convert(scores), y, heads), convert(weights), axis=0)
-    means = losses.responses(scores, heads)
+    aux = start_aux(heads, y, weights)
+    found = losses.masked_mean(row_losses(heads, aux, convert(scores), y), convert(weights), axis=0)
+    probabilities = means(heads, aux, scores)[:, 2:]
     expected = [
         metrics.mean_squared_error(y[:, 0], scores[:, 0], sample_weight=weights[:, 0]),
         metrics.log_loss(y[:, 1], 1 / (1 + np.exp(-scores[:, 1])), sample_weight=weights[:, 1]),
-        metrics.log_loss(classes, means[:, 2:], sample_weight=weights[:, 2]),
+        metrics.log_loss(classes, probabilities, sample_weight=weights[:, 2]),
     ]
     np.testing.assert_allclose(found, expected, rtol=1e-5)
 
@@ -78,18 +80,21 @@ def test_stacking_finds_planted_weights_and_respects_a_bar():
     scores = RNG.normal(size=(3, 2000, 1))
     y = 0.7 * scores[0] + 0.3 * scores[2] + 0.3 * RNG.normal(size=(2000, 1))
     priors = np.array([[1.0, 1.0, 1.0], [1.0, 1.0, 0.0]])
-    found = members.run(stacking.fit_member, priors, stacking.HeldOut(scores, y, np.ones(2000)), Head("continuous"))
+    held_out = stacking.HeldOut(scores, y, np.ones(2000), Gaussian().start(y, np.ones(2000)))
+    found = members.run(stacking.fit_member, priors, held_out, Gaussian())
     np.testing.assert_allclose(found.weights[0], [0.7, 0, 0.3], atol=0.03)
     assert found.weights[1, 2] == 0
 
 
 def test_the_core_imports_nothing_heavy_and_changes_no_setting():
     code = """
-import pkgutil, sys, jax
+import importlib, pkgutil, sys, jax
 before = dict(jax.config.values)
 import ctlmeta.core
 for module in pkgutil.iter_modules(ctlmeta.core.__path__):
     getattr(ctlmeta.core, module.name)
+for module in pkgutil.walk_packages(ctlmeta.core.__path__, "ctlmeta.core."):
+    importlib.import_module(module.name)
 assert not {"pandas", "sklearn", "typer"} & set(sys.modules)
 assert all(jax.config.values[name] == value for name, value in before.items())
 """

@@ -4,7 +4,10 @@ import pytest
 
 from ctlmeta.data.checks.copies import refuse_copies
 from ctlmeta.data.columns.encoding import Encoding
-from ctlmeta.data.targets.target import Sample, fit_targets, without_gaps
+from ctlmeta.data.targets.classes import Classes
+from ctlmeta.data.targets.kinds import fit_targets
+from ctlmeta.data.targets.number import Number
+from ctlmeta.data.targets.target import Sample, known_values
 from ctlmeta.errors import InputError
 
 RNG = np.random.default_rng(0)
@@ -24,11 +27,12 @@ def test_free_text_is_refused():
 def check_copies(target, other, categorical):
     outcomes = pd.DataFrame({"y": target})
     targets, encoding = (
-        fit_targets(outcomes, ["y"] * categorical, Sample(np.arange(len(outcomes)), None), {}),
+        fit_targets(outcomes, {"y": Classes if categorical else Number}, Sample(np.arange(len(outcomes)), None), {}),
         Encoding.fit(pd.DataFrame({"x": other}), ["x"]),
     )
     scores = encoding.standardize(pd.DataFrame({"x": other}))
-    refuse_copies(targets, *without_gaps(targets, targets[0].encode(outcomes["y"])), scores, encoding.names)
+    y = targets[0].encode(outcomes["y"])
+    refuse_copies(targets, y, known_values(targets, y), scores, encoding.names)
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,13 @@ import pytest
 from scipy import stats
 
 from ctlmeta import DataWarning, InputError
-from ctlmeta.data.columns.folds import deal
+from ctlmeta.core.folds import deal_with
+from ctlmeta.data.columns.persons import Persons
+from ctlmeta.data.targets.number import Number
 from ctlmeta.data.trials.measures import Groups, Measures, compare_levels
 from ctlmeta.data.trials.roles import find_roles
-from ctlmeta.data.trials.tasks import choose_tasks
+from ctlmeta.data.trials.tasks import task_names
+from ctlmeta.estimators.zeroshot.planning import plan_of
 from ctlmeta.options import ZeroShotOptions
 
 RNG = np.random.default_rng(0)
@@ -35,9 +38,17 @@ def prepared(table=TABLE, **settings):
     return options, measures, measures.people(table)
 
 
+def tasks_of(**settings):
+    options, measures, people = prepared(**settings)
+    rows = np.arange(300)
+    tasks = plan_of(options, measures, people, (Number("y"),), Y[:, None], Persons(rows, rows)).tasks
+    values = tasks.values(people)
+    return task_names(measures, tasks), values, tasks.choose(values, Y[:, None], np.ones((300, 1)))
+
+
 def chosen(**settings):
-    tasks = choose_tasks(*prepared(**settings), Y[:, None], np.ones((300, 1), bool))
-    return np.array(tasks.names)[tasks.chosen[0]].tolist()
+    names, _, found = tasks_of(**settings)
+    return np.array(names)[found.used[0]].tolist()
 
 
 def test_task_selection():
@@ -55,10 +66,10 @@ def test_a_small_shift_in_a_stable_measure_keeps_it_as_a_task():
 
 
 def test_change_scores_are_post_minus_baseline():
-    tasks = choose_tasks(*prepared(baseline={"faint": "weight"}), Y[:, None], np.ones((300, 1), bool))
-    assert tasks.names[-1] == "faint (change)"
-    np.testing.assert_allclose(tasks.values[:, -1], stats.zscore(TABLE["faint"] - TABLE["weight"]), atol=1e-9)
-    assert tasks.correlation[0, 0] == pytest.approx(stats.pearsonr(Y, TABLE["falls"])[0])
+    names, values, found = tasks_of(baseline={"faint": "weight"})
+    assert names[-1] == "faint (change)"
+    np.testing.assert_allclose(values[:, -1], stats.zscore(TABLE["faint"] - TABLE["weight"]), atol=1e-9)
+    assert found.correlation[0, 0] == pytest.approx(stats.pearsonr(Y, TABLE["falls"])[0])
 
 
 def test_residuals_remove_only_differences_that_a_t_test_finds():
@@ -101,7 +112,7 @@ def test_diary_features_stay_within_a_subject_and_never_bring_in_the_target(days
 
 def test_folds_keep_subjects_whole_and_spread_a_rare_class():
     subjects, rare = np.arange(120) // 3, np.arange(120) < 15
-    fold = deal(RNG, subjects, rare)
+    fold = deal_with(RNG, subjects, rare)
     assert (pd.Series(fold).groupby(subjects).nunique() == 1).all()
     assert np.bincount(fold[rare]).tolist() == [3] * 5
     assert np.bincount(fold).tolist() == [24] * 5

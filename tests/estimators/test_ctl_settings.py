@@ -6,8 +6,8 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import Lasso
 
 from ctlmeta import CTLRegressor, DataWarning, load
+from ctlmeta.core.ctl import candidates
 from ctlmeta.data.simulation import simulate_cohort
-from ctlmeta.estimators.ctl import blending
 
 TRAIN, TEST = simulate_cohort(), simulate_cohort(1000, draw=1)
 X, ROLES = TRAIN.study["predictors"], {"predictors": "x*", "context": {"clinical": "c*"}}
@@ -55,11 +55,8 @@ def test_distance_matching_ties_model_distances_to_context_distances():
 
 
 def test_members_that_diverge_are_dropped_and_counted(monkeypatch, population):
-    choose = blending.choose_candidates
-    monkeypatch.setattr(
-        blending, "choose_candidates", lambda *given: [(found := choose(*given))[0]._replace(rate=np.inf), *found[1:]]
-    )
-    with pytest.warns(DataWarning, match="5 of 15 members diverged"):
+    monkeypatch.setattr(candidates, "CAUTIOUS", candidates.CAUTIOUS._replace(rate=np.inf))
+    with pytest.warns(DataWarning, match="5 members diverged"):
         model = fit()
     assert model.n_diverged_ == 5
     assert error(model) < 0.7 * population

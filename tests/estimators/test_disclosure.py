@@ -109,7 +109,7 @@ def test_one_persons_measure_does_not_become_a_groups():
     lone = TABLE.index[TABLE["arm"] == "diet"][0]
     hidden = TABLE["arm"].eq("diet") & (TABLE.index != lone)
     table = TABLE.assign(grip_post=TABLE["grip_post"].mask(hidden))
-    assert zero_shot().fit(table, Y.mask(hidden)).state_.post.counts[2].tolist() == [0, 15, 15, 15]
+    assert zero_shot().fit(table, Y.mask(hidden)).model_.post.counts[2].tolist() == [0, 15, 15, 15]
 
 
 @pytest.mark.parametrize(

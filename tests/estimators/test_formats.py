@@ -28,3 +28,12 @@ def test_every_sort_of_released_model_keeps_its_answers(file):
     found = FREEZE["answers"](load(file, FREEZE["FOREIGN"]), pd.read_csv(file.with_name("questions.csv")))
     expected = pd.read_csv(file.with_suffix(".csv"))
     pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("file", sorted(FIXTURES.glob("release-*/*.ctlm")), ids=lambda file: file.stem)
+def test_a_released_model_saved_again_is_whole(file, tmp_path):
+    model, questions = load(file, FREEZE["FOREIGN"]), pd.read_csv(file.with_name("questions.csv"))
+    model.save(tmp_path / "again.ctlm")
+    again = load(tmp_path / "again.ctlm", FREEZE["FOREIGN"])
+    assert FREEZE["answers"](again, questions).equals(FREEZE["answers"](model, questions))
+    assert repr(again.summary()) == repr(model.summary())

@@ -1,5 +1,8 @@
+import dataclasses
 import json
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ from ctlmeta import CTLRegressor, ZeroShotRegressor, load
 from ctlmeta.data.simulation import simulate_trial
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.storage import container as model_file
+from ctlmeta.estimators.storage import schema
 
 TABLE = simulate_trial(60).table
 MODELS = {
@@ -55,6 +59,40 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     safetensors.numpy.save_file({}, tmp_path / "new.ctlm", {"ctlmeta_format": str(model_file.FORMAT + 1)})
     with pytest.raises(InputError, match=r"newer than .* Upgrade"):
         load(tmp_path / "new.ctlm")
+
+
+def rewritten(path, to, change):
+    with safetensors.safe_open(path, "np") as file:
+        metadata, arrays = file.metadata(), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    text = change(metadata["model"])
+    assert text != metadata["model"]
+    safetensors.numpy.save_file(arrays, to, metadata | {"model": text, "checksum": model_file._checksum(text, arrays)})
+    return to
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("continuous target", "circular target"), ("open_ended", "wrapped"), ("same_units", "new_option")]
+)
+def test_a_kind_key_or_option_of_a_later_version_asks_for_an_upgrade(saved, tmp_path, old, new):
+    path = rewritten(saved[1], tmp_path / "later.ctlm", lambda text: text.replace(f'"{old}"', f'"{new}"'))
+    with pytest.raises(InputError, match=f"holds '{new}'.* Upgrade"):
+        load(path)
+
+
+def test_the_written_schema_is_the_one_in_use():
+    page = (Path(__file__).parents[2] / "docs" / "model-format.md").read_text("utf-8")
+    written = dict(re.findall(r"^\| `([a-z ]+)` \| ([a-z_ ]*?) ?\|", page, re.MULTILINE))
+    in_use = {kind: entry.keys for kind, entry in schema.RECORDS.items()}
+    general = {re.sub(r".* (target|family)$", r"\1", kind) for kind in in_use}
+    assert set(written) == general
+    assert {kind: keys for kind, keys in in_use.items() if kind in written}.items() <= written.items()
+    assert {keys for kind, keys in in_use.items() if kind.endswith(" target")} == {written["target"]}
+
+
+def test_the_schema_leaves_out_nothing_that_a_model_holds():
+    for kind, (holder, keys) in schema.RECORDS.items():
+        names = getattr(holder, "_fields", None) or [each.name for each in dataclasses.fields(holder)]
+        assert set(names) - set(keys.split()) == ({"tasks", "blind"} if kind == "zeroshot info" else set()), kind
 
 
 def test_another_programs_weights_are_refused(tmp_path):

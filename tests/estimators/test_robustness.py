@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ctlmeta import CTLModel, ZeroShotModel, load
-from ctlmeta.data.columns.folds import deal
+from ctlmeta.core.folds import deal_with
 from ctlmeta.data.simulation import simulate_trial
 from ctlmeta.errors import DataWarning, InputError
 
@@ -116,7 +116,7 @@ def test_a_rare_class_gets_a_small_probability(make, cases):
 @pytest.mark.parametrize("seed", range(10))
 def test_a_class_of_two_is_in_every_training_fold(seed):
     classes = (np.arange(40) < 2).astype(float)
-    folds = deal(np.random.default_rng(seed), np.arange(40), classes)
+    folds = deal_with(np.random.default_rng(seed), np.arange(40), classes)
     assert all(set(classes[folds != fold]) == {0, 1} for fold in range(5))
 
 

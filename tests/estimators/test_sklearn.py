@@ -26,11 +26,11 @@ class InTwoGroups:
     """The checks' tables have no group column, which a zero-shot model cannot do without."""
 
     def _start(self, X):
-        table, rng = super()._start(X)
-        return table.assign(arm=np.resize(["a", "b"], len(table))), rng
+        table = super()._start(X)
+        return table.assign(arm=np.resize(["a", "b"], len(table)))
 
-    def _table(self, X):
-        return super()._table(X).assign(arm="a")
+    def read(self, X):
+        return super().read(X).assign(arm="a")
 
 
 class GroupedRegressor(InTwoGroups, ZeroShotRegressor):

@@ -108,7 +108,7 @@ def test_a_precomputed_matrix_is_a_modality(local, tmp_path):
 
     model = CTLRegressor(predictors=X, context={"scan": ["scan"]}).fit(with_scans(NEAR), NEAR.table["y"])
     assert error(model, with_scans(TEST)) < 0.75 * local
-    assert model.state_.predictor.model.params.encoders.readout.shape[-1] > 0
+    assert model.model_.params["encoder"]["e0"]["readout"].shape[-1] > 0
 
 
 def test_an_upstream_that_saw_these_outcomes_is_noticed(same):

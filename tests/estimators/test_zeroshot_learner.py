@@ -27,7 +27,7 @@ def test_the_settings_of_the_appendix_reach_the_learner():
     settings = {"width": [12, 6, 4], "embedding_size": 16, "activation": "relu", "optimizer": "adam", "l1": 1e-4}
     settings |= {"scaling": "normalize", "tasks_per_iteration": 2, "shots": 5, "inner_steps": 2, "dropout": 0.05}
     model = ZeroShotRegressor(**ROLES, recipe="paper", **settings).fit(TABLE, Y)
-    layers = model.state_.meta.params["params"]
+    layers = model.model_.meta.params["params"]
     assert [layers[f"NormalizedDense_{n}"]["kernel"].shape[2:] for n in range(4)] == [(6, 12), (12, 6), (6, 4), (20, 1)]
     assert level_error(model) < 0.6 * (Y.mean() - TRUTH["endurance"][HIDDEN].mean())
 
@@ -49,6 +49,6 @@ def test_tuning_hides_measured_groups_and_keeps_the_best(monkeypatch):
     assert model.tuning_["l2"].tolist() == [pytest.approx(0.001), 30, 30]
     assert model.tuning_["score"].is_monotonic_increasing
     groups = np.array(model.groups_)[lessons[0].people.group]
-    seen = sorted(sorted(set(groups[known])) for known in lessons[0].known.T)
+    seen = sorted(sorted(set(groups[known])) for known in lessons[0].weights.T > 0)
     assert seen == [["both", "control"], ["both", "exercise"], ["control", "exercise"]]
-    assert not lessons[0].y[~lessons[0].known].any()
+    assert not lessons[0].y[lessons[0].weights == 0].any()

@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from ctlmeta import ContextualNetwork, CTLModel, InputError, Upstream, ZeroShotModel
 from ctlmeta.core import members
 from ctlmeta.data.simulation import simulate_cohort, simulate_trial
+from ctlmeta.data.targets.number import Number
 from ctlmeta.evaluation import evaluate
 from ctlmeta.evaluation.scores.resampling import Resampling
 from ctlmeta.evaluation.scores.verdicts import judge
@@ -142,7 +143,7 @@ def test_a_network_that_flips_with_context_beats_one_for_all():
 )
 def test_the_verdict_counts_groups_not_people(errors, expected):
     units = np.arange(400) % 4
-    outcome, results = Outcome("y", "continuous", np.zeros(400)), {}
+    outcome, results = Outcome("y", "continuous", np.zeros(400), Number("y")), {}
     for name, values in {"model": np.array(errors)[units], "mean": np.full(400, 3.0), "ridge": np.ones(400)}.items():
         results[name] = HeldOut.empty(outcome, 1)
         results[name].add(Split("all", units >= 0, units >= 0), Predicted(name, outcome, values[:, None]))

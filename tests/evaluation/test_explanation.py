@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from ctlmeta import CTLModel, InputError, ZeroShotModel
+from ctlmeta.core.families import Gaussian
 from ctlmeta.data.simulation import simulate_cohort, simulate_trial
 from ctlmeta.evaluation import explain
 from ctlmeta.evaluation.explaining.modifiers import Features, corrected, score_tests
@@ -65,7 +66,7 @@ def test_the_change_is_the_least_squares_interaction():
     design = np.hstack([np.ones_like(x), x, c, x * c])
     beta, (squares,), *_ = np.linalg.lstsq(design, y)
     error = np.sqrt(squares / 496 * np.linalg.inv(design.T @ design)[3, 3])
-    (found,) = score_tests("y", y, False, features("x", x), features("c", c), np.arange(500)).itertuples()
+    (found,) = score_tests("y", y, Gaussian(), features("x", x), features("c", c), np.arange(500)).itertuples()
     assert found.change == pytest.approx(beta[3], rel=1e-2)
     assert found.upper - found.change == pytest.approx(1.965 * error, rel=0.05)
 
@@ -73,8 +74,8 @@ def test_the_change_is_the_least_squares_interaction():
 def test_copies_of_a_subject_add_no_evidence():
     x, c, y = np.random.default_rng(0).normal(size=(3, 100, 1))
     rows = np.arange(1000) // 10
-    once = score_tests("y", y[:, 0], False, features("x", x), features("c", c), np.arange(100))
-    copied = score_tests("y", y[rows, 0], False, features("x", x[rows]), features("c", c[rows]), rows)
+    once = score_tests("y", y[:, 0], Gaussian(), features("x", x), features("c", c), np.arange(100))
+    copied = score_tests("y", y[rows, 0], Gaussian(), features("x", x[rows]), features("c", c[rows]), rows)
     assert (copied["upper"] - copied["lower"]).item() > 0.7 * (once["upper"] - once["lower"]).item()
 
 

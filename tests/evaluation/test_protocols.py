@@ -6,6 +6,7 @@ import pytest
 
 from ctlmeta import CTLModel, DataWarning, InputError, ZeroShotModel
 from ctlmeta.data.simulation import simulate_cohort, simulate_trial
+from ctlmeta.data.targets.number import Number
 from ctlmeta.evaluation import evaluate
 from ctlmeta.evaluation.splits.problem import Problem
 from ctlmeta.evaluation.splits.protocols import choose_protocol
@@ -71,7 +72,7 @@ def test_outcomes_are_scored_as_the_model_defines_them():
 def test_a_target_keeps_its_kind_in_a_fold_that_lacks_a_value():
     y = pd.DataFrame({"count": [2, *[0, 1] * 59, 0]})
     problem = Problem.of(ctl(), COHORT, y)
-    assert problem.fresh(list(problem.outcomes))._categorical_targets(COHORT[1:], y[1:]) == []
+    assert problem.fresh(list(problem.outcomes)).target_kinds(COHORT[1:], y[1:]) == dict.fromkeys(y, Number)
 
 
 @pytest.mark.parametrize(

@@ -1,68 +1,91 @@
 """Running many ridge fits on one design, padded to shapes that share a compilation."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ctlmeta.core import members
-from ctlmeta.core.arrays import bucket, pad, stack
+from ctlmeta.core.arrays import Array, bucket, in_double, namespace, pad, padded_rows, stack
+from ctlmeta.core.families import Family
 from ctlmeta.core.linear import ridge
-from ctlmeta.core.losses import Head
 
-ALL_ROWS = -1  # the fold of a member that leaves nothing out
-_FREE = 100.0  # the prior variance of an intercept
-
-
-def prior(scale: np.ndarray, group: np.ndarray, strength: Any, inherit: Any = 0.0, mean: Any = 0.0) -> ridge.Prior:
-    """One stage. Column 0 is the constant, which a `scale` of NaN leaves free."""
-    group = np.unique(np.append(-1, group[1:]), return_inverse=True)[1]
-    scale, inherit, strength = (np.zeros(len(group)) + part for part in (scale, inherit, strength))
-    scale[0], inherit[0], strength[0] = _FREE if np.isnan(scale[0]) else scale[0], 0, ridge.FIXED
-    return ridge.Prior(np.zeros((1, len(group))) + mean, scale, inherit, strength, group)
+ALL_ROWS = -1  # the fold of a job that leaves nothing out
+FREE = 100.0  # the prior variance of an intercept
 
 
-def score_variance(head: Head) -> float:
-    """Logits vary about twice as widely as standard scores that predict as well."""
-    return 1.0 if head.kind == "continuous" else 4.0
+class Rows(NamedTuple):
+    design: Array  # (rows, columns), the constant first
+    y: Array  # (problems, rows, the family's columns), zero where unknown
+    weights: Array  # (problems, rows), zero where unknown
+    fold: Array  # (rows,)
 
 
-def fit_ridges(
-    blocks: list[np.ndarray],
-    y: np.ndarray,
-    weights: np.ndarray,
-    fold: np.ndarray,
-    head: Head,
-    jobs: list[tuple[int, int, list[ridge.Prior]]],
-) -> ridge.Fit:
-    """Each job is a problem (along the first axis of `y` and `weights`), a fold to leave out, and stages.
+class Job(NamedTuple):
+    problem: Any
+    fold: Any  # the rows of this fold are left out
+    stages: ridge.Prior  # its leaves lead with the stages
 
-    The design is the `blocks` side by side. The result's leading axes are jobs and stages.
+
+def prior(
+    scale: Array, group: Array, strength: Any, inherit: Any = 0.0, mean: Any = None, intercept: float = FREE
+) -> ridge.Prior:
+    """One stage, from arrays over the columns after the constant. Groups count from zero, and are fewer than those.
+
+    `mean` is (outputs, all columns).
     """
-    rows, columns, problems = len(fold), sum(block.shape[1] for block in blocks), len(y)
-    tall, wide = bucket(rows, 32), bucket(columns, 16)
+    xp = namespace(scale, group, strength, inherit, mean)
 
-    def padded(stage: ridge.Prior) -> ridge.Prior:
-        return ridge.Prior(
-            pad(np.broadcast_to(stage.mean, (y.shape[2], columns)), y.shape[2], wide),
-            pad(stage.scale, wide),
-            pad(stage.inherit, wide),
-            pad(stage.strength, wide, fill=1),
-            pad(stage.group, wide, fill=wide - 1),
-        )
+    def whole(first: float, rest: Any) -> Array:
+        return xp.concatenate([xp.full(1, first), xp.broadcast_to(rest, group.shape)])
 
-    chosen = stack([ridge.Member(problem, out, stack(list(map(padded, stages)))) for problem, out, stages in jobs])
-    design = np.zeros((tall, wide), np.float32)
-    np.concatenate(blocks, axis=1, out=design[:rows, :columns])
-    shared = ridge.Rows(design, pad(y, problems, tall), pad(weights, problems, tall), pad(fold, tall))
-    sampled, outputs, iterations = min(tall, 16_384), y.shape[2], 4 * len(jobs[0][2])
+    mean = xp.zeros((1, 1 + len(group))) if mean is None else mean
+    return ridge.Prior(
+        mean, whole(intercept, scale), whole(0.0, inherit), whole(ridge.FIXED, strength), whole(0, 1 + group)
+    )
+
+
+def padded_design(*blocks: Array) -> Array:
+    """Blocks of columns side by side."""
+    xp, rows, columns = namespace(blocks), len(blocks[0]), sum(block.shape[1] for block in blocks)
+    joined = lambda index: xp.concatenate([block[index] for block in blocks], axis=1)  # noqa: E731
+    return padded_rows(joined, xp.arange(rows), bucket(rows, 32), bucket(columns, 16))
+
+
+def fit_ridges(rows: Rows, family: Family, jobs: list[Job]) -> ridge.Fit:
+    """`rows.design` is from `padded_design`. The result's leaves lead with (jobs, stages)."""
+    (tall, wide), problems, chosen = rows.design.shape, len(rows.y), stack(jobs)
+    count, stages, columns = chosen.stages.scale.shape
+    mean, scale, inherit, strength, group = chosen.stages
+    mean = mean + np.zeros((family.width, 1))
+    padded = ridge.Prior(
+        pad(mean, count, stages, family.width, wide),
+        *(
+            pad(each, count, stages, wide, fill=n)
+            for each, n in ((scale, 0), (inherit, 0), (strength, 1), (group, wide - 1))
+        ),
+    )
+    sampled = min(tall, ridge.CURVATURE_ROWS)
     fit = members.run(
-        ridge.fit_member,
-        chosen,
-        shared,
-        head.alone,
-        memory=4 * outputs * (wide * (sampled + 5 * wide) + 16 * tall),
-        operations=2 * iterations * outputs * wide * (wide * (wide + sampled) + 30 * tall),
+        _fit_job,
+        chosen._replace(stages=padded),
+        Rows(rows.design, pad(rows.y, problems, tall), pad(rows.weights, problems, tall), pad(rows.fold, tall)),
+        family,
+        memory=4 * family.width * (wide * (sampled + 5 * wide) + 16 * tall),
+        operations=2 * ridge.ITERATIONS * stages * family.width * wide * (wide * (wide + sampled) + 30 * tall),
         description="Population models",
     )
-    weights, variance, uncertainty = (part[..., :columns].astype(float) for part in fit[:3])
-    return ridge.Fit(weights, variance, uncertainty, fit.noise.astype(float), fit.freedom.astype(float))
+    return in_double(ridge.Fit._make([*(part[..., :columns] for part in fit[:3]), fit.aux, fit.freedom]))
+
+
+def fit_columns(design: Array, values: Array, weights: Array, family: Family, stages: list[ridge.Prior]) -> ridge.Fit:
+    """Regress each column of `values` on all rows of the design, with its own stages. Both are (rows, columns)."""
+    xp = namespace(values, weights)
+    rows = Rows(
+        padded_design(design), xp.where(weights > 0, values, 0.0).T[..., None], weights.T, np.zeros(len(design), int)
+    )
+    return fit_ridges(rows, family, [Job(index, ALL_ROWS, own) for index, own in enumerate(stages)])
+
+
+def _fit_job(job: Job, rows: Rows, family: Family) -> ridge.Fit:
+    weights = rows.weights[job.problem] * (rows.fold != job.fold)
+    return ridge.fit(rows.design, rows.y[job.problem], weights, job.stages, family)

@@ -28,7 +28,7 @@ class Splines(NamedTuple):
 def expand(splines: Splines, context: Array) -> Array:
     """The curves at each row's context, (rows, features)."""
     xp = namespace(context, splines.knots)
-    values = context[:, splines.columns].T[:, :, None]
+    values = xp.asarray(context)[:, splines.columns].T[:, :, None]
     pieces = xp.clip(values, splines.knots[:, None, :-1], splines.knots[:, None, 1:])
     curves = pieces @ splines.slopes + splines.levels[:, None]
     return xp.moveaxis(curves, 0, 1).reshape(len(context), splines.levels.size)[:, splines.used]
@@ -51,8 +51,11 @@ def place(context: np.ndarray, eligible: np.ndarray, budget: int, people: np.nda
         values = shared_values(ordered[:, column], crowd)
         values = values if len(values) == distinct[column] <= count else np.unique(knots[row])
         knots[row] = np.concatenate([values, np.full(count - len(values), values[-1])])
+    return _waves(context, columns, knots)
 
-    gaps = np.diff(knots, axis=1)
+
+def _waves(context: np.ndarray, columns: np.ndarray, knots: np.ndarray) -> Splines:
+    count, gaps = knots.shape[1], np.diff(knots, axis=1)
     pieces = np.maximum((gaps > 0).sum(axis=1), 1)[:, None, None]
     wave = np.arange(1, count)
     heights = np.cos(np.pi * wave * np.arange(count)[:, None] / pieces) / wave * (wave <= pieces)

@@ -7,53 +7,56 @@ import jax.numpy as jnp
 
 from ctlmeta.core import losses, training
 from ctlmeta.core.arrays import Array
+from ctlmeta.core.families import Aux, Family
 
-_STEPS = 80
+_STEPS, _RATE = 80, 0.3
 _CLEARLY_WORSE = 2.0  # standard errors
-_SHARPNESS_SPREAD = 0.2  # prior on the log of the factor that calibrates logits
+_STEEPNESS, _LEAST_COUNT = 3.0, 0.01  # how fast a candidate's prior count falls there, and what is left of it
+_SHARPNESS_SPREAD = 0.2  # prior on the log of the factor that calibrates scores, where they have no units
 
 
 class HeldOut(NamedTuple):
     scores: Array  # (candidates, rows, outputs)
-    y: Array  # (rows, outputs)
+    y: Array
     weights: Array  # (rows,)
+    aux: Aux
 
 
 class Stack(NamedTuple):
-    weights: Array  # (candidates,); convex for a number, times a calibrating factor for classes
+    weights: Array  # (candidates,); convex, times any calibrating factor
     offset: Array  # (outputs,), which keeps the mean score where it was
     losses: Array  # (rows,), negative log likelihood up to a constant
 
 
-def fit_member(prior: Array, held_out: HeldOut, head: losses.Head) -> Stack:
+def fit_member(prior: Array, held_out: HeldOut, family: Family) -> Stack:
     """The most probable convex weights under a Dirichlet prior. A prior count of zero bars a candidate."""
-
-    def errors(scores: Array) -> Array:
-        return losses.row_losses(scores, held_out.y, (head,))[..., 0]
-
-    total = jnp.maximum(held_out.weights.sum(), 1.0)
-    each = errors(held_out.scores)
-    best = each[jnp.argmin(jnp.where(prior > 0, each @ held_out.weights, jnp.inf))]
-    scale = 0.5 / ((each @ held_out.weights).min() / total + 1e-8) if head.kind == "continuous" else 1.0
-    # A prior count would hold some weight on any candidate, so one that is clearly worse loses its count.
-    deficit = (each - best) @ held_out.weights
-    z = deficit / jnp.sqrt((each - best - deficit[:, None] / total) ** 2 @ held_out.weights + 1e-12)
-    prior = prior * (0.01 + jax.nn.sigmoid(3 * (_CLEARLY_WORSE - z)))
+    scores, y, weights, aux = held_out
+    each = family.loss(aux, scores, y)
+    aux = family.update(aux, scores[jnp.argmin(each @ weights)], y, weights, 0.0)
+    prior = _earned(prior, each, weights)
+    means = losses.masked_mean(scores, weights[None, :, None], axis=1)
 
     def log_weights(logits: Array) -> Array:
         return jax.nn.log_softmax(jnp.where(prior > 0, logits, -1e4))
 
-    means = losses.masked_mean(held_out.scores, held_out.weights[None, :, None], axis=1)
-
     def blended(params: tuple[Array, Array]) -> Stack:
         shares = jnp.exp(log_weights(params[0]))
-        sharpness = 1.0 if head.kind == "continuous" else jnp.exp(_SHARPNESS_SPREAD * params[1])
+        sharpness = 1.0 if family.scaled else jnp.exp(_SHARPNESS_SPREAD * params[1])
         offset = (1 - sharpness) * shares @ means
-        scores = sharpness * jnp.tensordot(shares, held_out.scores, 1) + offset
-        return Stack(sharpness * shares, offset, scale * errors(scores))
+        return Stack(
+            sharpness * shares, offset, family.loss(aux, sharpness * jnp.tensordot(shares, scores, 1) + offset, y)
+        )
 
     def loss(params: tuple[Array, Array], _: Array) -> Array:
-        return blended(params).losses @ held_out.weights - prior @ log_weights(params[0]) + 0.5 * params[1] ** 2
+        return blended(params).losses @ weights - prior @ log_weights(params[0]) + 0.5 * params[1] ** 2
 
     start = jnp.log(prior + 0.05), jnp.zeros((), prior.dtype)
-    return blended(training.train(start, jnp.arange(_STEPS), loss, training.annealed_adam(0.3, _STEPS)).params)
+    return blended(training.train(start, jnp.arange(_STEPS), loss, training.annealed_adam(_RATE, _STEPS)).params)
+
+
+def _earned(prior: Array, each: Array, weights: Array) -> Array:
+    """A prior count would hold some weight on any candidate, so one that is clearly worse loses its count."""
+    excess = each - each[jnp.argmin(jnp.where(prior > 0, each @ weights, jnp.inf))]
+    deficit = excess @ weights
+    z = deficit / jnp.sqrt((excess - deficit[:, None] / weights.sum().clip(1)) ** 2 @ weights + 1e-12)
+    return prior * (_LEAST_COUNT + jax.nn.sigmoid(_STEEPNESS * (_CLEARLY_WORSE - z)))

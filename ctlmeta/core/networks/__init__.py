@@ -1,1 +1,1 @@
-"""Networks."""
+"""Unsupervised CTL: a network for each sample, as a convex combination of archetype networks."""

@@ -1,20 +1,24 @@
-"""Unsupervised CTL: a network for each sample, as a convex combination of archetype networks.
+"""The loss of each kind of network, and one member's training.
 
 Each kind's networks form a convex set, so archetypes that are valid make every sample's network valid.
 Each loss is quadratic in the network, so none needs a matrix for each row.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
-from ctlmeta.core import losses, mixture, training
-from ctlmeta.core.arrays import Array, namespace
+from ctlmeta.core import losses, training
+from ctlmeta.core.arrays import Array, Tree, namespace, segment_sum
+from ctlmeta.core.ctl import phi
 
 SYMMETRIC = ("correlation", "markov")
 _LEAST_EIGENVALUE = 0.02
-_WARM_UP = 0.3
+WARM_UP = 0.3  # share of the steps over which the penalties on variation grow
+RATE = 0.1
+_DEVIATION_STRIDE, _SHIFT_STRIDE = 0.2, 0.06  # the size of an edge's step, for each unit of a parameter
 
 
 def row_losses(kind: str, archetypes: Array, weights: Array, z: Array) -> Array:
@@ -67,7 +71,7 @@ class Member(NamedTuple):
     fold: Array
     population: Array  # the start, (variables, variables)
     free: Array  # (variables, variables), 1 for the entries that are learned
-    encoder: mixture.Encoder  # the start
+    layer: Tree  # the start
     attention: Array  # like the encoder's kernel: prior variances, 0 for weights not in use
     deviations: Array  # the start, (archetypes, variables, variables)
     sparsity: Array  # the two penalties are in standard errors of an edge
@@ -76,54 +80,58 @@ class Member(NamedTuple):
 
 
 class Fitted(NamedTuple):
-    encoder: mixture.Encoder
+    layer: Tree
     population: Array
     deviations: Array
     diverged: Array
 
 
 def fit_member(member: Member, shared: Shared, structure: tuple[str, int]) -> Fitted:
+    steps, start = len(shared.starts), (jnp.zeros_like(member.population), member.deviations, member.layer)
+    batches = jnp.arange(steps, dtype=jnp.int32), shared.starts
+    result = training.train(
+        start, batches, partial(objective, member, shared, structure), training.annealed_adam(RATE, steps)
+    )
+    return Fitted(*_assemble(member, structure[0], result.params), result.diverged)
+
+
+def objective(
+    member: Member, shared: Shared, structure: tuple[str, int], params: Tree, at: tuple[Array, Array]
+) -> Array:
     """Penalties are on edges: on the population's, and on the length of each edge's deviations."""
-    (kind, batch), steps, size = structure, len(shared.starts), len(member.population)
-    total = jnp.sum(shared.rows.weights * (shared.rows.fold != member.fold))
+    (kind, batch), (step, start), size = structure, at, len(member.population)
+    rows, total = (
+        training.window(shared.rows, start, batch),
+        jnp.sum(shared.rows.weights * (shared.rows.fold != member.fold)),
+    )
+    layer, population, deviations = _assemble(member, kind, params)
+    each = row_losses(kind, population + deviations, phi.weights(phi.DIRECT, {"e0": layer}, [rows.features]), rows.z)
     # Turns the loss into one whose curvature in a single edge is about the number of rows.
     scale = {"correlation": size * (size - 1) / 4, "markov": size / 4}.get(kind, size / 2) * total
+    misfit = scale * losses.masked_mean(each, rows.weights * (rows.fold != member.fold))
+
     edges = member.free * (1 - jnp.eye(size)) * (0.5 if kind in SYMMETRIC else 1.0)
-    in_use, count = member.attention > 0, len(member.deviations)
+    sparse = member.sparsity * jnp.sqrt(total) * (edges * abs(population)).sum()
+    lengths = jnp.maximum(edges, jnp.eye(size) * member.free) * jnp.sqrt((deviations**2).mean(axis=0) + 1e-6)
+    varying = member.sameness * jnp.sqrt(total * (len(deviations) - 1) / 4) * lengths.sum()
+    warmed = jnp.minimum((step + 1) / (WARM_UP * len(shared.starts)), 1.0)
+    return (misfit + sparse + warmed * (varying + _context_penalty(member, shared.group, layer))) / total
 
-    def assemble(params: tuple[Array, Array, mixture.Encoder]) -> tuple[mixture.Encoder, Array, Array]:
-        shift, deviations = (0.2 * member.free * part for part in params[:2])
-        if kind in SYMMETRIC:
-            shift, deviations = ((part + jnp.swapaxes(part, -1, -2)) / 2 for part in (shift, deviations))
-        encoder = params[2]._replace(kernel=params[2].kernel * in_use)
-        return encoder, member.population + 0.3 * shift, deviations - deviations.mean(axis=0)
 
-    def loss(params: tuple[Array, Array, mixture.Encoder], batch_at: tuple[Array, Array]) -> Array:
-        rows = training.window(shared.rows, batch_at[1], batch)
-        weights = rows.weights * (rows.fold != member.fold)
-        encoder, population, deviations = assemble(params)
-        subtypes = mixture.subtypes(encoder, rows.features)
-        misfit = scale * losses.masked_mean(row_losses(kind, population + deviations, subtypes, rows.z), weights)
-        lengths = jnp.sqrt((deviations**2).mean(axis=0) + 1e-6)
-        columns = (
-            jnp.zeros(len(shared.group))
-            .at[shared.group]
-            .add((encoder.kernel**2 / jnp.where(in_use, member.attention, 1.0)).sum(axis=0))
-        )
-        varying = (
-            member.sameness
-            * jnp.sqrt(total * (count - 1) / 4)
-            * (jnp.maximum(edges, jnp.eye(size) * member.free) * lengths).sum()
-        )
-        context = member.restraint * jnp.sqrt(columns + 1e-2).sum() + 0.5 * (
-            (encoder.bias**2).sum() + (encoder.readout**2).sum()
-        )
-        sparse = member.sparsity * jnp.sqrt(total) * (edges * abs(population)).sum()
-        return (
-            misfit + sparse + jnp.minimum((batch_at[0] + 1) / (_WARM_UP * steps), 1.0) * (varying + context)
-        ) / total
+def _context_penalty(member: Member, group: Array, layer: Tree) -> Array:
+    """A group lasso on each context column's weights."""
+    squares = (layer["kernel"] ** 2 / jnp.where(member.attention > 0, member.attention, 1.0)).sum(axis=0)
+    lengths = jnp.sqrt(segment_sum(squares, group, len(group)) + 1e-2)
+    return member.restraint * lengths.sum() + 0.5 * ((layer["bias"] ** 2).sum() + (layer["readout"] ** 2).sum())
 
-    start = jnp.zeros_like(member.population), member.deviations, member.encoder
-    batches = jnp.arange(steps, dtype=jnp.int32), shared.starts
-    result = training.train(start, batches, loss, training.annealed_adam(0.1, steps))
-    return Fitted(*assemble(result.params), result.diverged)
+
+def _assemble(member: Member, kind: str, params: Tree) -> tuple[Tree, Array, Array]:
+    shift, deviations, layer = (
+        _SHIFT_STRIDE * member.free * params[0],
+        _DEVIATION_STRIDE * member.free * params[1],
+        params[2],
+    )
+    if kind in SYMMETRIC:
+        shift, deviations = ((part + jnp.swapaxes(part, -1, -2)) / 2 for part in (shift, deviations))
+    layer = layer | {"kernel": layer["kernel"] * (member.attention > 0)}
+    return layer, member.population + shift, deviations - deviations.mean(axis=0)

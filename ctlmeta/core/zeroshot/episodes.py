@@ -1,5 +1,6 @@
 """Zero-shot meta-learning: episodes drawn from post measures, then training on the target."""
 
+from functools import partial
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -10,10 +11,11 @@ import optax
 from jax.flatten_util import ravel_pytree
 
 from ctlmeta.core import losses, reptile, training
-from ctlmeta.core.arrays import Array, Tree
+from ctlmeta.core.arrays import Array, Tree, namespace
 from ctlmeta.core.hashing import quick_key
 
-_FINAL_BATCH = 512
+FINAL_BATCH = 512
+_LONGEST_GRADIENT = 5.0
 
 
 class Tasks(NamedTuple):
@@ -63,11 +65,12 @@ class Structure(NamedTuple):
     groups: int  # the most that one part of an episode has
 
 
-def index_tasks(x: np.ndarray, group: np.ndarray, values: np.ndarray, binary: np.ndarray, groups: int) -> Tasks:
+def index_tasks(x: Array, group: Array, values: Array, binary: Array, groups: int) -> Tasks:
     """Arrange task values (tasks, rows), NaN where missing, for sampling. Shuffle the rows first."""
-    place = np.where(np.isnan(values), groups, group)
-    count = np.stack([np.bincount(row, minlength=groups + 1)[:groups] for row in place])
-    return Tasks(x, group, np.nan_to_num(values), binary, np.argsort(place, axis=1, kind="stable"), count)
+    xp = namespace(group, values)
+    place = xp.where(xp.isnan(values), groups, group)
+    count = xp.stack([(place == code).sum(axis=1) for code in range(groups)], axis=1)
+    return Tasks(x, group, xp.nan_to_num(values), binary, xp.argsort(place, axis=1, stable=True), count)
 
 
 def sample_episode(key: Array, tasks: Tasks, member: Member, shots: int, groups: int) -> reptile.Episode:
@@ -93,7 +96,7 @@ def sample_episode(key: Array, tasks: Tasks, member: Member, shots: int, groups:
 
 def fit_member(member: Member, tasks: Tasks, structure: Structure) -> training.Result:
     """Meta-train on the post measures, then train on the target where it is known."""
-    learner = structure.learner
+    learner, room = structure.learner, structure.groups
     optimizer = {"adam": optax.adam, "sgd": _clipped_sgd}[structure.optimizer](member.learning_rate)
     start_key, meta_key, final_key = jax.random.split(quick_key(member.seed), 3)
 
@@ -111,35 +114,26 @@ def fit_member(member: Member, tasks: Tasks, structure: Structure) -> training.R
 
     def sample(key: Array) -> reptile.Episode:
         keys = jax.random.split(key, structure.tasks_per_iteration)
-        return jax.vmap(lambda task_key: sample_episode(task_key, tasks, member, structure.shots, structure.groups))(
-            keys
-        )
+        return jax.vmap(partial(sample_episode, tasks=tasks, member=member, shots=structure.shots, groups=room))(keys)
 
-    state, _ = reptile.run(
-        meta_key,
-        start,
-        sample,
-        loss,
-        optimizer,
-        iterations=structure.meta_iterations,
-        epsilon=member.epsilon,
-        inner_steps=structure.inner_steps,
-        sequential=structure.sequential,
+    loop = partial(reptile.run, inner_steps=structure.inner_steps, sequential=structure.sequential)
+    state, _ = loop(
+        meta_key, start, sample, loss, optimizer, iterations=structure.meta_iterations, epsilon=member.epsilon
     )
 
     def target_loss(params: Array, keyed: tuple[Array, Array]) -> Array:
-        rows = training.window((tasks.x, tasks.group, member.y, member.weights), keyed[1], _FINAL_BATCH)
+        rows = training.window((tasks.x, tasks.group, member.y, member.weights), keyed[1], FINAL_BATCH)
         return loss(params, Batch._make((*rows, member.binary)), keyed[0])
 
     steps = np.arange(structure.final_steps)
-    starts = steps * _FINAL_BATCH % max(len(tasks.x) - _FINAL_BATCH // 2, 1)
+    starts = steps * FINAL_BATCH % max(len(tasks.x) - FINAL_BATCH // 2, 1)
     result = training.train(state.params, (jax.random.split(final_key, len(steps)), starts), target_loss, optimizer)
     return result._replace(params=unravel(result.params))
 
 
 def _clipped_sgd(rate: Array) -> optax.GradientTransformation:
     """Unscaled inputs would otherwise send plain gradient descent to infinity."""
-    return optax.chain(optax.clip_by_global_norm(5.0), optax.sgd(rate))
+    return optax.chain(optax.clip_by_global_norm(_LONGEST_GRADIENT), optax.sgd(rate))
 
 
 def _penalized(layers: Tree) -> np.ndarray:

@@ -4,8 +4,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from ctlmeta.core import ctl
 from ctlmeta.core.arrays import Array
+from ctlmeta.core.ctl.layers import Encoder, Phi
 
 ACTIVATIONS = {"relu": nn.relu, "tanh": nn.tanh}
 
@@ -59,8 +59,8 @@ class ContextualLearner(nn.Module):
     def coefficients(self, x: Array, group: Array) -> Array:
         """(rows, 1 + inputs), the intercept first."""
         one_hot = nn.one_hot(group, self.groups, dtype=x.dtype)
-        encoder = ctl.Encoder(self.n_archetypes, preparation="none", encoder="linear")
-        theta = ctl.Phi(encoder, (1 + x.shape[-1],))([x, one_hot])
+        encoder = Encoder(self.n_archetypes, preparation="none", encoder="linear")
+        theta = Phi(encoder, (1 + x.shape[-1],))([x, one_hot])
         return theta.at[:, 0].add(one_hot @ self.param("embedding", nn.initializers.zeros, (self.groups,)))
 
     def __call__(self, x: Array, group: Array, training: bool = False) -> Array:

@@ -6,14 +6,16 @@ from scipy.special import xlogy
 from ctlmeta.data.targets.target import Target, heads_of
 from ctlmeta.errors import InputError
 
+ROWS = 2000  # that are enough to tell
+
 
 def refuse_copies(
     targets: tuple[Target, ...], y: np.ndarray, known: np.ndarray, x: np.ndarray, names: list[str]
 ) -> None:
     """Refuse an input that is a target in other units or codes. `x` is NaN where missing."""
     for index, (target, head) in enumerate(zip(targets, heads_of(targets), strict=True)):
-        rows = np.flatnonzero(known[:, index])[:2000]
-        outputs = y[rows, head.columns]
+        rows = np.flatnonzero(known[:, index])[:ROWS]
+        outputs = y[rows, head.y_columns]
         copied = _recoded(outputs, x[rows]) if target.labels else _rescaled(outputs[:, 0], x[rows])
         if copied.any():
             raise InputError(

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctlmeta.core.anonymity import LEAST_PEOPLE
-from ctlmeta.data.columns.persons import held_by_few
+from ctlmeta.core.anonymity import LEAST_PEOPLE, held_by_few
 
 _CLEAR = 3.0  # a log Bayes factor: odds of 20 to 1
 _PENALTY = 10.0  # the precision of a standardised slope's prior

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ctlmeta.core.anonymity import LEAST_PEOPLE
-from ctlmeta.data.columns.folds import subject_codes
-from ctlmeta.data.columns.roles import find_column, loose, names_people
+from ctlmeta.core.anonymity import LEAST_PEOPLE, held_by_few
+from ctlmeta.data.columns.roles import find_column, loose, names_people, select
 from ctlmeta.data.columns.values import Label, label_codes
 from ctlmeta.options import Options
 
@@ -47,20 +46,21 @@ def find_subject(table: pd.DataFrame, options: Options) -> str | None:
     return find_column(options.subject, table, "subject") or _repeated_id(table, options)
 
 
+def subject_codes(table: pd.DataFrame, subject: str | None) -> np.ndarray:
+    """A number for each row's subject. A row without one is a subject of its own."""
+    if subject is None:
+        return np.arange(len(table))
+    column = select(table, [subject])[subject]
+    keys = column if column.dtype.kind in "iuf" else column.astype("string").str.strip().str.casefold()
+    codes = pd.factorize(keys)[0]
+    return pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
+
+
 def rare_labels(column: pd.Series, labels: Sequence[Label], people: np.ndarray) -> list[Label]:
     """Those that too few people have for a model file to name them."""
     codes, count = label_codes(column, labels)[0], max(len(labels), 1)
     holders = np.bincount(pd.unique(people[codes >= 0] * count + codes[codes >= 0]) % count, minlength=len(labels))
     return [label for label, held in zip(labels, holders, strict=True) if held < LEAST_PEOPLE]
-
-
-def held_by_few(marks: np.ndarray, people: np.ndarray) -> np.ndarray:
-    """For each column of `marks` (rows, columns), whether its marked rows belong to too few people."""
-    rows = marks.sum(axis=0)
-    few = rows < LEAST_PEOPLE
-    for column in np.flatnonzero(~few & (rows <= (LEAST_PEOPLE - 1) * np.bincount(people).max())):
-        few[column] = len(np.unique(people[marks[:, column]])) < LEAST_PEOPLE
-    return few
 
 
 def in_small_cells(values: np.ndarray, groups: np.ndarray, people: np.ndarray) -> np.ndarray:

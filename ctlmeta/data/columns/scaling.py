@@ -4,8 +4,8 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from ctlmeta.core.anonymity import held_by_few
 from ctlmeta.data.columns.extremes import Tails, judge_inputs
-from ctlmeta.data.columns.persons import held_by_few
 
 _STRAIGHT_REACH = 10  # times the training range, where the outcome has followed a long tail
 _FARTHEST = 1e6

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ctlmeta.data.columns.folds import subject_codes
+from ctlmeta.data.columns.persons import subject_codes
 from ctlmeta.data.columns.roles import select
 from ctlmeta.data.columns.values import numbers
 from ctlmeta.errors import InputError

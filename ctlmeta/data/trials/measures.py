@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from ctlmeta.core.zeroshot.post import People
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.persons import in_small_cells, rare_labels
 from ctlmeta.data.columns.roles import loose, select
@@ -16,14 +17,6 @@ from ctlmeta.data.limits import check_limit
 from ctlmeta.data.trials.diary import Diary
 from ctlmeta.data.trials.roles import Roles
 from ctlmeta.errors import InputError, listing, suggestion, warn
-
-
-class People(NamedTuple):
-    """Rows as arrays of standard scores."""
-
-    group: np.ndarray
-    pre: np.ndarray  # gaps hold the training mean
-    post: np.ndarray  # gaps are NaN
 
 
 class Groups(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.core.arrays import pad
+from ctlmeta.core.ctl.features import Inputs, Sources
 from ctlmeta.core.linear.components import discreet_axes
 from ctlmeta.data.columns.arrays import holds_arrays, stacked
 from ctlmeta.data.columns.encoding import Encoding
@@ -158,22 +159,38 @@ class Contexts:
     def upstreams(self) -> dict[str, Upstream]:
         return {modality.name: modality.upstream for modality in self.modalities if modality.upstream}
 
-    @property
-    def from_upstream(self) -> np.ndarray:
-        return np.array([bool(modality.upstream) for modality in self.modalities], bool)[self.owner]
+    def sources(self, predictors: Collection[str] = ()) -> Sources:
+        upstream, matrix = (
+            np.array([(bool(each.upstream), len(each.shape) > 1) for each in self.modalities], bool).reshape(-1, 2).T
+        )
+        names, doubled = [each.name for each in self.modalities], pd.Index(self.names).isin(list(predictors))
+        return Sources(names, self.owner, self.score_owner, upstream, matrix, doubled)
 
-    @property
-    def from_matrix(self) -> np.ndarray:
-        return np.array([len(modality.shape) > 1 for modality in self.modalities], bool)[self.owner]
+    def same_outcome(self, target: Target) -> list[np.ndarray]:
+        """For each upstream model of this very target, the map (outputs, 1 + upstream predictions) to its score."""
+        maps = []
+        for index, modality in enumerate(self.modalities):
+            if (same := modality.to_scores(target)) is not None and (own := modality.score_scaling) and target.scale:
+                slopes = np.zeros((target.width, len(self.score_owner)))
+                slopes[:, self.score_owner == index] = same * own.scale
+                maps.append(np.column_stack([same @ own.center - target.center, slopes]) / target.scale)
+        return maps
+
+    def local(self) -> "Contexts":
+        """The modalities that no upstream model made."""
+        return Contexts(tuple(each for each in self.modalities if not each.upstream))
+
+    def inputs(self, table: pd.DataFrame, predictors: Encoding | None = None) -> Inputs:
+        x, gaps = (
+            predictors.transform(table) if predictors else (np.zeros((len(table), 0)), np.zeros((len(table), 0), bool))
+        )
+        context = self.transform(table)
+        return Inputs(x, context.values, np.hstack([gaps, context.gaps]), context.scores)
 
     def opened(self) -> "Contexts":
         """See `Scaling.opened`."""
         opened = (replace(each, encoding=each.encoding and each.encoding.opened()) for each in self.modalities)
         return Contexts(tuple(opened))
-
-    def split(self, values: np.ndarray) -> list[np.ndarray]:
-        """The features of each modality that has any."""
-        return [values[:, self.owner == index] for index in np.unique(self.owner)]
 
     def transform(self, table: pd.DataFrame) -> ContextRows:
         none = np.zeros((len(table), 0))

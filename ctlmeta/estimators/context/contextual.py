@@ -7,16 +7,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from ctlmeta.core.ctl.dictionary import archetype_index, coordinates
+from ctlmeta.core.ctl.features import Inputs
+from ctlmeta.core.folds import FOLDS
 from ctlmeta.data.columns.encoding import Encoding
-from ctlmeta.data.columns.folds import FOLDS
 from ctlmeta.data.columns.persons import Persons, find_subject
 from ctlmeta.data.columns.roles import find_column, refuse_leak, refuse_overlap, refuse_row_labels, spelt_in
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.archetypes import ArchetypeEstimate, count_vertices
 from ctlmeta.estimators.base import Estimator, Expectation
 from ctlmeta.estimators.context.contexts import Contexts
-from ctlmeta.estimators.ctl.dictionary import archetype_index, coordinates
-from ctlmeta.estimators.ctl.features import Inputs
 from ctlmeta.estimators.upstream.upstream import Upstream, as_upstreams
 from ctlmeta.options import ContextOptions
 
@@ -28,14 +28,25 @@ class Contextual(Estimator, ContextOptions):
 
     def subtypes(self, X: Any) -> pd.DataFrame:
         """Each sample's weights over `archetypes_`."""
-        table = self._table(X)
+        table = self.read(X)
         weights = self._subtypes(table)
         return pd.DataFrame(weights, index=table.index, columns=archetype_index(weights.shape[1]))
 
     def count_archetypes(self, X: Any, epsilon: float = 0.1) -> ArchetypeEstimate:
         """How many archetypes the model really uses: the hull of the samples' standardised models."""
-        points = coordinates(self._models(self._table(X)))[2]
+        points = coordinates(self._models(self.read(X)))[2]
         return count_vertices(points if points.size else np.zeros((len(points), 1)), epsilon)
+
+    @property
+    def contexts_(self) -> Contexts:
+        return self.state_.contexts
+
+    @property
+    def roles_(self) -> dict[str, str]:
+        return {name: f"context: {each.name}" for each in self.contexts_.modalities[::-1] for name in each.columns}
+
+    def features(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
+        return {"context": self.contexts_.local().transform(table).values}
 
     @property
     def modality_weights_(self) -> pd.Series:
@@ -74,20 +85,20 @@ class Contextual(Estimator, ContextOptions):
         fitted = {name: each for name, each in as_upstreams(self.upstream).items() if each.knows_columns}
         return spelt_in(table, [each.local(own) for name, each in fitted.items() for own in each.own_columns(name)])
 
-    def _expectations(self) -> Iterator[Expectation]:
+    def expectations(self) -> Iterator[Expectation]:
         if self.__sklearn_is_fitted__():
-            yield from super()._expectations()
+            yield from super().expectations()
         for name, upstream in self._native_upstreams().items():
-            for columns, scaling, _ in upstream.model._expectations():
+            for columns, scaling, _ in upstream.model.expectations():
                 # A column whose labels are mapped has other numbers by design.
                 kept = np.array([own not in (upstream.labels or ()) for own in columns], bool)
                 local = [upstream.local(own) for own, wanted in zip(columns, kept, strict=True) if wanted]
                 yield Expectation(local, scaling.take(kept), f"the upstream '{name}'")
 
-    def _disclosed(self) -> Iterator[str]:
-        yield from super()._disclosed()
+    def disclosures(self) -> Iterator[str]:
+        yield from super().disclosures()
         for name, upstream in self._native_upstreams().items():
-            yield from (f"In the upstream '{name}': {reason}" for reason in upstream.model._disclosed())
+            yield from (f"In the upstream '{name}': {reason}" for reason in upstream.model.disclosures())
 
     def _native_upstreams(self) -> dict[str, Upstream]:
         upstreams = self.state_.contexts.upstreams if self.__sklearn_is_fitted__() else as_upstreams(self.upstream)
@@ -98,17 +109,17 @@ class Contextual(Estimator, ContextOptions):
         refuse_overlap([self.origin_.id], inputs, "{} is the id, so it cannot also be an input.")
         refuse_row_labels(table, inputs)
 
-    def _saved_fields(self) -> dict[str, Any]:
+    def saved_fields(self) -> dict[str, Any]:
         """The upstream models are in the state, and are not written twice."""
-        fields = super()._saved_fields()
+        fields = super().saved_fields()
         return fields | {
             "parameters": fields["parameters"]
             | {"upstream": self.upstream and dict.fromkeys(as_upstreams(self.upstream))}
         }
 
     @classmethod
-    def _restored(cls, parameters: dict[str, Any], origin: Any, state: Any) -> Self:
-        return super()._restored(parameters | {"upstream": state.contexts.upstreams or None}, origin, state)
+    def restored(cls, parameters: dict[str, Any], origin: Any, state: Any) -> Self:
+        return super().restored(parameters | {"upstream": state.contexts.upstreams or None}, origin, state)
 
     def _context_facts(self) -> dict[str, Any]:
         contexts: Contexts = self.state_.contexts

@@ -1,31 +1,29 @@
 """The CTL estimators."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from ctlmeta.core import ctl
 from ctlmeta.core.arrays import Array, Tree
-from ctlmeta.core.losses import responses
-from ctlmeta.data.checks.copies import refuse_copies
+from ctlmeta.core.ctl import Inputs, dictionary
+from ctlmeta.core.ctl.features import spread_sample
+from ctlmeta.core.families.heads import means
+from ctlmeta.data.checks.copies import ROWS, refuse_copies
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.persons import Persons
 from ctlmeta.data.columns.roles import find_columns
-from ctlmeta.data.targets.target import heads_of, refuse_other_order, without_gaps
-from ctlmeta.errors import InputError
+from ctlmeta.data.targets.given import refuse_other_order
+from ctlmeta.data.targets.target import Target, heads_of, known_values
+from ctlmeta.errors import InputError, warn
 from ctlmeta.estimators import units
-from ctlmeta.estimators.base import require_rows
 from ctlmeta.estimators.context.contexts import Contexts, context_columns
 from ctlmeta.estimators.context.contextual import Contextual, in_chunks
-from ctlmeta.estimators.ctl import dictionary
-from ctlmeta.estimators.ctl.ensemble import Ensemble
-from ctlmeta.estimators.ctl.features import Inputs, Training
-from ctlmeta.estimators.ctl.fitted import CTLState
-from ctlmeta.estimators.ctl.fitting import describe, fit_predictor
-from ctlmeta.estimators.ctl.paper import Published
+from ctlmeta.estimators.ctl.fitted import CTLState, Predictor
 from ctlmeta.estimators.supervised import Forecast, Supervised
 from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.estimators.upstream.inherited import find_ends
@@ -68,45 +66,42 @@ class CTLModel(CTLOptions, Contextual, Supervised):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Rows without any target, or with a weight of zero, are left out."""
         refuse_other_order(X, y=y, sample_weight=sample_weight)
-        table, rng = self._start(X)
+        table = self._start(X)
         outcomes, weights = self._outcomes(table, y), _row_weights(sample_weight, len(table))
         predictors, context = self._roles(table, list(outcomes))
         if not (weights > 0).all():
             table, outcomes, weights = table[weights > 0], outcomes[weights > 0], weights[weights > 0]
         self._screen(table, outcomes)
-        targets, evidence = self._fit_targets(table, outcomes, Persons.of(table, self).people)
-        scores, known = without_gaps(targets, evidence)
-        for target, count in zip(targets, known.sum(axis=0), strict=True):
-            require_rows(count, f"with a value of '{target.name}'")
-        if not (used := known.any(axis=1)).all():
-            table, outcomes, evidence = table[used], outcomes[used], evidence[used]
-            scores, known, weights = scores[used], known[used], weights[used]
+        targets, y = self._fit_targets(table, outcomes, Persons.of(table, self).people)
+        if not (used := self._require_targets(targets, y).any(axis=1)).all():
+            table, outcomes, y, weights = table[used], outcomes[used], y[used], weights[used]
 
-        categorical, (subjects, people) = self._categorical(table, list(outcomes)), self._persons(table)
-        encoding = Encoding.fit(table, predictors, categorical, people=people, y=evidence)
-        contexts = Contexts.fit(table, context, self, categorical, people, evidence)
+        categorical, persons = self.categorical_columns(table, list(outcomes)), self._persons(table)
+        encoding = Encoding.fit(table, predictors, categorical, people=persons.people, y=y)
+        contexts = Contexts.fit(table, context, self, categorical, persons.people, y)
         self._check_inputs(table, contexts.columns, list(outcomes))
         self._check_rows(table)
         for name, upstream in contexts.upstreams.items():
             check_outcomes(upstream, name, targets, table)
             refuse_other_outcome_units(upstream, name, targets, outcomes, self.same_units)
-        order = rng.permutation(len(table))
-        inputs = Inputs.of(*encoding.transform(table), contexts.transform(table)).rows(order)
-        weights = known * weights[:, None] / weights.mean()
-        training = Training(inputs, *(each[order] for each in (scores, weights, subjects, people)))
-        sample = training.inputs.rows(slice(2000))
-        values = np.where(sample.gaps, np.nan, np.hstack([sample.x, sample.context]))
-        refuse_copies(targets, training.y[:2000], training.weights[:2000] > 0, values, encoding.names + contexts.names)
+        inputs = contexts.inputs(table, encoding)
+        _refuse_copies(targets, y, inputs, encoding.names + contexts.names)
 
-        predictor, intervals = fit_predictor(rng, self, targets, encoding, contexts, training)
-        predictor = replace(predictor, ends=find_ends(encoding, contexts, table, people))
-        first = slice(dictionary.ROWS)
-        self.state_ = describe(self, targets, intervals, predictor, table.iloc[order[first]], inputs.rows(first))
+        plan = self._plan(targets, inputs, y, persons, contexts, encoding)
+        x, context_values, gaps, upstream_scores = inputs
+        model = ctl.fit(
+            self._key(), plan, x, context_values, y, weights / weights.mean(), gaps=gaps, upstream=upstream_scores
+        )
+        if model.info.diverged and not model.published:
+            warn(f"{model.info.diverged} members diverged and were dropped.")
+        predictor = Predictor(encoding, contexts, model, find_ends(encoding, contexts, table, persons.people))
+        rows = spread_sample(len(table), dictionary.ROWS)
+        self.state_ = CTLState.of(targets, predictor, self.n_archetypes, table.iloc[rows], inputs.rows(rows))
         return self
 
     def design(self, X: Any) -> pd.DataFrame:
         """The predictors as `coefficients` multiplies them: indicators for labels, training means in gaps."""
-        table, predictors = self._table(X), self.state_.predictor.predictors
+        table, predictors = self.read(X), self.encoding_
         return pd.DataFrame(units.filled_values(predictors, table), index=table.index, columns=predictors.names)
 
     def coefficients(self, X: Any) -> pd.DataFrame:
@@ -115,15 +110,15 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         `intercept` plus the other columns times `design(X)` is the prediction, or the logit of a category.
         Several targets or classes add an outer level to the columns.
         """
-        table, predictor = self._table(X), self.state_.predictor
+        table, predictor = self.read(X), self.state_.predictor
         inputs = predictor.inputs(table)
         scores, slopes = self._bounded(predictor.scores(inputs)), predictor.slopes(table, inputs)
         return units.coefficient_table(self.targets_, predictor.predictors, table, scores, slopes)
 
     def coefficient_errors(self, X: Any) -> pd.DataFrame:
         """Standard errors of `coefficients`, without the intercept. Upstream models count as known."""
-        table, predictor = self._table(X), self.state_.predictor
-        if not isinstance(predictor.model, Ensemble):
+        table, predictor = self.read(X), self.state_.predictor
+        if predictor.model.published:
             raise InputError("The paper recipe has no standard errors. Use the default recipe.")
         inputs = predictor.inputs(table)
         errors = in_chunks(predictor.model.errors, inputs, 1000 + 20 * inputs.x.shape[1])
@@ -132,18 +127,18 @@ class CTLModel(CTLOptions, Contextual, Supervised):
 
     def inputs(self, X: Any) -> Inputs:
         """Rows as the standardised arrays that the function from `to_jax` takes."""
-        return self.state_.predictor.inputs(self._table(X))
+        return self.state_.predictor.inputs(self.read(X))
 
     def to_jax(self) -> tuple[Tree, Callable[[Tree, Inputs], Array]]:
         """The parameters, and a pure `apply(params, inputs)` that gives predictions or logits (rows, outputs)."""
         self._require_fitted()
-        model, (center, scale) = self.state_.predictor.model, units.output_units(self.targets_)
-        return model.params, lambda params, inputs: center + scale * model.scores(inputs, params)
+        model, (center, scale) = self.model_, units.output_units(self.targets_)
+        return model.params, lambda params, inputs: center + scale * replace(model, params=params).scores(inputs)
 
     @property
     def archetypes_(self) -> pd.DataFrame:
         """The dictionary, in the columns' own units: `subtypes(X) @ archetypes_` is near `coefficients(X)`."""
-        names = [units.INTERCEPT, *self.state_.predictor.predictors.names]
+        names = [units.INTERCEPT, *self.encoding_.names]
         index = pd.Index(dictionary.archetype_index(self.n_archetypes_))
         return units.model_frame(self.targets_, names, self.state_.archetypes, index)
 
@@ -159,16 +154,64 @@ class CTLModel(CTLOptions, Contextual, Supervised):
     @property
     def heterogeneous_(self) -> bool | None:
         """Whether varying models predicted held-out rows better than constant ones; None for "paper"."""
-        model = self.state_.predictor.model
-        return bool(model.heterogeneous.any()) if isinstance(model, Ensemble) else None
+        return None if self.model_.published else bool(self.model_.info.heterogeneous.any())
 
     @property
     def n_diverged_(self) -> int:
-        return self.state_.predictor.model.diverged
+        return int(self.model_.info.diverged)
 
     @property
     def input_columns_(self) -> list[str]:
-        return list(dict.fromkeys([*self.state_.predictor.predictors.columns, *self.state_.contexts.columns]))
+        return list(dict.fromkeys([*self.encoding_.columns, *self.contexts_.columns]))
+
+    @property
+    def model_(self) -> ctl.Model:
+        """The pure model. It takes `inputs`, and gives standard scores."""
+        return self.state_.predictor.model
+
+    @property
+    def encoding_(self) -> Encoding:
+        """Of the columns that get a coefficient."""
+        return self.state_.predictor.predictors
+
+    @property
+    def roles_(self) -> dict[str, str]:
+        predictors = dict.fromkeys(self.encoding_.columns, "predictor")
+        context = super().roles_.items()
+        return predictors | {name: f"predictor, {role}" if name in predictors else role for name, role in context}
+
+    def features(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
+        contexts, (x, gaps) = self.contexts_.local(), self.encoding_.transform(table)
+        (context, context_gaps, _), new = contexts.transform(table), ~np.isin(contexts.names, self.encoding_.names)
+        # That a value is missing often predicts, and the model may use it, so its rivals may too.
+        local, marks = np.hstack([x, gaps[:, self.encoding_.gappy]]), context_gaps[:, new & context_gaps.any(axis=0)]
+        return {"local": local, "all": np.hstack([local, context[:, new], marks]), "context": context}
+
+    def _plan(
+        self,
+        targets: tuple[Target, ...],
+        inputs: Inputs,
+        y: np.ndarray,
+        persons: Persons,
+        contexts: Contexts,
+        predictors: Encoding,
+    ) -> ctl.Plan:
+        if self.recipe == "paper" and not inputs.context.size + inputs.upstream.size:
+            raise InputError("The paper recipe needs context. Name some, or use the default recipe.")
+        return ctl.plan(
+            inputs.x,
+            inputs.context,
+            y,
+            families=[target.family for target in targets],
+            settings=ctl.Settings(**{each.name: getattr(self, each.name) for each in fields(ctl.Settings)}),
+            subjects=persons.subjects,
+            people=persons.people,
+            gaps=inputs.gaps,
+            upstream=inputs.upstream,
+            sources=contexts.sources(predictors.names),
+            same=list(map(contexts.same_outcome, targets)),
+            standardize=False,
+        )
 
     def _roles(self, table: pd.DataFrame, targets: list[str]) -> tuple[list[str], dict[str, list[str]]]:
         reserved = self._reserved(table, targets)
@@ -189,19 +232,15 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         return list(dict.fromkeys(chain(predictors, *context.values(), self._upstream_columns(table))))
 
     def _encodings(self) -> list[Encoding]:
-        return [self.state_.predictor.predictors, *super()._encodings()]
+        return [self.encoding_, *super()._encodings()]
 
     def _bounded(self, scores: np.ndarray) -> np.ndarray:
-        for target, head in zip(self.targets_, heads_of(self.targets_), strict=True):
-            if target.scale and not target.labels:
-                scores[:, head.start] = (
-                    target.bounded(target.decode(scores[:, head.start])) - target.center
-                ) / target.scale
-        return scores
+        pairs = zip(self.targets_, heads_of(self.targets_), strict=True)
+        return np.hstack([target.bounded_scores(scores[:, head.columns]) for target, head in pairs])
 
     def _forecast(self, table: pd.DataFrame) -> Forecast:
         scores, doubt = self.state_.predictor.scores_and_doubt(table)
-        return Forecast(responses(scores, heads_of(self.targets_)), doubt)
+        return Forecast(means(self.model_.heads, self.model_.aux, scores), doubt)
 
     def _models(self, table: pd.DataFrame) -> np.ndarray:
         predictor = self.state_.predictor
@@ -209,16 +248,16 @@ class CTLModel(CTLOptions, Contextual, Supervised):
 
     def _subtypes(self, table: pd.DataFrame) -> np.ndarray:
         predictor = self.state_.predictor
-        if isinstance(predictor.model, Published):
+        if predictor.model.published:
             return predictor.model.subtypes(predictor.inputs(table))
         assert self.state_.dictionary
         return self.state_.dictionary.subtypes(self._models(table))
 
-    def _own_slopes(self, table: pd.DataFrame) -> np.ndarray:
+    def own_slopes(self, table: pd.DataFrame) -> np.ndarray:
         predictor = self.state_.predictor
         return units.own_slopes(self.targets_, predictor.predictors, predictor.slopes(table, predictor.inputs(table)))
 
-    def _signals(self, table: pd.DataFrame, output: str, name: str) -> Signals:
+    def signals(self, table: pd.DataFrame, output: str, name: str) -> Signals:
         if output == "networks":
             raise InputError(f"The upstream '{name}' is a CTL model, which has no networks.")
         if output == "coefficients":
@@ -228,7 +267,6 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         return Signals(None if output == "predictions" else self._subtypes(table), scores)
 
     def _facts(self) -> dict[str, Any]:
-        model = self.state_.predictor.model
         notes = {
             True: [
                 f"Effects vary with context: {self.n_archetypes_} archetypes reproduce "
@@ -237,12 +275,12 @@ class CTLModel(CTLOptions, Contextual, Supervised):
             False: ["No heterogeneity was found: varying coefficients did not predict held-out rows clearly better."],
             None: [],
         }[self.heterogeneous_]
-        for name, upstream in self.state_.contexts.upstreams.items():
+        for name, upstream in self.contexts_.upstreams.items():
             notes.append(describe_use(upstream, name, self.targets_))
-        candidates = model.candidates if isinstance(model, Ensemble) else {}
+        candidates = self.model_.info.shares or {}
         return {
             "targets": self._target_facts(),
-            "predictors": list(self.state_.predictor.predictors.columns),
+            "predictors": list(self.encoding_.columns),
             **self._context_facts(),
             "archetypes": self.n_archetypes_,
             "dictionary_fidelity": self.dictionary_fidelity_,
@@ -251,6 +289,13 @@ class CTLModel(CTLOptions, Contextual, Supervised):
             "diverged": self.n_diverged_,
             "notes": notes,
         }
+
+
+def _refuse_copies(targets: tuple[Target, ...], y: np.ndarray, inputs: Inputs, names: list[str]) -> None:
+    rows = spread_sample(len(y), ROWS)
+    sample = inputs.rows(rows)
+    values = np.where(sample.gaps, np.nan, np.hstack([sample.x, sample.context]))
+    refuse_copies(targets, y[rows], known_values(targets, y[rows]), values, names)
 
 
 def _row_weights(sample_weight: Any, rows: int) -> np.ndarray:

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from ctlmeta.core import ctl
+from ctlmeta.core.ctl.dictionary import Dictionary
+from ctlmeta.core.ctl.features import Inputs
+from ctlmeta.core.families import Aux
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.targets.target import Target
 from ctlmeta.errors import prefixed
-from ctlmeta.estimators.conformal import Conformal
+from ctlmeta.estimators import units
 from ctlmeta.estimators.context.contexts import Contexts
-from ctlmeta.estimators.context.contextual import in_chunks
-from ctlmeta.estimators.ctl.dictionary import Dictionary
-from ctlmeta.estimators.ctl.ensemble import Ensemble
-from ctlmeta.estimators.ctl.features import Inputs
-from ctlmeta.estimators.ctl.paper import Published
+from ctlmeta.estimators.context.contextual import in_chunks, modality_shares
 from ctlmeta.estimators.upstream.inherited import Ends, upstream_slopes
 
 
@@ -22,11 +22,11 @@ from ctlmeta.estimators.upstream.inherited import Ends, upstream_slopes
 class Predictor:
     predictors: Encoding
     contexts: Contexts
-    model: Ensemble | Published
+    model: ctl.Model
     ends: Ends = field(default_factory=dict)
 
     def inputs(self, table: pd.DataFrame) -> Inputs:
-        return Inputs.of(*self.predictors.transform(table), self.contexts.transform(table))
+        return self.contexts.inputs(table, self.predictors)
 
     def scores(self, inputs: Inputs) -> np.ndarray:
         return in_chunks(self.model.scores, inputs, 1000 + 4 * inputs.x.shape[1])
@@ -48,9 +48,9 @@ class Predictor:
     def slopes(self, table: pd.DataFrame, inputs: Inputs) -> np.ndarray:
         """Standardised, (rows, outputs, predictors), with what passes through upstream predictions."""
         slopes = in_chunks(self.model.coefficients, inputs, 1000 + 4 * inputs.x.shape[1])[..., 1:]
-        if not isinstance(self.model, Ensemble) or not inputs.upstream.shape[1]:
+        if self.model.published or not inputs.upstream.shape[1]:
             return slopes
-        weights = self.model.upstream_weights[:, -inputs.upstream.shape[1] :]
+        weights = self.model.params["effects"][:, -inputs.upstream.shape[1] :]
         for index, modality in enumerate(self.contexts.modalities):
             if scaling := modality.score_scaling:
                 gain = weights[:, self.contexts.score_owner == index] / np.where(
@@ -64,11 +64,33 @@ class Predictor:
 @dataclass(frozen=True)
 class CTLState:
     targets: tuple[Target, ...]
-    intervals: tuple[Conformal | None, ...]
     predictor: Predictor
     dictionary: Dictionary | None  # the published model has its own
     archetypes: np.ndarray  # (archetypes, outputs, 1 + predictors), in own units
     modality_weights: np.ndarray
+
+    @classmethod
+    def of(
+        cls, targets: tuple[Target, ...], predictor: Predictor, count: int | str, table: pd.DataFrame, inputs: Inputs
+    ) -> "CTLState":
+        """With the dictionary and the modality weights, from a sample of the training rows."""
+        encoding, slopes, scores = predictor.predictors, predictor.slopes(table, inputs), predictor.scores(inputs)
+        if predictor.model.published:
+            found, weights = None, predictor.model.subtypes(inputs)
+            corners = predictor.model.params["archetypes"][..., 1:]
+        else:
+            found = Dictionary.fit(slopes.reshape(len(slopes), -1), count)
+            weights = found.subtypes(slopes.reshape(len(slopes), -1))
+            corners = found.archetypes.reshape(weights.shape[1], *slopes.shape[1:])
+        # Context also moves the intercept by itself, so an archetype's is the best fit to its samples'.
+        intercepts = units.own_models(targets, encoding, units.filled_values(encoding, table), scores, slopes)[..., 0]
+        intercepts = np.linalg.lstsq(weights, intercepts, rcond=1e-6)[0]
+        archetypes = np.concatenate([intercepts[..., None], units.own_slopes(targets, encoding, corners)], axis=2)
+        return cls(targets, predictor, found, archetypes, modality_shares(predictor.scores, predictor.contexts, inputs))
+
+    @property
+    def aux(self) -> tuple[Aux, ...]:
+        return self.predictor.model.aux
 
     @property
     def contexts(self) -> Contexts:

@@ -8,22 +8,20 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from ctlmeta.core.arrays import Array, Tree
-from ctlmeta.core.linear.regressions import ALL_ROWS, fit_ridges, prior
-from ctlmeta.core.losses import Head
+from ctlmeta.core.arrays import Array, Tree, with_constant
+from ctlmeta.core.ctl import dictionary
+from ctlmeta.core.ctl.features import SAMPLE, Features, Inputs
+from ctlmeta.core.folds import deal
+from ctlmeta.core.hashing import Draws
 from ctlmeta.core.networks import objective as networks
+from ctlmeta.core.networks.graphs import Graphs, Settings, fit_graphs, fit_levels
 from ctlmeta.data.columns.encoding import Encoding
-from ctlmeta.data.columns.folds import deal
 from ctlmeta.data.columns.roles import find_columns, refuse_overlap
 from ctlmeta.data.limits import check_limit
 from ctlmeta.errors import InputError, listing
 from ctlmeta.estimators.context.contexts import Contexts, context_columns
 from ctlmeta.estimators.context.contextual import Contextual, in_chunks, modality_shares
-from ctlmeta.estimators.ctl import dictionary
-from ctlmeta.estimators.ctl.ensemble import with_constant
-from ctlmeta.estimators.ctl.features import Features, Inputs
 from ctlmeta.estimators.network.fitted import NetworkState
-from ctlmeta.estimators.network.graphs import Graphs, fit_graphs
 from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.estimators.upstream.upstream import Signals
 from ctlmeta.options import NetworkOptions
@@ -61,11 +59,9 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
     @one_blas_thread
     def fit(self, X: Any, y: Any = None) -> Self:
         """`y` is ignored."""
-        table, rng = self._start(X)
-        self._check_missing()
+        table = self.read_training(X)[0]
         names, context = self._roles(table)
-        self._screen(table, table[[]])
-        categorical, (subjects, people) = self._categorical(table), self._persons(table)
+        categorical, (subjects, people) = self.categorical_columns(table), self._persons(table)
         variables = Encoding.fit(table, names, categorical, people=people)
         contexts = Contexts.fit(table, context, self, categorical, people)
         self._check_rows(table)
@@ -74,15 +70,23 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
         if len(variables.columns) < 2:
             raise InputError(f"A network needs two variables that vary; there are {len(variables.columns)} feature(s).")
 
-        order = rng.permutation(len(table))
-        inputs, (z, gaps) = _inputs(contexts, table).rows(order), (part[order] for part in variables.transform(table))
-        means = _fit_means(with_constant(inputs.context), z, ~gaps)
+        draws = Draws.of(self._key())
+        order, sources = draws.part(0).permutation(len(table)), contexts.sources()
+        inputs, (z, gaps) = contexts.inputs(table).rows(order), (part[order] for part in variables.transform(table))
+        means = fit_levels(with_constant(inputs.context), z, ~gaps)
         residuals = (z - with_constant(inputs.context) @ means.T) * ~gaps
         spreads = np.sqrt((residuals**2).sum(axis=0) / (~gaps).sum(axis=0)).clip(1e-3)
-        features, subjects = Features.fit(inputs, contexts, self.encoder == "additive", people[order]), subjects[order]
-        expanded = in_chunks(features.expand, inputs, 1000)
-        rows = networks.Rows(residuals / spreads, expanded, np.ones(len(z)), deal(rng, subjects, np.zeros(len(z))))
-        graphs = fit_graphs(rng, self, features.layout(contexts), rows, subjects)
+        features = Features.place(
+            inputs.rows(slice(SAMPLE)), sources, self.encoder == "additive", people[order[:SAMPLE]]
+        )
+        ones, subjects = np.ones(len(z)), subjects[order]
+        fold = deal(draws.part(1).uniform(len(z)), subjects, ones, ones > 0)
+        rows = networks.Rows(residuals / spreads, in_chunks(features.expand, inputs, 1000), ones, fold)
+        settings = Settings(self.kind, self.n_archetypes, self.encoder, self.restarts)
+        if (graphs := fit_graphs(draws.part(2), settings, features.terms(sources), rows, subjects)) is None:
+            raise InputError(
+                "Training diverged from every start. Check the variables for extreme values, or add restarts."
+            )
 
         def flattened(sample: Inputs) -> np.ndarray:
             return _networks(features, graphs, sample).reshape(len(sample.x), -1)
@@ -99,53 +103,52 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
         Entry (i, j) of a neighborhood or Bayesian network is the coefficient of variable i for variable j.
         Edges are in the variables' own units unless `standardized`.
         """
-        table, state = self._table(X), self.state_
+        table, state = self.read(X), self.state_
         check_limit("cells", len(table) * len(self.variables_) ** 2, "Ask for the networks of fewer rows at a time.")
-        found = _networks(state.features, state.graphs, _inputs(state.contexts, table))
-        return found if standardized else found * self._units()
+        found = _networks(state.features, state.graphs, state.contexts.inputs(table))
+        return found if standardized else found * self.edge_units_
 
     def residuals(self, X: Any) -> np.ndarray:
         """The variables as the networks see them: standardised about their context's mean, zero if missing."""
-        table, state = self._table(X), self.state_
+        table, state = self.read(X), self.state_
         (z, gaps), context = state.variables.transform(table), state.contexts.transform(table).values
         return (z - with_constant(context) @ state.means.T) * ~gaps / state.spreads
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Minus each row's loss under its own network, so that higher is better."""
-        table, state = self._table(X), self.state_
-        inputs = _inputs(state.contexts, table)._replace(x=self.residuals(table))
+        table, state = self.read(X), self.state_
+        inputs = state.contexts.inputs(table)._replace(x=self.residuals(table))
 
         def losses(rows: Inputs) -> np.ndarray:
-            weights = state.graphs.weights(state.features.expand(rows))
-            return networks.row_losses(self.kind, state.graphs.pooled, weights, rows.x)
+            return state.graphs.losses(self.kind, state.features.expand(rows), rows.x)
 
-        return -in_chunks(losses, inputs, 3 * state.graphs.pooled[:, 0].size)
+        return -in_chunks(losses, inputs, 3 * state.graphs.archetypes[..., 0].size)
 
     def score(self, X: Any, y: Any = None) -> float:
         return float(self.score_samples(X).mean())
 
     def predict_table(self, X: Any, level: float = 0.9) -> pd.DataFrame:
         """The id, then a column for each edge. Networks have no intervals, so `level` is not used."""
-        table, names = self._table(X), self.variables_
+        table, names = self.read(X), self.variables_
         symmetric = self.kind in networks.SYMMETRIC
         edges = np.triu(np.ones((len(names),) * 2), self.kind == "correlation") if symmetric else 1 - np.eye(len(names))
         starts, ends = np.nonzero(edges)
         columns = [f"{names[i]} {'--' if symmetric else '->'} {names[j]}" for i, j in zip(starts, ends, strict=True)]
-        ids = self._id_columns(table)
+        ids = self.id_columns(table)
         return pd.concat(
             [table[ids], pd.DataFrame(self.networks(table)[:, starts, ends], table.index, columns)], axis=1
         )
 
     def inputs(self, X: Any) -> Inputs:
         """Rows as the standardised arrays that the function from `to_jax` takes."""
-        table = self._table(X)
-        return _inputs(self.state_.contexts, table)
+        table = self.read(X)
+        return self.state_.contexts.inputs(table)
 
     def to_jax(self) -> tuple[Tree, Callable[[Tree, Inputs], Array]]:
         """The parameters, and a pure `apply(params, inputs)` that gives what `networks` does."""
         self._require_fitted()
-        features, graphs, units = self.state_.features, self.state_.graphs, self._units()
-        return dict(vars(graphs)), lambda params, inputs: Graphs(**params).networks(features.expand(inputs)) * units
+        features, graphs, units = self.state_.features, self.state_.graphs, self.edge_units_
+        return graphs._asdict(), lambda params, inputs: Graphs(**params).networks(features.expand(inputs)) * units
 
     @property
     def variables_(self) -> list[str]:
@@ -154,8 +157,8 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
     @property
     def archetypes_(self) -> np.ndarray:
         """(archetypes, variables, variables), in own units."""
-        archetypes = self.state_.dictionary.archetypes.reshape(-1, *self._units().shape)
-        return networks.make_valid(self.kind, archetypes) * self._units()
+        archetypes = self.state_.dictionary.archetypes.reshape(-1, *self.edge_units_.shape)
+        return networks.make_valid(self.kind, archetypes) * self.edge_units_
 
     @property
     def n_archetypes_(self) -> int:
@@ -169,6 +172,15 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
     @property
     def input_columns_(self) -> list[str]:
         return list(dict.fromkeys(self.state_.contexts.columns))
+
+    @property
+    def encoding_(self) -> Encoding:
+        """Of the variables."""
+        return self.state_.variables
+
+    @property
+    def roles_(self) -> dict[str, str]:
+        return dict.fromkeys(self.encoding_.columns, "variable") | super().roles_
 
     def _roles(self, table: pd.DataFrame) -> tuple[list[str], dict[str, list[str]]]:
         reserved = self._reserved(table)
@@ -189,7 +201,9 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
     def _encodings(self) -> list[Encoding]:
         return [self.state_.variables, *super()._encodings()]
 
-    def _units(self) -> np.ndarray:
+    @property
+    def edge_units_(self) -> np.ndarray:
+        """From standardised edges to the variables' own units."""
         spread = self.state_.spreads * self.state_.variables.scaling.scale
         if self.kind == "correlation":
             return np.ones((len(spread), len(spread)))
@@ -201,7 +215,7 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
     def _subtypes(self, table: pd.DataFrame) -> np.ndarray:
         return self.state_.dictionary.subtypes(self._models(table))
 
-    def _signals(self, table: pd.DataFrame, output: str, name: str) -> Signals:
+    def signals(self, table: pd.DataFrame, output: str, name: str) -> Signals:
         if output in ("coefficients", "predictions"):
             raise InputError(f"The upstream '{name}' is a network model: it has networks and subtypes, not {output}.")
         return Signals(self._subtypes(table) if output == "subtypes" else self.networks(table, standardized=True), None)
@@ -219,18 +233,5 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
         }
 
 
-def _inputs(contexts: Contexts, table: pd.DataFrame) -> Inputs:
-    none = np.zeros((len(table), 0))
-    return Inputs.of(none, none > 0, contexts.transform(table))
-
-
 def _networks(features: Features, graphs: Graphs, inputs: Inputs) -> np.ndarray:
     return in_chunks(lambda rows: graphs.networks(features.expand(rows)), inputs, 1000)
-
-
-def _fit_means(design: np.ndarray, z: np.ndarray, known: np.ndarray) -> np.ndarray:
-    columns = design.shape[1]
-    stage = prior(np.append(np.nan, np.full(columns - 1, 0.02 / columns)), np.zeros(columns), 0.5)
-    jobs = [(index, ALL_ROWS, [stage]) for index in range(z.shape[1])]
-    fit = fit_ridges([design], z.T[..., None], 1.0 * known.T, np.zeros(len(z), int), Head("continuous"), jobs)
-    return fit.weights[:, 0, 0]

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ctlmeta.core.ctl import dictionary
+from ctlmeta.core.ctl.features import Features
+from ctlmeta.core.networks.graphs import Graphs
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.estimators.context.contexts import Contexts
-from ctlmeta.estimators.ctl import dictionary
-from ctlmeta.estimators.ctl.features import Features
-from ctlmeta.estimators.network.graphs import Graphs
 
 
 @dataclass(frozen=True)

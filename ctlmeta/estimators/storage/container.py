@@ -1,12 +1,11 @@
-"""Model files: one safetensors file, whose metadata holds a JSON tree of plain values and record names."""
+"""Model files: one safetensors file, whose metadata holds a JSON tree of plain values and records."""
 
-import dataclasses
 import hashlib
 import json
 import os
 from collections.abc import Callable, Mapping, Set
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,19 +19,29 @@ from ctlmeta.errors import InputError
 FORMAT = 2
 
 
+class Record(NamedTuple):
+    """A node of the tree. `schema` lists the kinds and their keys."""
+
+    kind: str
+    fields: dict[str, Any]
+
+
+Describer = Callable[[Any], Record | None]
+
+
 def library_versions() -> dict[str, str]:
     return {"ctlmeta": __version__} | {name: version(name) for name in ("jax", "flax", "optax", "numpy")}
 
 
-def write(path: PathLike, model: Any) -> None:
+def write(path: PathLike, model: Any, describe: Describer) -> None:
     arrays: dict[str, np.ndarray] = {}
-    text = json.dumps(_encode(model, arrays), allow_nan=False)
+    text = json.dumps(_encode(model, arrays, describe), allow_nan=False)
     metadata = {"ctlmeta_format": str(FORMAT), "model": text, "checksum": _checksum(text, arrays)}
     write_bytes(path, safetensors.numpy.save(arrays, metadata))
 
 
-def read(path: PathLike, records: Mapping[str, Callable[..., Any]]) -> Any:
-    """Rebuild a model from `records` alone. Nothing in the file is imported or run."""
+def read(path: PathLike, builder: Callable[[int], Callable[[Record], Any]]) -> Any:
+    """Build the records, innermost first, as the format needs. Nothing in the file is imported or run."""
     if not os.path.isfile(path):
         raise InputError(f"Cannot read the model file {path}: there is no such file.")
     try:
@@ -43,7 +52,7 @@ def read(path: PathLike, records: Mapping[str, Callable[..., Any]]) -> Any:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if metadata["checksum"] != _checksum(metadata["model"], arrays):
             raise InputError(f"{path} is damaged: its checksum does not match. Copy it again from its source.")
-        return _decode(json.loads(metadata["model"]), arrays, records)
+        return _decode(json.loads(metadata["model"]), arrays, builder(found))
     except InputError:
         raise
     except OSError as error:
@@ -59,36 +68,33 @@ def _checksum(text: str, arrays: dict[str, np.ndarray]) -> str:
     return digest.hexdigest()
 
 
-def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
-    if hasattr(value, "_saved_fields"):
-        parts = value._saved_fields()
-    elif dataclasses.is_dataclass(value):
-        parts = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    elif hasattr(value, "_asdict"):
-        parts = value._asdict()
-    elif isinstance(value, np.ndarray) and value.dtype.kind in "iufb":
+def _encode(value: Any, arrays: dict[str, np.ndarray], describe: Describer) -> Any:
+    def each(items: Any) -> list[Any]:
+        return [_encode(item, arrays, describe) for item in items]
+
+    if record := describe(value):
+        return {"record": record.kind, "fields": dict(zip(record.fields, each(record.fields.values()), strict=True))}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "iufb":
         arrays[name := str(len(arrays))] = np.array(value, order="C")
         return {"array": name}
-    elif isinstance(value, Mapping):
-        return {"pairs": [[_encode(key, arrays), _encode(item, arrays)] for key, item in value.items()]}
-    elif isinstance(value, tuple):
-        return {"tuple": [_encode(item, arrays) for item in value]}
-    elif isinstance(value, list | range | Set | np.ndarray | pd.Index | pd.Series):
-        return [_encode(item, arrays) for item in value]
-    else:
-        return value.item() if isinstance(value, np.generic) else value
-    return {"record": type(value).__name__, "fields": {key: _encode(item, arrays) for key, item in parts.items()}}
+    if isinstance(value, Mapping):
+        return {"pairs": list(map(each, value.items()))}
+    if isinstance(value, tuple):
+        return {"tuple": each(value)}
+    if isinstance(value, list | range | Set | np.ndarray | pd.Index | pd.Series):
+        return each(value)
+    return value.item() if isinstance(value, np.generic) else value
 
 
-def _decode(value: Any, arrays: dict[str, np.ndarray], records: Mapping[str, Callable[..., Any]]) -> Any:
+def _decode(value: Any, arrays: dict[str, np.ndarray], build: Callable[[Record], Any]) -> Any:
     if isinstance(value, list):
-        return [_decode(item, arrays, records) for item in value]
+        return [_decode(item, arrays, build) for item in value]
     if not isinstance(value, dict):
         return value
     if "array" in value:
         return arrays[value["array"]]
     if "pairs" in value:
-        return dict(_decode(value["pairs"], arrays, records))
+        return dict(_decode(value["pairs"], arrays, build))
     if "tuple" in value:
-        return tuple(_decode(value["tuple"], arrays, records))
-    return records[value["record"]](**{key: _decode(item, arrays, records) for key, item in value["fields"].items()})
+        return tuple(_decode(value["tuple"], arrays, build))
+    return build(Record(value["record"], {key: _decode(item, arrays, build) for key, item in value["fields"].items()}))

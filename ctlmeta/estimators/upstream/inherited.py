@@ -56,7 +56,7 @@ def upstream_slopes(modality: Modality, predictors: Encoding, ends: Ends, table:
     slopes = np.zeros((len(table), modality.score_count, len(predictors.gappy)))
     known, probed = _shared(name, upstream, predictors)
     if known:
-        theirs, own_slopes = _predictors(upstream).places, upstream.model._own_slopes(upstream.renamed(table))
+        theirs, own_slopes = _predictors(upstream).places, upstream.model.own_slopes(upstream.renamed(table))
         for own, local in known:
             slopes[..., places[local]] += own_slopes[..., theirs[own]]
     for local in dict.fromkeys(local for _, local in probed[:_MOST_PROBED]):
@@ -87,4 +87,4 @@ def _shared(name: str, upstream: Upstream, predictors: Encoding) -> tuple[Pairs,
 
 def _predictors(upstream: Upstream) -> Any:
     """A CTL model's encoding of them, or None."""
-    return upstream.model.state_.predictor.predictors if upstream.native and upstream.model.method == "ctl" else None
+    return upstream.model.encoding_ if upstream.native and upstream.model.method == "ctl" else None

@@ -20,7 +20,7 @@ def matches(upstream: Upstream, target: Target) -> np.ndarray | None:
     for own, start in _namesakes(upstream, target):
         # Where each local label is among the upstream's.
         order = label_codes(upstream.relabelled(own.name, pd.Series(target.labels, dtype=object)), own.labels)[0]
-        if sorted(order) == list(range(len(own.labels))):
+        if sorted(order) == list(range(len(own.labels))) and own.family.score_name == target.family.score_name:
             width = sum(each.width for each in upstream.targets)
             signs = np.eye(len(order))[order] if len(order) > 2 else [[-1.0 if order.tolist() == [1, 0] else 1.0]]
             return np.pad(signs, [(0, 0), (start, width - start - own.width)])
@@ -46,9 +46,9 @@ def refuse_other_outcome_units(
     """Only where the names agree: an outcome called y may be any other."""
     for target in targets if upstream.native and upstream.output in ("auto", "predictions") else ():
         for own, _ in _namesakes(upstream, target):
-            if own.scale and not own.labels + target.labels and loose(upstream.local(own.name)) == loose(target.name):
+            if (scaling := own.scaling) and not target.labels and loose(upstream.local(own.name)) == loose(target.name):
                 values = target.observed(outcomes[target.name])
-                refuse_other_units([target.name], values, own.scaling, vouched, f"the upstream '{name}'")
+                refuse_other_units([target.name], values, scaling, vouched, f"the upstream '{name}'")
 
 
 def same_outcomes(upstream: Upstream, targets: Sequence[Target]) -> list[str]:
@@ -74,11 +74,11 @@ def saw(upstream: Upstream, table: pd.DataFrame) -> bool:
     """
     if not (upstream.native and upstream.supervised and upstream.fitted):
         return False
-    state, own = upstream.model.state_, upstream.renamed(table)
-    if upstream.model.method == "zeroshot":
-        inputs, own = state.measures.post, state.measures.extended(own)
+    model, own = upstream.model, upstream.renamed(table)
+    if model.method == "zeroshot":
+        inputs, own = model.measures_.post, model.measures_.extended(own)
     else:
-        inputs, outcomes = state.predictor.predictors, own.filter([target.name for target in state.targets])
+        inputs, outcomes = model.encoding_, own.filter([target.name for target in model.targets_])
         own = own[outcomes.notna().any(axis=1)] if outcomes.notna().any(axis=None) else own
     return fitted_to(inputs, own)
 

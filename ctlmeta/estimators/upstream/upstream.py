@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
+from ctlmeta.core.families import Bernoulli, Categorical
 from ctlmeta.data.columns.roles import as_list, select, spelt_in
 from ctlmeta.data.columns.values import label_codes
+from ctlmeta.data.targets.kinds import nameless
 from ctlmeta.data.targets.target import Target
 from ctlmeta.errors import InputError, listing, suggestion
 from ctlmeta.estimators.base import Estimator
@@ -113,13 +114,13 @@ class Upstream:
             raise InputError(f"The upstream '{name}' is not fitted. Fit it on its own rows first.")
         from sklearn.base import clone
 
-        rows = self.renamed(table) if self.native else self._arguments(name, table)
+        rows = self.renamed(table) if self.native else self.arguments(name, table)
         return replace(self, model=clone(self.model).fit(rows))
 
     def signals(self, name: str, table: pd.DataFrame) -> Signals:
-        rows, model = self._arguments(name, table), self.model
+        rows, model = self.arguments(name, table), self.model
         if self.native:
-            return model._signals(rows, self.output, name)
+            return model.signals(rows, self.output, name)
         if not hasattr(model, "fit"):
             values = _dense(model(rows), name, len(table))
             return Signals(None, values) if self.output == "predictions" else Signals(values, None)
@@ -136,7 +137,7 @@ class Upstream:
             return getattr(self.model, "targets_", ())
         if not (self.supervised or self.output == "predictions"):
             return ()
-        return [Target("y", tuple(np.ravel(getattr(self.model, "classes_", ())).tolist()))]
+        return [nameless(tuple(np.ravel(getattr(self.model, "classes_", ())).tolist()))]
 
     def relabelled(self, own: str, column: pd.Series) -> pd.Series:
         pairs = [
@@ -160,7 +161,7 @@ class Upstream:
             if unknown := [own for each in given for own in each if own not in known]:
                 raise InputError(f"The upstream '{name}' has no '{unknown[0]}' to map.{suggestion(unknown[0], known)}")
 
-    def _arguments(self, name: str, table: pd.DataFrame) -> Any:
+    def arguments(self, name: str, table: pd.DataFrame) -> Any:
         own = self.own_columns(name)
         local = [self.local(column) for column in own]
         try:
@@ -172,9 +173,9 @@ class Upstream:
             return rows
         return rows.to_numpy() if hasattr(self.model, "fit") else rows.to_numpy(float)
 
-    def _saved_fields(self) -> dict[str, Any]:
+    def storable(self) -> "Upstream":
         described = Foreign(getattr(self.model, "__name__", type(self.model).__name__))
-        return vars(self) | {"model": self.model if self.native else described}
+        return self if self.native else replace(self, model=described)
 
 
 def as_upstreams(given: Mapping[str, Any] | None) -> dict[str, Upstream]:
@@ -185,8 +186,8 @@ def as_upstreams(given: Mapping[str, Any] | None) -> dict[str, Upstream]:
 
 def as_logits(probabilities: np.ndarray) -> np.ndarray:
     """One column for two classes, and one for each of more."""
-    kept = probabilities.clip(1e-3, 1 - 1e-3)
-    return logit(kept[:, -1:]) if kept.shape[1] <= 2 else np.log(kept) - np.log(kept).mean(axis=1, keepdims=True)
+    classes = probabilities.shape[1]
+    return Categorical(classes).link({}, probabilities) if classes > 2 else Bernoulli().link({}, probabilities[:, -1:])
 
 
 def _dense(values: Any, name: str, rows: int) -> np.ndarray:

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from ctlmeta.core.arrays import take
-from ctlmeta.core.linear.regressions import ALL_ROWS, fit_ridges
-from ctlmeta.core.losses import Head
+from ctlmeta.core.zeroshot.rehearsal import rehearse
+from ctlmeta.core.zeroshot.surrogate import Training
 from ctlmeta.data.columns.values import Label
 from ctlmeta.data.trials.measures import Measures
 from ctlmeta.errors import listing
-from ctlmeta.estimators.zeroshot.surrogate import Training, design_of, surrogate_stages, with_level
 
 _MOST_HIDDEN = 12
 _LEVEL = 0.9
@@ -78,36 +76,15 @@ def check_groups(
 def _hide_each(
     training: Training, measures: Measures, code: int, order: list[int], in_use: np.ndarray
 ) -> tuple[HiddenMeasure, ...]:
-    people, head = training.people, Head("continuous")
-    present, inside = ~np.isnan(people.post), people.group == code
-    # Filling one measure's gaps from the others would carry the hidden one back in.
-    design = design_of(people, np.where(present, people.post, training.post.expected(people)))
-    # The same number of members for every group keeps to one compilation; some may be of no use.
-    source = measures.post.owners
-    stages = [
-        surrogate_stages(
-            training, head, measures.earlier(measures.post.names[index]), in_use & (source != source[index])
-        )
-        for index in order
-    ]
-    y, known = np.nan_to_num(people.post).T[order, :, None], (present & ~inside[:, None]).T[order]
-    fits = fit_ridges(
-        [design], y, 1.0 * known, 0 * people.group, head, [(n, ALL_ROWS, each) for n, each in enumerate(stages)]
-    )
-    results = []
-    for number, index in enumerate(order):
-        rows = inside & present[:, index]
-        if rows.sum() < 2 or known[number].sum() < 5:
-            continue
-        surrogate = with_level(training, design, take(fits, number), y[number], known[number], head)
-        predicted = float(design[rows].mean(axis=0) @ surrogate.weights[0] + surrogate.level.mean[0, code])
-        variance = surrogate.level.covariance[0, code, code] + fits.noise[number].mean() / rows.sum()
-        reach = ndtri((1 + _LEVEL) / 2) * np.sqrt(variance)
-        actual, others = float(y[number, rows].mean()), float(y[number, known[number]].mean())
+    post, results = measures.post, []
+    readable = in_use & (post.owners != post.owners[order, None])
+    baselines = np.array([measures.earlier(name) for name in post.names])
+    for index, actual, predicted, error, others in rehearse(training, code, order, readable, baselines):
+        reach = ndtri((1 + _LEVEL) / 2) * error
         scores = np.array([actual, predicted, predicted - reach, predicted + reach, others])
-        own_units = measures.post.scaling.center[index] + measures.post.scaling.scale[index] * scores
-        numbers = [*own_units.tolist(), predicted - actual, others - actual]
-        results.append(HiddenMeasure(measures.post.names[index], *numbers))
+        own_units = post.scaling.center[index] + post.scaling.scale[index] * scores
+        numbers = map(float, [*own_units, predicted - actual, others - actual])
+        results.append(HiddenMeasure(post.names[index], *numbers))
     return tuple(results)
 
 

@@ -8,26 +8,28 @@ import jax
 import numpy as np
 import pandas as pd
 
+from ctlmeta.core import zeroshot
 from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.core.arrays import Array, Tree, take
+from ctlmeta.core.zeroshot import People
+from ctlmeta.core.zeroshot.groups import Output
 from ctlmeta.data.checks.codes import Suspect, filled_groups
 from ctlmeta.data.columns.encoding import Encoding
-from ctlmeta.data.columns.persons import Persons, find_subject, rare_labels
+from ctlmeta.data.columns.persons import Persons, rare_labels
 from ctlmeta.data.columns.values import Label
-from ctlmeta.data.targets.target import heads_of, refuse_other_order
-from ctlmeta.data.trials.measures import Groups, Measures, People
+from ctlmeta.data.targets.given import refuse_other_order
+from ctlmeta.data.targets.target import Target, heads_of
+from ctlmeta.data.trials.measures import Groups, Measures
 from ctlmeta.data.trials.roles import find_roles, from_baseline
 from ctlmeta.errors import InputError, listing, prefixed
 from ctlmeta.estimators.supervised import Forecast, Supervised
 from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.estimators.units import coefficient_table, output_units
-from ctlmeta.estimators.upstream.upstream import Signals, as_logits
+from ctlmeta.estimators.upstream.upstream import Signals
 from ctlmeta.estimators.zeroshot.checks import GroupCheck
-from ctlmeta.estimators.zeroshot.fitted import ZeroShotState, fit_state
-from ctlmeta.estimators.zeroshot.groups import Output, group_rows
+from ctlmeta.estimators.zeroshot.fitted import ZeroShotState, fit_state, without_small_cells
+from ctlmeta.estimators.zeroshot.groups import group_rows
 from ctlmeta.options import ZeroShotOptions, check_level
-
-_ONE_SD = 0.6827
 
 
 class ZeroShotModel(ZeroShotOptions, Supervised):
@@ -64,10 +66,8 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
     def fit(self, X: Any, y: Any) -> Self:
         """Fit on the rows of every group. `y` is empty where a target was not measured."""
         refuse_other_order(X, y=y)
-        table, rng = self._start(X)
-        outcomes = self._outcomes(table, y)
-        self._screen(table, outcomes)
-        roles, categorical = find_roles(self, table, list(outcomes)), self._categorical(table, list(outcomes))
+        table, outcomes = self.read_training(X, y)
+        roles, categorical = find_roles(self, table, list(outcomes)), self.categorical_columns(table, list(outcomes))
         groups, persons = Groups.of(table[roles.group], roles.group in categorical), Persons.of(table, self)
         group = groups.codes(table[roles.group])
         if self.control is not None:
@@ -79,23 +79,27 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
             self._disclosures += (f"In '{roles.group}', fewer than {LEAST_PEOPLE} people are in {listing(rare)}",)
         measures = Measures.fit(table, roles, groups, categorical, self.max_missing, persons.people, known)
         people = measures.people(table)
-        self.state_ = fit_state(rng, self, measures, people, targets, known, find_subject(table, self), persons)
+        names = [target.name for target in targets for _ in range(target.family.columns)]
+        known = without_small_cells(known, names, group, persons.people)
+        people = people._replace(post=without_small_cells(people.post, measures.post.names, group, persons.people))
+        self._require_targets(targets, known)
+        self.state_ = fit_state(self._key(), self, measures, people, targets, known, persons)
         return self
 
     def predict_under(self, X: Any, group: Any) -> np.ndarray:
         """What each person's targets would be in `group`, from the pre columns alone."""
-        return self._points(self._forecast(self._table(X), group))
+        return self._points(self._forecast(self.read(X), group))
 
     def predict_table(self, X: Any, level: float = 0.9, under: Any = None) -> pd.DataFrame:
         """The id, then `TARGET_pred` with `TARGET_lower` and `_upper`, or with `TARGET_prob_LABEL`.
 
         `under` is a group to predict everyone in. With "all", each name ends in `_under_GROUP`.
         """
-        table = self._table(X)
+        table = self.read(X)
         if under != "all" or "all" in self.groups_:
             return self._tabulate(table, self._forecast(table, under), level)
         tables = {group: self.predict_table(X, level, group) for group in self.groups_}
-        ids = self._id_columns(tables[self.groups_[0]])
+        ids = self.id_columns(tables[self.groups_[0]])
         parts = [part.drop(columns=ids).add_suffix(f"_under_{group}") for group, part in tables.items()]
         return pd.concat([table[ids], *parts], axis=1)
 
@@ -108,28 +112,15 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         """
         check_level(level)
         refuse_other_order(X, y=y, where=where)
-        table, state = self._table(X), self.state_
+        table, state = self.read(X), self.state_
         counted = slice(None) if where is None else np.asarray(where, bool)
         people = take(state.measures.people(table), counted)
-        own, steps = state.parts(people)
-        forecast = state.forecast(own, steps)
-        subjects = self._persons_in(table).subjects[counted]
-        given = None if y is None else self._observed(table, y)[counted]
+        subjects = self.persons(table).subjects[counted]
+        given = None if y is None else self.read_outcomes(table, y)[counted]
         rows, control = [], None if self.control is None else state.measures.code(self.control)
-        for n, (target, head) in enumerate(zip(state.targets, heads_of(state.targets), strict=True)):
-            predicted = self._means(forecast)[n]
-            actual = np.nan * predicted if given is None else target.observed(given[target.name])
-            for column, name in enumerate(target.event_names):
-                covariance, mean = state.surrogates[n].level.covariance[column], predicted[:, column]
-                slope = noise = mean * (1 - mean)
-                if conformal := state.intervals[n]:
-                    gaps = (own.variance[:, head.start] - np.diag(covariance)[people.group]).clip(0)
-                    width = np.diff(conformal.bounds(forecast.mean[:, head.start], gaps, _ONE_SD))[:, 0]
-                    slope, noise = np.full(len(mean), target.scale), (target.scale * width / 2) ** 2
-                step = target.scale * steps[:, head.start + column]
-                output = Output(actual[:, column], mean, slope, noise, step, covariance)
-                for code, row in group_rows(target, output, people.group, subjects, level, control):
-                    rows.append({"target": name, "group": self.groups_[code], **row})
+        for target, name, output in self._outputs(people, given):
+            for code, row in group_rows(target, output, people.group, subjects, level, control):
+                rows.append({"target": name, "group": self.groups_[code], **row})
         return pd.DataFrame(rows).assign(versus=None if control is None else self.groups_[control], level=level)
 
     def coefficients(self, X: Any, group: Any = None) -> pd.DataFrame:
@@ -137,17 +128,17 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
 
         It gives the prediction from pre columns alone, under `group` or else the person's own.
         """
-        table, state = self._table(X), self.state_
+        table, state = self.read(X), self.state_
         if self.learner != "ctl":
             raise InputError("Per-person coefficients need a model fitted with learner='ctl'.")
-        people = state.measures.people(table, group)
-        scores, slopes = state.meta.scores(people.pre, people.group), state.meta.coefficients(people.pre, people.group)
+        people, meta = state.measures.people(table, group), self.model_.meta
+        scores, slopes = meta.scores(people.pre, people.group), meta.coefficients(people.pre, people.group)
         return coefficient_table(state.targets, state.measures.pre, state.measures.extended(table), scores, slopes)
 
     def inputs(self, X: Any, under: Any = None) -> People:
         """Rows as the standardised arrays that the function from `to_jax` takes; `under` is as in `predict_under`."""
-        table = self._table(X)
-        return self.state_.measures.people(table, under)
+        table = self.read(X)
+        return self.measures_.people(table, under)
 
     def to_jax(self) -> tuple[Tree, Callable[[Tree, People], Array]]:
         """The parameters, and a pure `apply(params, inputs)` for predictions or probabilities (rows, outputs)."""
@@ -156,18 +147,19 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
 
         def apply(params: Tree, inputs: People) -> Array:
             params, inputs = jax.tree.map(jax.numpy.asarray, (params, inputs))
-            return center + scale * state.forecast(*state.with_params(params).parts(inputs)).mean
+            model = state.with_params(params)
+            return center + scale * model.forecast(*model.parts(inputs))[0]
 
         return state.params, apply
 
     @property
     def groups_(self) -> tuple[Label, ...]:
-        return self.state_.measures.groups
+        return self.measures_.groups
 
     @property
     def unmeasured_(self) -> dict[str, list[Label]]:
         """For each target, the groups in which it is absent or rare."""
-        pairs = zip(self.targets_, self.state_.unmeasured, strict=True)
+        pairs = zip(self.targets_, self.model_.info.unmeasured, strict=True)
         return {target.name: [self.groups_[code] for code in np.flatnonzero(row)] for target, row in pairs}
 
     @property
@@ -188,22 +180,61 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
     @property
     def embeddings_(self) -> pd.DataFrame:
         """The base learner's group embeddings, for the first target from its first start."""
-        table = self.state_.meta.params["params"]["embedding"][0, self.state_.meta.usable[0].argmax()]
+        table = self.model_.meta.params["params"]["embedding"][0, self.model_.meta.usable[0].argmax()]
         return pd.DataFrame(table.reshape(len(self.groups_), -1), index=pd.Index(self.groups_, name="group"))
 
     @property
     def input_columns_(self) -> list[str]:
-        return self.state_.measures.columns
+        return self.measures_.columns
+
+    @property
+    def model_(self) -> zeroshot.Model:
+        """The pure model. It takes `inputs`, and gives standard scores."""
+        return self.state_.model
+
+    @property
+    def measures_(self) -> Measures:
+        return self.state_.measures
+
+    @property
+    def encoding_(self) -> Encoding:
+        """Of the columns that get a coefficient."""
+        return self.measures_.pre
+
+    @property
+    def roles_(self) -> dict[str, str]:
+        roles = {self.measures_.group: "group"} | dict.fromkeys(self.measures_.post.columns, "post")
+        return {name: roles.get(name, "pre") for name in self.measures_.columns}
+
+    def features(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
+        people = self.measures_.people(table)
+        return {"local": people.pre, "all": np.hstack([people.pre, np.nan_to_num(people.post)])}
+
+    def _outputs(self, people: People, given: pd.DataFrame | None) -> Iterator[tuple[Target, str, Output]]:
+        """Each score column, as group means need it."""
+        own, steps = self.model_.parts(people)
+        forecast = Forecast(*self.model_.forecast(own, steps))
+        each = zip(self.targets_, heads_of(self.targets_), self.model_.surrogates, self._means(forecast), strict=True)
+        for target, head, (_, level, aux), predicted in each:
+            family, mean = head.family, forecast.mean[:, head.columns]
+            actual = np.nan * predicted if given is None else family.response(aux, target.observed(given[target.name]))
+            transfer = np.diagonal(level.covariance, axis1=1, axis2=2).T[people.group]
+            noise = target.scale**2 * family.variance(aux, mean, (own.variance[:, head.columns] - transfer).clip(0))
+            slope, step = target.scale * family.slope(aux, mean), target.scale * steps[:, head.columns]
+            for n, name in enumerate(target.event_names):
+                columns = (part[:, n] for part in (actual, predicted, slope, noise, step))
+                yield target, name, Output._make([*columns, level.covariance[n]])
 
     def _forecast(self, table: pd.DataFrame, under: Any = None) -> Forecast:
         """A value past the limits may act as the limit does, or carry on along the line. The gap is a variance."""
-        state, measures = self.state_, self.state_.measures
+        model, measures = self.model_, self.measures_
         people = measures.people(table, under)
-        forecast = state.forecast(*state.parts(people))
+        forecast = Forecast(*model.forecast(*model.parts(people)))
         limited = measures.pre.scaling.at_limit(people.pre) | measures.post.scaling.at_limit(people.post)
         if measures.residuals or limited.any():
             with prefixed(None):
-                gap = state.outlook(measures.opened().people(table, under)).mean - state.outlook(people).mean
+                opened = model.outlook(measures.opened().people(table, under)).mean
+            gap = model.as_scores(forecast.mean, opened - model.outlook(people).mean)
             forecast = forecast._replace(variance=forecast.variance + gap**2)
         return forecast
 
@@ -221,19 +252,19 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         return unbounded | super()._ranges(table, outcomes)
 
     def _encodings(self) -> list[Encoding]:
-        return [self.state_.measures.pre, self.state_.measures.post]
+        return [self.measures_.pre, self.measures_.post]
 
-    def _signals(self, table: pd.DataFrame, output: str, name: str) -> Signals:
+    def signals(self, table: pd.DataFrame, output: str, name: str) -> Signals:
         if output not in ("auto", "predictions"):
             raise InputError(f"The upstream '{name}' is a zero-shot model: it has predictions, not {output}.")
-        pairs = zip(self.targets_, self._means(self._forecast(table)), strict=True)
-        return Signals(None, np.hstack([means if t.kind == "continuous" else as_logits(means) for t, means in pairs]))
+        each = zip(self.targets_, self.state_.aux, self._means(self._forecast(table)), strict=True)
+        return Signals(None, np.hstack([target.family.link(aux, means) for target, aux, means in each]))
 
     def _as_fitted(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> pd.DataFrame:
-        return from_baseline(outcomes, table, self.state_.measures.baseline, self.outcome)
+        return from_baseline(outcomes, table, self.measures_.baseline, self.outcome)
 
     def _facts(self) -> dict[str, Any]:
-        measures = self.state_.measures
+        measures = self.measures_
         return {
             "targets": self._target_facts(),
             "groups": list(self.groups_),

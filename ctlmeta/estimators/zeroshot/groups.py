@@ -1,24 +1,13 @@
 """Each group's mean, and its difference from a control or from all the others, with intervals."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
+from ctlmeta.core.zeroshot.groups import Output, contrast_error, row_variances
 from ctlmeta.data.targets.target import Target
-from ctlmeta.estimators.zeroshot.surrogate import design_effect
-
-
-class Output(NamedTuple):
-    """One score column of a target, for the rows at hand."""
-
-    actual: np.ndarray  # in the user's units, NaN where unknown
-    predicted: np.ndarray  # in the user's units
-    slope: np.ndarray  # of the prediction in the group's level
-    noise: np.ndarray  # variance of a person's outcome about the prediction
-    step: np.ndarray  # from the prediction that the intervals are calibrated on
-    covariance: np.ndarray  # (groups, groups), of the levels
 
 
 def group_rows(
@@ -28,22 +17,13 @@ def group_rows(
 
     An interval covers the sampling of people, their noise about the prediction, and the error of the level.
     """
-    unknown = np.isnan(output.actual)
-    values, groups = np.where(unknown, output.predicted, output.actual), len(output.covariance)
-    sizes = np.bincount(group, minlength=groups)
-    centred = values - (np.bincount(group, values, groups) / np.maximum(sizes, 1))[group]
-    pooled = (centred**2).sum() / max(len(values) - (sizes > 0).sum(), 1)
-    # Two rows' worth of the pooled spread keep a tiny or uniform group from claiming certainty.
-    spread = (np.bincount(group, centred**2, groups) + 2 * pooled) / (sizes + 1)
-    variances = (spread[group] + unknown * output.noise) * design_effect(centred, group, subjects)
+    unknown, values, variances = np.isnan(output.actual), output.values, row_variances(output, group, subjects)
 
     def estimate(weights: np.ndarray, people: int) -> np.ndarray:
-        exposure = np.bincount(group, weights * unknown * output.slope, groups)
-        transfer = exposure @ output.covariance @ exposure + (weights @ (unknown * output.step)) ** 2
-        error = np.sqrt(weights**2 @ variances + transfer)
+        error = contrast_error(output, group, variances, weights)
         return weights @ values + stdtrit(people + 1, (1 + level) / 2) * error * np.array([0, -1, 1])
 
-    for code in np.flatnonzero(sizes):
+    for code in np.unique(group):
         inside = group == code
         people, own = len(np.unique(subjects[inside])), inside / inside.sum()
         mean = target.bounded(estimate(own, people))

@@ -1,13 +1,16 @@
 """A randomised search over the base learner's settings, scored on measured groups only."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ctlmeta.core.arrays import Array, take
+from ctlmeta.core.hashing import Draws
 from ctlmeta.core.losses import masked_mean
-from ctlmeta.errors import InputError
-from ctlmeta.estimators.zeroshot.meta import Lessons, fit_meta, unmeasured_groups
+from ctlmeta.core.zeroshot import People, Plan, fitting
+from ctlmeta.core.zeroshot.meta import Lessons, fit_meta, unmeasured_groups
 from ctlmeta.options import ZeroShotOptions
 from ctlmeta.progress import track
 
@@ -33,28 +36,29 @@ _TRACED, _PER_COMPILATION = ("l1", "l2", "epsilon", "scaling"), 3
 _MOST_SPLITS = 4
 
 
-def tune(rng: np.random.Generator, options: ZeroShotOptions, lessons: Lessons) -> list[dict[str, Any]]:
+def tune(
+    key: Array, options: ZeroShotOptions, planned: Callable[[dict[str, Any]], Plan], people: People, y: np.ndarray
+) -> list[dict[str, Any]]:
     """Settings with their `score`, best first. The settings as given compete too, and any that the user
     changed from the default stay as they are."""
-    free = [name for name in SPACE if name not in options.changed_options()]
+    rng, draws, plan = np.random.default_rng(key), Draws.of(key).part(3), planned({})
+    free = [name for name in SPACE if name not in options.changed_options() | options.idle_options()]
     trials = [{name: getattr(options, name) for name in free}]
     for number in range(options.tune):
         drawn = [name for name in free if name in _TRACED or number % _PER_COMPILATION == 0]
         trials.append(trials[-1] | {name: SPACE[name][rng.integers(len(SPACE[name]))] for name in drawn})
+    lessons = fitting.lessons(plan, fitting.shuffled(draws.part(0), plan, people, y))
     outputs, hidden = _splits(rng, lessons)
-    tasks = lessons.tasks._replace(chosen=lessons.tasks.chosen[outputs], correlation=lessons.tasks.correlation[outputs])
-    y, known = lessons.y[:, outputs], lessons.known[:, outputs] & ~hidden
-    split = lessons._replace(tasks=tasks, y=y * known, known=known, categorical=lessons.categorical[outputs])
-    spread = masked_mean((y - masked_mean(y, 1.0 * known, axis=0)) ** 2, 1.0 * known, axis=0) + 1e-9
-    seed = rng.integers(2**31)
+    y, weights = lessons.y[:, outputs], lessons.weights[:, outputs] * ~hidden
+    each = take({name: getattr(lessons, name) for name in ("chosen", "scaled", "shares")}, outputs)
+    each_lacks_one = unmeasured_groups(lessons.people.group, weights > 0, lessons.groups).any(axis=1).all()
+    split = lessons._replace(y=y * (weights > 0), weights=weights, room=lessons.groups - int(each_lacks_one), **each)
+    spread = masked_mean((y - masked_mean(y, weights, axis=0)) ** 2, weights, axis=0) + 1e-9
     for trial in track(trials, "Tuning"):
-        try:
-            model = fit_meta(np.random.default_rng(seed), with_settings(options, trial | {"restarts": 1}), split)
-        except InputError:
-            trial["score"] = None
-            continue
-        errors = (model.apply(lessons.people.pre, lessons.people.group) - y) ** 2
-        trial["score"] = float(np.mean(masked_mean(errors, 1.0 * hidden, axis=0) / spread))
+        own, trial["score"] = planned(trial | {"restarts": 1}), None
+        if (model := fit_meta(draws.part(1), own.settings, split, own.learner_units)).usable.all():
+            errors = (model.apply(lessons.people.pre, lessons.people.group) - y) ** 2
+            trial["score"] = float(np.mean(masked_mean(errors, 1.0 * hidden, axis=0) / spread))
     return sorted(trials, key=lambda trial: np.inf if trial["score"] is None else trial["score"])
 
 
@@ -67,9 +71,9 @@ def with_settings(options: ZeroShotOptions, settings: dict[str, Any]) -> ZeroSho
 def _splits(rng: np.random.Generator, lessons: Lessons) -> tuple[np.ndarray, np.ndarray]:
     """Each split's output, and the known rows that it hides: a measured group, or half of the only one."""
     group, outputs, hidden = lessons.people.group, [], []
-    for output, unmeasured in enumerate(unmeasured_groups(group, lessons.known, len(lessons.measures.groups))):
+    for output, unmeasured in enumerate(unmeasured_groups(group, lessons.weights > 0, lessons.groups)):
         measured, half = rng.permutation(np.flatnonzero(~unmeasured))[:_MOST_SPLITS], rng.random(len(group)) < 0.5
         for rows in [group == code for code in measured] if len(measured) > 1 else [half, ~half]:
             outputs.append(output)
-            hidden.append(rows & lessons.known[:, output])
+            hidden.append(rows & (lessons.weights[:, output] > 0))
     return np.array(outputs), np.column_stack(hidden)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, ndtri, softmax
+from scipy.special import ndtri
 
 from ctlmeta.core.networks.objective import SYMMETRIC
 from ctlmeta.data.columns.roles import spelt_in
@@ -64,8 +64,7 @@ def linear_effects(
 ) -> dict[str, Effects]:
     """The first row of `table` is the one broken down."""
     zero_shot = model.method == "zeroshot"
-    encoding = model.state_.measures.pre if zero_shot else model.state_.predictor.predictors
-    rows = model.state_.measures.extended(table) if zero_shot else table
+    encoding, rows = model.encoding_, model.measures_.extended(table) if zero_shot else table
     x, given = filled_values(encoding, rows), encoding.values(rows)[0]
     size, center, scale = len(encoding.names), encoding.scaling.center, encoding.scaling.scale
 
@@ -99,7 +98,9 @@ def linear_effects(
             maps[index],
             curves[index],
             prediction,
-            None if zero_shot else pd.DataFrame(model.state_.archetypes[:, index, 1:] * scale, columns=encoding.names),
+            None
+            if zero_shot
+            else pd.DataFrame(_archetype_slopes(model, size)[:, index] * scale, columns=encoding.names),
             parts.sort_values("contribution", key=abs, ascending=False, kind="stable"),
             float(starts[0, index]),
         )
@@ -118,19 +119,21 @@ def edge_effects(model: Any, table: pd.DataFrame, contexts: pd.DataFrame, embedd
     return Effects("standardised edge", importance[0], found, _curves(source, table, contexts, [found], importance)[0])
 
 
+def _archetype_slopes(model: Any, size: int) -> np.ndarray:
+    return model.archetypes_.to_numpy().reshape(model.n_archetypes_, -1, 1 + size)[..., 1:]
+
+
 def _outputs(model: Any, scores: np.ndarray, index: pd.Index) -> Iterator[tuple[str, str, pd.Series]]:
     """Each output's name, the unit of its score, and its predictions."""
     for target, head in zip(model.targets_, heads_of(model.targets_), strict=True):
-        own = scores[:, head.columns]
-        if target.kind == "continuous":
-            yield target.name, target.name, pd.Series(own[:, 0], index, name=f"Predicted {target.name}")
-            continue
-        logits = model.method == "ctl" or model.recipe == "paper"
-        shares = own.clip(0, 1) if not logits else expit(own) if target.width == 1 else softmax(own, axis=1)
-        for name, label, share in zip(target.output_names, target.labels[-target.width :], shares.T, strict=True):
-            event = f"{target.name}={label}"
-            unit = f"{'log odds' if logits else 'probability'} of {event}"
-            yield name, unit, pd.Series(share, index, name=f"Probability of {event}")
+        own, family = scores[:, head.columns], head.family
+        # Zero-shot's learner fits the means themselves, except for the published logits.
+        linked = family.score_name and (model.method == "ctl" or (model.recipe == "paper" and family.shares))
+        means = family.mean({}, own) if linked else target.bounded(own)
+        for name, event, mean in zip(target.output_names, target.event_names, means.T, strict=True):
+            scale = family.score_name if linked else "probability" if family.shares else ""
+            title = f"Probability of {event}" if family.shares else f"Predicted {event}"
+            yield name, f"{scale} of {event}" if scale else event, pd.Series(mean, index, name=title)
 
 
 def _importance(source: _Source, table: pd.DataFrame, slopes: np.ndarray) -> list[pd.DataFrame]:

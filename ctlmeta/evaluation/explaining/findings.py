@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctlmeta.core.families import Gaussian
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.roles import spelt_in
 from ctlmeta.evaluation.explaining import modifiers
 from ctlmeta.evaluation.explaining.modifiers import ALPHA, Features
-from ctlmeta.evaluation.splits.predicting import local_context
 from ctlmeta.evaluation.splits.problem import NETWORK
 from ctlmeta.progress import track
 
@@ -22,7 +22,8 @@ def modifier_tests(
     model: Any, table: pd.DataFrame, y: pd.DataFrame | None, subjects: np.ndarray
 ) -> pd.DataFrame | None:
     """Upstream outputs are not tested as contexts: they may have been fitted to these outcomes."""
-    local, values, gaps = local_context(model, table)
+    local = model.contexts_.local()
+    values, gaps, _ = local.transform(table)
     scales = [
         each.encoding.scaling.scale if each.encoding and each.axes is None else np.ones(len(each.names))
         for each in local.modalities
@@ -31,22 +32,22 @@ def modifier_tests(
     names, scale = np.array(local.names, str)[first].tolist(), np.concatenate([[], *scales])[first]
     contexts, jobs = Features(values[:, first], gaps[:, first], names, scale), []
     if model.method == NETWORK:
-        encoding = model.state_.variables
+        encoding = model.encoding_
         if len(spelt_in(table, encoding.columns)) < len(encoding.columns):
             return None
         nodes, own = _features(encoding, table), encoding.values(table)
         return modifiers.corrected(
             [
-                modifiers.score_tests(name, own[:, n], False, nodes.without(n), contexts, subjects)
+                modifiers.score_tests(name, own[:, n], Gaussian(), nodes.without(n), contexts, subjects)
                 for n, name in track(list(enumerate(nodes.names)), "Testing modifiers")
             ]
         )
     if y is None:
         return None
-    predictors = _features(model.state_.predictor.predictors, table)
+    predictors = _features(model.encoding_, table)
     for target in model.targets_:
         for name, column in zip(target.output_names, target.observed(y[target.name]).T, strict=True):
-            jobs.append(modifiers.score_tests(name, column, bool(target.labels), predictors, contexts, subjects))
+            jobs.append(modifiers.score_tests(name, column, target.family.marginal, predictors, contexts, subjects))
     return modifiers.corrected(jobs)
 
 

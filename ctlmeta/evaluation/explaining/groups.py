@@ -9,7 +9,6 @@ import pandas as pd
 from ctlmeta.core.linear.components import principal_axes
 from ctlmeta.data.columns.roles import select
 from ctlmeta.data.trials.measures import compare_levels
-from ctlmeta.evaluation.splits.problem import Outcome
 
 
 @dataclass(frozen=True)
@@ -44,13 +43,13 @@ class GroupFindings:
     def of(
         cls, model: Any, table: pd.DataFrame, y: pd.DataFrame | None, subjects: np.ndarray, level: float
     ) -> "GroupFindings":
-        measures, labels = model.state_.measures, list(map(str, model.groups_))
+        measures, labels = model.measures_, list(map(str, model.groups_))
         codes = measures.codes(select(table, [measures.group])[measures.group])
-        predicted, observed = model.predict_table(table), None if y is None else model._observed(table, y)
+        predicted, observed = model.predict_table(table), None if y is None else model.read_outcomes(table, y)
         values, anova = [], {}
         for target in model.targets_:
             column = pd.Series(np.nan, table.index) if observed is None else observed[target.name]
-            actual = Outcome.of(column, target.labels).expanded()[:, -target.width :]
+            actual = target.observed(column)
             shown = target.labels[-target.width :]
             names = [(f"{target.name}={label}", f"{target.name}_prob_{label}") for label in shown]
             for (name, key), own in zip(names or [(target.name, f"{target.name}_pred")], actual.T, strict=True):

@@ -55,12 +55,12 @@ def umap_class() -> Any:
 def context_values(model: Any, table: pd.DataFrame) -> pd.DataFrame:
     """Named contexts in their own units and labels, and the components of the other modalities."""
     if model.method == "zeroshot":
-        return _named(model.state_.measures.pre, model.state_.measures.extended(table))
+        return _named(model.encoding_, model.measures_.extended(table))
     parts = [
         _named(each.encoding, table)
         if each.encoding and each.axes is None
         else pd.DataFrame(each.transform(table).values, table.index, each.names)
-        for each in model.state_.contexts.modalities
+        for each in model.contexts_.modalities
     ]
     values = pd.concat([table[[]], *parts], axis=1)
     return values.loc[:, ~values.columns.duplicated()]

@@ -11,11 +11,13 @@ import pandas as pd
 from scipy.special import stdtr, stdtrit
 from sklearn.linear_model import RidgeCV
 
+from ctlmeta.core.families import Family
+from ctlmeta.core.linear.newton import penalised_fit
 from ctlmeta.evaluation.scores.resampling import CONFIDENCE
-from ctlmeta.evaluation.splits.baselines import logistic
 
 ALPHA = 0.05
 COLUMNS = ["output", "predictor", "context", "change", "lower", "upper", "p", "adjusted_p"]
+_LEAST_PENALTY, _ROWS_PER_COLUMN = 0.1, 10  # with fewer rows or events, the null model's penalty is tuned
 _LEAST_SUBJECTS = 20
 
 
@@ -34,7 +36,7 @@ class Features(NamedTuple):
 
 
 def score_tests(
-    output: str, y: np.ndarray, binary: bool, predictors: Features, contexts: Features, subjects: np.ndarray
+    output: str, y: np.ndarray, family: Family, predictors: Features, contexts: Features, subjects: np.ndarray
 ) -> pd.DataFrame:
     """A row for each pair that can be tested. `change` is that of the coefficient for one unit of the context."""
     known = ~np.isnan(y)
@@ -42,7 +44,7 @@ def score_tests(
     subjects = pd.factorize(subjects)[0]
     if (people := subjects.max(initial=0) + 1) < _LEAST_SUBJECTS or np.ptp(y) == 0:
         return pd.DataFrame(columns=COLUMNS[:-1])
-    null = _Null.fit(_main_effects(predictors, contexts), y, binary)
+    null = _Null.fit(_main_effects(predictors, contexts), y, family)
     order, starts = np.argsort(subjects), np.cumsum(np.bincount(subjects)) - np.bincount(subjects)
     freedom = max(min(people - 1, null.freedom), 1)
     x, parts = predictors.values - predictors.values.mean(axis=0), [pd.DataFrame(columns=COLUMNS[:-1])]
@@ -84,20 +86,20 @@ class _Null(NamedTuple):
     dispersion: float
 
     @classmethod
-    def fit(cls, design: np.ndarray, y: np.ndarray, binary: bool) -> "_Null":
-        penalty, root = 0.1, np.ones(len(y))
-        if 10 * design.shape[1] > (min(y.sum(), (1 - y).sum()) if binary else len(y)):
-            penalty = RidgeCV(np.logspace(-1, 4, 21)).fit(design, y).alpha_ * (y.var() if binary else 1)
-        if binary:
-            fitted = logistic(penalty).fit(design, y).predict_proba(design)[:, 1]
-            root = np.sqrt((fitted * (1 - fitted)).clip(1e-6))
+    def fit(cls, design: np.ndarray, y: np.ndarray, family: Family) -> "_Null":
+        penalty, root, linear = _LEAST_PENALTY, np.ones(len(y)), family.scaled
+        if _ROWS_PER_COLUMN * design.shape[1] > (min(y.sum(), (1 - y).sum()) if family.shares else len(y)):
+            penalty = RidgeCV(np.logspace(-1, 4, 21)).fit(design, y).alpha_ * (1 if linear else min(y.var(), 1))
+        if not linear:
+            gradient, curvature = penalised_fit(design, y, family, penalty)
+            root = np.sqrt(curvature.clip(1e-6))
         centred = design - np.average(design, axis=0, weights=root**2)
         axes, lengths, _ = np.linalg.svd(centred * root[:, None], full_matrices=False)
         basis = np.column_stack([root / np.linalg.norm(root), axes * lengths / np.sqrt(lengths**2 + penalty)])
-        residuals = (y - fitted) / root if binary else y - basis @ (basis.T @ y)
+        residuals = y - basis @ (basis.T @ y) if linear else -gradient / root
         leverage = (basis**2).sum(axis=1).clip(0, 0.99)
         freedom = len(y) - leverage.sum()
-        dispersion = 1.0 if binary else residuals @ residuals / freedom
+        dispersion = residuals @ residuals / freedom if linear else 1.0
         return cls(root, basis, residuals, residuals / np.sqrt(1 - leverage), freedom, dispersion)
 
     def leftover(self, columns: np.ndarray) -> np.ndarray:

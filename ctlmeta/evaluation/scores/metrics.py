@@ -45,31 +45,51 @@ def scores(
     outcome: Outcome, predicted: np.ndarray, weights: np.ndarray, units: np.ndarray | None = None
 ) -> dict[str, np.ndarray]:
     """Every score that suits the outcome, for predictions (rows, width). `units` are groups or sites."""
-    loss = mean(weights, outcome.losses(predicted))
-    found = {outcome.loss_name: loss}
-    if outcome.kind == "network":
-        return found
-    actual = outcome.expanded()
-    errors = predicted - actual
-    if outcome.labels:
-        # Between two classes the areas are the same; among more, each present class is set against the rest.
-        present = np.flatnonzero(actual.any(axis=0))[-1 if outcome.kind == "binary" else 0 :]
-        found["auc"] = np.mean([auc(weights, actual[:, code], predicted[:, code]) for code in present], axis=0)
-        found["accuracy"] = mean(weights, predicted.argmax(axis=1) == outcome.values)
-    else:
-        centred = outcome.values - outcome.values[0]
-        found["mae"] = mean(weights, abs(errors[:, 0]))
-        found["r2"] = 1 - _ratio(loss, mean(weights, centred**2) - mean(weights, centred) ** 2)
-    if outcome.kind == "binary":
-        found["calibration_slope"], found["calibration_intercept"] = calibration(weights, actual[:, 1], predicted[:, 1])
-    if outcome.kind != "multiclass":
-        errors = errors[:, -1:]
-        found["mean_error"] = mean(weights, errors[:, 0])
-    if units is not None:
-        member = units[:, None] == np.unique(units)
+    found = {outcome.loss_name: mean(weights, outcome.losses(predicted))}
+    for scorer in BY_KIND[outcome.kind]:
+        found |= scorer(outcome, predicted, weights)
+    if units is not None and outcome.target:
+        errors, member = (
+            (predicted - outcome.expanded())[:, -outcome.target.width :],
+            units[:, None] == np.unique(units),
+        )
         missed = sum(abs(weights @ (member * column[:, None])).sum(axis=1) for column in errors.T)
         found["group_mean_error"] = _ratio(missed / errors.shape[1], weights.sum(axis=1))
     return found
+
+
+def _accuracy_of_numbers(outcome: Outcome, predicted: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+    centred, errors = outcome.values - outcome.values[0], predicted[:, 0] - outcome.values
+    spread = mean(weights, centred**2) - mean(weights, centred) ** 2
+    return {"mae": mean(weights, abs(errors)), "r2": 1 - _ratio(mean(weights, errors**2), spread)}
+
+
+def _accuracy_of_classes(outcome: Outcome, predicted: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+    actual = outcome.expanded()
+    # Between two classes the areas are the same; among more, each present class is set against the rest.
+    present = np.flatnonzero(actual.any(axis=0))[-1 if outcome.width == 2 else 0 :]
+    return {
+        "auc": np.mean([auc(weights, actual[:, code], predicted[:, code]) for code in present], axis=0),
+        "accuracy": mean(weights, predicted.argmax(axis=1) == outcome.values),
+    }
+
+
+def _calibration(outcome: Outcome, predicted: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+    slope, intercept = calibration(weights, outcome.values, predicted[:, 1])
+    return {"calibration_slope": slope, "calibration_intercept": intercept}
+
+
+def _bias(outcome: Outcome, predicted: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+    return {"mean_error": mean(weights, (predicted - outcome.expanded())[:, -1])}
+
+
+# By the name of the outcome's family: what is scored beside its loss. Each score has an entry in METRICS.
+BY_KIND = {
+    "continuous": (_accuracy_of_numbers, _bias),
+    "binary": (_accuracy_of_classes, _calibration, _bias),
+    "multiclass": (_accuracy_of_classes,),
+    "network": (),
+}
 
 
 def auc(weights: np.ndarray, actual: np.ndarray, score: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from sklearn import ensemble, linear_model, neighbors
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
-from ctlmeta.data.columns.folds import FOLDS, deal
+from ctlmeta.core.folds import FOLDS, deal_with
 
 Splits = list[tuple[np.ndarray, np.ndarray]]
 
@@ -18,11 +18,6 @@ _PENALTIES = np.logspace(-3, 5, 33)
 
 # scikit-learn 1.10 names logistic regression's penalty alpha, and warns of its inverse, C.
 _HAS_ALPHA = "alpha" in linear_model.LogisticRegression().get_params()
-
-
-def logistic(penalty: float) -> Any:
-    strength = {"alpha": penalty} if _HAS_ALPHA else {"C": 1 / penalty}
-    return linear_model.LogisticRegression(**strength, max_iter=1000)
 
 
 def _log_likelihood(model: Any, x: np.ndarray, y: np.ndarray) -> float:
@@ -90,7 +85,7 @@ def fit_baseline(
     if name in ("mean", "median") or not x.shape[1] or len(np.unique(y[rows])) < 2 or len(np.unique(subjects)) < FOLDS:
         constant = counts / len(y) if classes else np.median(y) if name == "median" else y.mean()
         return lambda new: np.tile(constant, (len(new), 1) if classes else len(new))
-    fold = deal(np.random.default_rng(seed), subjects[rows], y[rows])
+    fold = deal_with(np.random.default_rng(seed), subjects[rows], y[rows])
     splits = [(np.flatnonzero(fold != number), np.flatnonzero(fold == number)) for number in range(FOLDS)]
     model = MODELS[name](bool(classes), splits, int(rows.sum()), seed)
     with warnings.catch_warnings():

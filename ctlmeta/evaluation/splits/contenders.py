@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ctlmeta.data.targets.target import Target
 from ctlmeta.errors import InputError, listing, suggestion
 from ctlmeta.estimators.upstream.outcomes import same_outcomes
 from ctlmeta.estimators.upstream.upstream import as_upstreams
@@ -74,7 +73,7 @@ def _contextual(model: Any, outcomes: Sequence[Outcome]) -> list[Contender]:
 
 def _unchanged(model: Any, outcomes: Sequence[Outcome]) -> list[Contender]:
     """Each ctlmeta upstream that predicts all these outcomes could be used as it is."""
-    targets = [Target(each.name, each.labels) for each in outcomes]
+    targets = [each.target for each in outcomes if each.target]
     return [
         Contender(f"{name}, unchanged", "its own inputs", "upstream", name)
         for name, upstream in as_upstreams(model.upstream).items()

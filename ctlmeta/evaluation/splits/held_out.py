@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.errors import InputError, listing
-from ctlmeta.evaluation.provenance import used_columns
 from ctlmeta.evaluation.splits.contenders import Contender
 from ctlmeta.evaluation.splits.predicting import Predicted, fit_model, predict_split
 from ctlmeta.evaluation.splits.problem import Outcome, Problem
@@ -69,7 +68,7 @@ def hold_out(
     means: list[dict[str, Any]] = []
     for split in track(protocol.splits, "Evaluating"):
         model = fit_model(problem, split.train, refit)
-        roles |= used_columns(model)
+        roles |= model.roles_
         if absent := [name for name in problem.absent if name in roles]:
             raise InputError(f"The model needs {listing(absent)}, which the test table does not have.")
         if protocol.name in ("sites", "split"):
@@ -85,16 +84,16 @@ def _check_test_rows(problem: Problem, split: Split, model: Any) -> None:
     """Another site or table may have other units, which the training rows beside it would hide."""
     checker = copy(model).set_params(real="*" if problem.given_test is None else problem.model.real)
     try:
-        checker._table(problem.table[split.test])
+        checker.read(problem.table[split.test])
         if len(problem.y.columns):
-            checker._observed(problem.table[split.test], problem.y[split.test])
+            checker.read_outcomes(problem.table[split.test], problem.y[split.test])
     except InputError as error:
         raise InputError(f"With '{split.name}' held out: {error}") from None
 
 
 def _hidden_means(problem: Problem, split: Split, model: Any, level: float) -> Iterator[dict[str, Any]]:
     """A hidden group's mean as `train` would have reported it, beside the mean of the same people's real values."""
-    table, real = problem.hidden(split.train)[0], model._observed(problem.table, problem.y)
+    table, real = problem.hidden(split.train)[0], model.read_outcomes(problem.table, problem.y)
     known = {outcome.name: outcome.known for outcome in problem.outcomes}
     for target in model.targets_:
         if (rows := split.test & known[target.name]).any() and len(target.labels) != 1:

@@ -9,14 +9,12 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
 from ctlmeta.core.linear.components import principal_axes
-from ctlmeta.core.losses import responses
 from ctlmeta.core.networks.objective import row_losses
 from ctlmeta.core.networks.population import free_entries, population_network
 from ctlmeta.data.columns.values import label_codes
-from ctlmeta.data.targets.target import Target, heads_of
+from ctlmeta.data.targets.target import heads_of
 from ctlmeta.errors import InputError, prefixed
 from ctlmeta.estimators.base import LEAST_ROWS
-from ctlmeta.estimators.context.contexts import Contexts
 from ctlmeta.estimators.upstream.outcomes import matches
 from ctlmeta.estimators.upstream.upstream import Upstream
 from ctlmeta.evaluation.splits.baselines import fit_baseline
@@ -53,14 +51,14 @@ def predict_split(
 ) -> Iterator[Predicted]:
     """`model` is the first contender, already fitted. Baselines get the inputs as it prepared them."""
     table, seed = problem.hidden(split.train)[0], problem.model.random_state or 0
-    features = _features(model, table)
+    features = model.features(table)
     for contender in contenders:
         if not contender.learner:
             settings = dict(contender.settings)
             fitted = fit_model(problem, split.train, refit, **settings) if settings else model
             yield from _own_predictions(contender.name, fitted, table, problem.outcomes, level)
         elif contender.learner == "upstream":
-            upstream = model.state_.contexts.upstreams[contender.inputs]
+            upstream = model.contexts_.upstreams[contender.inputs]
             yield from _upstream_predictions(contender, upstream, table, problem.outcomes)
         elif problem.method == NETWORK:
             clusters = find_clusters(features["context"], split.train, seed)
@@ -94,29 +92,6 @@ def find_clusters(context: np.ndarray, train: np.ndarray, seed: int) -> np.ndarr
         if (score := silhouette_score(context[sample], found[sample])) > best:
             best, clusters = score, found
     return clusters
-
-
-def local_context(model: Any, table: pd.DataFrame) -> tuple[Contexts, np.ndarray, np.ndarray]:
-    """The modalities that no upstream model made, with their standard scores and gaps."""
-    contexts = Contexts(tuple(each for each in model.state_.contexts.modalities if not each.upstream))
-    values, gaps, _ = contexts.transform(table)
-    return contexts, values, gaps
-
-
-def _features(model: Any, table: pd.DataFrame) -> dict[str, np.ndarray]:
-    if model.method == "zeroshot":
-        people = model.state_.measures.people(table)
-        return {"local": people.pre, "all": np.hstack([people.pre, np.nan_to_num(people.post)])}
-    contexts, context, context_gaps = local_context(model, table)
-    if model.method == NETWORK:
-        return {"context": context}
-    predictors = model.state_.predictor.predictors
-    x, gaps = predictors.transform(table)
-    new = ~np.isin(contexts.names, predictors.names)
-    # That a value is missing often predicts, and the model may use it, so its rivals may too.
-    local = np.hstack([x, gaps[:, predictors.gappy]])
-    marks = context_gaps[:, new & context_gaps.any(axis=0)]
-    return {"local": local, "all": np.hstack([local, context[:, new], marks]), "context": context}
 
 
 def _spanned(x: np.ndarray, train: np.ndarray) -> np.ndarray:
@@ -153,14 +128,15 @@ def _upstream_predictions(
 ) -> list[Predicted]:
     scores, found = upstream.signals(contender.inputs, table).scores, []
     assert scores is not None
-    for own, head in zip(upstream.targets, heads_of(tuple(upstream.targets)), strict=True):
-        if not own.labels:
+    for own, head in zip(upstream.targets, heads_of(upstream.targets), strict=True):
+        if not own.family.score_name:
             scores[:, head.columns] = own.bounded(scores[:, head.columns])
     for outcome in outcomes:
-        target = Target(outcome.name, outcome.labels)
+        target = outcome.target
+        assert target
         if (same := matches(upstream, target)) is None:
             raise InputError(f"In one split, the upstream '{contender.inputs}' lacks a label of '{target.name}'.")
-        means = responses(scores @ same.T, heads_of((target,)))
+        means = target.family.mean({}, scores @ same.T)
         found.append(Predicted(contender.name, outcome, target.probabilities(means)))
     return found
 

@@ -9,8 +9,10 @@ from sklearn.base import clone
 
 from ctlmeta.data.columns.persons import Persons
 from ctlmeta.data.columns.roles import as_table, find_column, loose
-from ctlmeta.data.columns.values import Label, find_labels, label_codes, numbers
-from ctlmeta.data.targets.target import as_targets, refuse_other_order
+from ctlmeta.data.columns.values import Label, label_codes
+from ctlmeta.data.targets.given import as_targets, refuse_other_order
+from ctlmeta.data.targets.kinds import KINDS
+from ctlmeta.data.targets.target import Target
 from ctlmeta.data.trials.roles import find_roles, from_baseline
 from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.estimators.base import Estimator
@@ -23,17 +25,25 @@ class Outcome:
     """One target. Its predictions are (..., rows, width): a number, a probability for each label, or a loss."""
 
     name: str
-    kind: str  # continuous, binary, multiclass or network
+    kind: str  # the name of its family, or "network"
     values: np.ndarray  # numbers, or positions in `labels`; NaN where unknown
-    labels: tuple[Label, ...] = ()
+    target: Target | None = None  # reads its column
 
     @classmethod
-    def of(cls, column: pd.Series, labels: tuple[Label, ...]) -> "Outcome":
-        if not labels:
-            return cls(str(column.name), "continuous", numbers(column))
-        codes = label_codes(column, labels)[0]
-        kind = "binary" if len(labels) == 2 else "multiclass"
-        return cls(str(column.name), kind, np.where(codes < 0, np.nan, codes), labels)
+    def of(cls, column: pd.Series, target: Target) -> "Outcome":
+        if not target.labels:
+            return cls(target.name, target.kind, target.observed(column)[:, 0], target)
+        codes = label_codes(column, target.labels)[0]
+        return cls(target.name, target.kind, np.where(codes < 0, np.nan, codes), target)
+
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        return self.target.labels if self.target else ()
+
+    @property
+    def numeric(self) -> bool:
+        """Whether its predictions are numbers with intervals."""
+        return bool(self.target) and not self.labels
 
     @property
     def known(self) -> np.ndarray:
@@ -45,7 +55,7 @@ class Outcome:
 
     @property
     def loss_name(self) -> str:
-        return {"continuous": "mse", NETWORK: "loss"}.get(self.kind, "brier")
+        return "mse" if self.numeric else "brier" if self.labels else "loss"
 
     def expanded(self) -> np.ndarray:
         """What a perfect prediction would be, (rows, width)."""
@@ -56,7 +66,7 @@ class Outcome:
         """Each row's squared error, Brier score or network loss."""
         if self.kind == NETWORK:
             return predicted[..., 0]
-        return ((predicted - self.expanded()) ** 2).sum(axis=-1) / (2 if self.kind == "binary" else 1)
+        return ((predicted - self.expanded()) ** 2).sum(axis=-1) / (2 if self.width == 2 else 1)
 
 
 @dataclass(frozen=True)
@@ -74,17 +84,15 @@ class Problem:
         if not isinstance(model, Estimator):
             raise InputError(f"evaluate takes a ctlmeta estimator, not a {type(model).__name__}.")
         refuse_other_order(X, y=y)
-        model = clone(model).set_params(random_state=model._seed())
+        model = clone(model).set_params(random_state=model.draw_seed())
         # Rows are read as a fit reads them, so that a missing code is never scored as an outcome.
         reader: Any = clone(model)
-        table = reader._start(X)[0]
-        targets = table[[]] if model.method == NETWORK else reader._outcomes(table, y)
-        reader._screen(table, targets)
+        table, targets = reader.read_training(X, y)
         if not any(table.index.names):
             table, targets = table.reset_index(drop=True), targets.reset_index(drop=True)
         given_test, absent = None, ()
         if test is not None:
-            other, other_targets = map(reader._blanked, _test_rows(model, table, targets, test))
+            other, other_targets = map(reader.without_codes, _test_rows(model, table, targets, test))
             given_test = np.arange(len(table) + len(other)) >= len(table)
             absent = tuple(name for name in table if name not in other)
             attrs, table = table.attrs, pd.concat([table, other.filter(table.columns)], ignore_index=True)
@@ -108,11 +116,9 @@ class Problem:
         model = clone(self.model).set_params(real="*", **settings)
         if self.method == NETWORK:
             return model
-        inputs = [name for name in model._categorical(self.table, list(self.y)) if name not in self.y]
-        return model.set_params(
-            categorical=[*inputs, *(each.name for each in outcomes if each.labels)],
-            continuous=[each.name for each in outcomes if not each.labels],
-        )
+        inputs = [name for name in model.categorical_columns(self.table, list(self.y)) if name not in self.y]
+        declared = {kind.option: [each.name for each in outcomes if type(each.target) is kind] for kind in KINDS}
+        return model.set_params(**declared | {"categorical": inputs + declared["categorical"]})
 
     def hidden(self, shown: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The table and targets with every target cell blanked outside the `shown` rows."""
@@ -146,8 +152,7 @@ def _outcomes(model: Any, table: pd.DataFrame, y: pd.DataFrame) -> tuple[Outcome
         return (Outcome(NETWORK, NETWORK, np.zeros(len(table))),)
     if model.method == "zeroshot":
         y = from_baseline(y, table, find_roles(model, table, list(y)).baseline, model.outcome)
-    categorical = model._categorical_targets(table, y)
-    outcomes = tuple(Outcome.of(y[name], find_labels(y[name]) if name in categorical else ()) for name in y)
+    outcomes = tuple(Outcome.of(y[name], kind.plain(y[name])) for name, kind in model.target_kinds(table, y).items())
     for outcome in outcomes:
         if len(np.unique(outcome.values[outcome.known])) < 2:
             raise InputError(f"The target '{outcome.name}' is empty or has one value, so there is nothing to score.")

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ctlmeta.data.columns.folds import FOLDS, deal
+from ctlmeta.core.folds import FOLDS, deal_with
+from ctlmeta.core.zeroshot.meta import unmeasured_groups
 from ctlmeta.data.columns.roles import find_column, loose
 from ctlmeta.data.columns.values import Label, find_labels, label_codes
 from ctlmeta.errors import InputError, listing, suggestion, warn
 from ctlmeta.estimators.base import LEAST_ROWS
-from ctlmeta.estimators.zeroshot.meta import unmeasured_groups
 from ctlmeta.evaluation.splits.problem import Problem
 
 _REPEATED_UP_TO = 1000  # rows; with more, one deal of the folds is steady enough
@@ -119,7 +119,7 @@ def _folds(problem: Problem, rng: np.random.Generator, folds: int, repeats: int 
         raise InputError(f"folds must be from 2 to the {people:,} subjects, and repeats 1 or more.")
     splits = []
     for repeat in range(repeats):
-        fold = deal(rng, problem.subjects, _strata(problem), folds)
+        fold = deal_with(rng, problem.subjects, _strata(problem), folds)
         splits += [Split(f"fold {n + 1}", fold != n, fold == n, repeat) for n in range(folds)]
     text = f"Rows were dealt into {folds} stratified folds" + (f", {repeats} times over" if repeats > 1 else "")
     text += ", each subject's rows together." if people < len(problem.table) else "."
@@ -132,7 +132,7 @@ def _share(problem: Problem, rng: np.random.Generator, share: float) -> Protocol
         raise InputError(f"split is a column, or the share of rows to hold out, between 0 and 1; not {share}.")
     people = problem.subjects.max() + 1
     # With a fold for each subject, the deal is a ranking by stratum, from which evenly spaced places are taken.
-    rank = deal(rng, problem.subjects, _strata(problem), people) + rng.random()
+    rank = deal_with(rng, problem.subjects, _strata(problem), people) + rng.random()
     test = np.floor((rank + 1) * share) > np.floor(rank * share)
     return _fixed(problem, test, f"A stratified random {share:.0%} of subjects was held out.")
 
@@ -179,7 +179,7 @@ def _strata(problem: Problem) -> np.ndarray:
 
 def _units(problem: Problem, wanted: Any, role: str) -> tuple[str, tuple[Label, ...], np.ndarray]:
     column = str(find_column(wanted, problem.table, role))
-    exact = column in problem.model._categorical(problem.table, list(problem.y))
+    exact = column in problem.model.categorical_columns(problem.table, list(problem.y))
     labels = find_labels(problem.table[column], exact=exact, blank_only=True)
     units = label_codes(problem.table[column], labels)[0]
     if (units < 0).any():

@@ -36,7 +36,7 @@ def _network_saw(upstream: Upstream, table: pd.DataFrame, targets: Sequence[str]
     """A network has no target, but it has seen the outcomes if one of them is among its nodes."""
     if not (upstream.native and upstream.fitted and upstream.model.method == "network"):
         return False
-    nodes, own = upstream.model.state_.variables, upstream.renamed(table)
+    nodes, own = upstream.model.encoding_, upstream.renamed(table)
     has_target = {loose(upstream.local(name)) for name in nodes.columns} & set(map(loose, targets))
     return bool(has_target) and len(spelt_in(own, nodes.columns)) == len(nodes.columns) and fitted_to(nodes, own)
 
@@ -47,7 +47,7 @@ def _refit(name: str, upstream: Upstream, inner: Refits, table: pd.DataFrame, y:
         if y.shape[1] != 1:
             raise InputError(f"The unfitted upstream '{name}' needs exactly one target. Fit it on its own rows first.")
         known = y.iloc[:, 0].notna()
-        return replace(upstream, model=model.fit(upstream._arguments(name, table[known]), y[known].iloc[:, 0]))
+        return replace(upstream, model=model.fit(upstream.arguments(name, table[known]), y[known].iloc[:, 0]))
     own = upstream.renamed(table.assign(**y))
     if inner:
         model.set_params(upstream=refitted(model, inner, own, y))

@@ -1,52 +1,64 @@
 """How post measures follow from pre inputs and the group, and from each other."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from ctlmeta.core.arrays import Array, namespace
-from ctlmeta.core.linear.regressions import ALL_ROWS, fit_ridges, prior
-from ctlmeta.core.losses import Head
-from ctlmeta.data.trials.measures import People
+from ctlmeta.core.arrays import Array, namespace, record, stack
+from ctlmeta.core.families import Gaussian
+from ctlmeta.core.linear import ridge
+from ctlmeta.core.linear.regressions import fit_columns, prior
+
+# Prior variances of a measure's regression: on all the pre inputs together, on its baseline, and on each group.
+PRE_INPUTS, BASELINE, GROUP = 0.1, 0.3, 2.0
+GROUP_STRENGTH = 100.0  # a few groups must not shrink each other's effects away
+_LEAST_EIGENVALUE = 0.01  # of the measures' correlations
+
+
+class People(NamedTuple):
+    """Rows as arrays of standard scores."""
+
+    group: Array
+    pre: Array  # gaps hold the training mean
+    post: Array  # gaps are NaN
 
 
 def pre_design(people: People, groups: int) -> Array:
-    xp = namespace(*people)
+    xp = namespace(people)
     return xp.column_stack([xp.ones(len(people.group)), people.pre, people.group[:, None] == np.arange(groups)])
 
 
-@dataclass(frozen=True)
+def post_stages(inputs: int, groups: int, baseline: int) -> ridge.Prior:
+    block = np.append(np.arange(inputs) == baseline, [2] * groups).astype(int)
+    scale = np.array([PRE_INPUTS / max(inputs, 1), BASELINE, GROUP])[block]
+    return stack([prior(scale, block, np.where(block == 2, GROUP_STRENGTH, 1.0))])
+
+
+def residual_covariance(residuals: Array, weights: Array, noise: Array) -> Array:
+    """Pairs of measures that few rows have are shrunk more; clipping repairs what pairwise estimates break."""
+    xp, count, roots = namespace(residuals, weights), len(noise), weights**0.5
+    unit = roots * residuals / xp.sqrt((weights * residuals**2).sum(axis=0) / weights.sum(axis=0).clip(1e-9) + 1e-12)
+    sizes, axes = xp.linalg.eigh(xp.where(np.eye(count, dtype=bool), 1.0, unit.T @ unit / (roots.T @ roots + count)))
+    return (axes * sizes.clip(_LEAST_EIGENVALUE)) @ axes.T * xp.outer(noise, noise) ** 0.5
+
+
+@record
 class PostModel:
     """A multivariate normal for a person's post measures."""
 
-    weights: np.ndarray  # (post, 1 + pre + groups)
-    covariance: np.ndarray  # (post, post), of what those leave
-    counts: np.ndarray  # (groups, post), rows with each measure
+    weights: Array  # (post, 1 + pre + groups)
+    covariance: Array  # (post, post), of what those leave
+    counts: Array  # (groups, post), rows with each measure
 
     @classmethod
-    def fit(cls, people: People, groups: int, earlier: list[int]) -> "PostModel":
-        """`earlier` has each measure's baseline among the pre inputs, or −1."""
-        design, present, inputs = pre_design(people, groups), ~np.isnan(people.post), people.pre.shape[1]
-        jobs = []
-        for index, baseline in enumerate(earlier):
-            block = np.concatenate([[0], np.where(np.arange(inputs) == baseline, 2, 1), [3] * groups]).astype(int)
-            scale = np.array([np.nan, 0.1 / max(inputs, 1), 0.3, 2.0])[block]
-            jobs.append((index, ALL_ROWS, [prior(scale, block, np.where(block == 3, 100.0, 1.0))]))
-        values = np.nan_to_num(people.post)
-        fit = fit_ridges([design], values.T[..., None], 1.0 * present.T, 0 * people.group, Head("continuous"), jobs)
-        weights = fit.weights[:, 0, 0]
-
-        residuals = (values - design @ weights.T) * present
-        pairs = present.T @ (1.0 * present)
-        spread = np.sqrt(fit.noise[:, 0])
-        unit = residuals / np.sqrt((residuals**2).sum(axis=0) / np.diag(pairs) + 1e-12)
-        # Pairs that few rows have are shrunk more; clipping repairs what pairwise estimates break.
-        correlation = unit.T @ unit / (pairs + len(earlier))
-        np.fill_diagonal(correlation, 1)
-        sizes, axes = np.linalg.eigh(correlation)
-        covariance = (axes * sizes.clip(0.01)) @ axes.T * np.outer(spread, spread)
-        return cls(weights, covariance, np.eye(groups)[people.group].T @ present)
+    def fit(cls, people: People, weights: Array, groups: int, stages: list[ridge.Prior]) -> "PostModel":
+        xp, design = namespace(people, weights), pre_design(people, groups)
+        values, present = xp.nan_to_num(people.post), weights[:, None] * ~xp.isnan(people.post)
+        fit = fit_columns(design, values, present, Gaussian(), stages)
+        slopes = fit.weights[:, 0, 0]
+        covariance = residual_covariance(values - design @ slopes.T, present, fit.aux["noise"][:, 0])
+        return cls(slopes, covariance, design[:, -groups:].T @ present)
 
     @property
     def shifts(self) -> np.ndarray:
@@ -61,7 +73,7 @@ class PostModel:
 
         Also returns the variance that the gaps leave in `post @ loadings.T`, (rows, outputs).
         """
-        xp, expected = namespace(*people), self.expected(people)
+        xp, expected = namespace(self, people, loadings), self.expected(people)
         gaps, precision = xp.isnan(people.post), xp.linalg.inv(self.covariance)
         filled = xp.where(gaps, expected, people.post)
 

@@ -1,0 +1,59 @@
+"""The population models that anchor the default CTL ensemble."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from ctlmeta.core.arrays import Array, namespace, pad, take
+from ctlmeta.core.ctl import priors
+from ctlmeta.core.ctl.basis import Singles
+from ctlmeta.core.ctl.objective import Anchor, Rows
+from ctlmeta.core.families import Heads
+from ctlmeta.core.folds import FOLDS
+from ctlmeta.core.linear import regressions, ridge
+
+_LOCAL_SHARE = 0.1  # that each local stage keeps in the slopes' variance, however little it has in the blend
+
+
+class Anchors(NamedTuple):
+    fits: Anchor  # leaves lead with (folds, stages)
+    uncertainty: Array  # like the weights
+
+
+def fit_anchors(rows: Rows, heads: Heads, stages: tuple[ridge.Prior, ...], singles: Singles) -> Anchors:
+    """Every stage of every outcome, in each fold. `rows` is padded."""
+    xp, columns, size = namespace(rows, stages), stages[0].scale.shape[1], 1 + singles.basis.size
+    design = regressions.padded_design(rows.x[:, :size], rows.features[:, : columns - size])
+    usable = pad(xp.concatenate([xp.ones((FOLDS, 1)), singles.usable(size)], axis=1), FOLDS, columns, fill=1)
+    parts, aux = [], []
+    for number, (head, own) in enumerate(zip(heads, stages, strict=True)):
+        jobs = [regressions.Job(0, fold, own._replace(scale=own.scale * usable[fold])) for fold in range(FOLDS)]
+        given = regressions.Rows(design, rows.y[None, :, head.y_columns], rows.weights[None, :, number], rows.fold)
+        fit = regressions.fit_ridges(given, head.family, jobs)
+        mean, variance = (xp.broadcast_to(each, fit.weights.shape) for each in (own.mean, fit.variance[:, :, None]))
+        parts.append((fit.weights, mean, variance, fit.freedom, fit.uncertainty))
+        aux.append(fit.aux)
+    *fits, uncertainty = jax.tree.map(lambda *leaves: xp.concatenate(leaves, axis=2), *parts)
+    return Anchors(Anchor._make([*fits, tuple(aux)]), uncertainty)
+
+
+def slope_variance(anchors: Anchors, shares: Array, singles: Singles) -> Array:
+    """Posterior variance of the population's slopes: within the stages, and between them.
+
+    `shares` is the stages' in the blend, (stages, outputs).
+    """
+    basis, size = singles.basis, 1 + singles.basis.size
+    shares = (shares + _LOCAL_SHARE * (np.arange(len(shares)) < priors.LOCAL_STAGES)[:, None])[..., None]
+    shares = shares / shares.sum(axis=0)
+    means = singles.restore(anchors.fits.weights[..., :size].mean(axis=0))
+    within = singles.restore(anchors.uncertainty[..., :size].mean(axis=0), power=2)
+    if len(basis.axes):
+        # What the components do not span keeps its prior variance.
+        unspanned = (1 - (basis.axes**2).sum(axis=0)).clip(0)
+        within = within + anchors.fits.variance[..., 1:2].mean(axis=0) * pad(unspanned[::-1], within.shape[-1])[::-1]
+    return (shares * (within + (means - (shares * means).sum(axis=0)) ** 2)).sum(axis=0)
+
+
+def at_stage(anchors: Anchors, stage: int) -> Anchor:
+    return take(anchors.fits, (slice(None), stage))

@@ -1,0 +1,161 @@
+"""The CTL fit, as a pure function."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from ctlmeta.core import training
+from ctlmeta.core.arrays import Array, Tree, alike, bucket, in_double, namespace, pad, padded_rows, take, with_constant
+from ctlmeta.core.ctl import anchors, blending, candidates, objective, phi, priors, published
+from ctlmeta.core.ctl.basis import Singles
+from ctlmeta.core.ctl.features import Inputs
+from ctlmeta.core.ctl.model import Info, Model
+from ctlmeta.core.ctl.planning import Ensemble, Plan
+from ctlmeta.core.families import Aux
+from ctlmeta.core.families.heads import outcome_rows, owners, responses, strata
+from ctlmeta.core.folds import FOLDS, deal
+from ctlmeta.core.hashing import Draws
+
+HELD_OUT = 20_000  # rows that are enough to weigh candidates and calibrate intervals
+ZERO = 0.004  # Adam leaves an L1-penalised slope within this of zero, in standard units
+_ERROR_ROWS = 64  # on which the folds' disagreement is measured
+
+
+@jax.default_matmul_precision("highest")
+def fit(
+    key: Array,
+    plan: Plan,
+    x: Array,
+    context: Array,
+    y: Array,
+    weights: Array = None,
+    *,
+    gaps: Array = None,
+    upstream: Array = None,
+) -> Model:
+    """Fit the planned model. It runs under a caller's `jit`, and `vmap` over keys, outcomes and weights.
+
+    `weights` are frequencies, (rows,) or (rows, outcomes). A row of weight zero may have NaN for its outcome, and
+    an outcome of NaN has no weight. What went wrong is in `model.info`, and is never raised.
+    """
+    draws, plan, inputs, y, weights = alike((Draws.of(key), plan, Inputs.of(x, context, gaps, upstream), y, weights))
+    vector, (y, weights) = y.ndim == 1, outcome_rows(plan.heads, plan.units, y, weights)
+    fold = deal(draws.part(0).uniform(len(y)), plan.subjects, strata(plan.heads, y, weights), weights.max(axis=1) > 0)
+    # The solvers take a slice of the rows for a random sample.
+    order = draws.part(1).permutation(len(y))
+    if isinstance(plan.recipe, Ensemble):
+        fold = namespace(fold).where(plan.recipe.levers, FOLDS, fold)
+        model, held_out = _fit_ensemble(draws.part(2), plan, plan.recipe, inputs, (y, weights, fold), order)
+    else:
+        model, held_out = published.fit_restarts(draws.part(2), plan, plan.recipe, inputs, (y, weights, fold), order)
+    return replace(_in_own_units(model, plan, *held_out), vector=vector)
+
+
+def _fit_ensemble(
+    draws: Draws, plan: Plan, recipe: Ensemble, inputs: Inputs, outcomes: tuple[Array, Array, Array], order: Array
+) -> tuple[Model, published.HeldOut]:
+    """Anchors, then members around them, then the blend of both."""
+    (y, weights, fold), heads, owner = outcomes, plan.heads, owners(plan.heads)
+    singles = recipe.basis.screen(inputs.x, responses(heads, y, weights), weights[:, owner], fold)
+    rows, size = _padded(recipe, singles, inputs, outcomes, order), 1 + recipe.basis.size
+    anchored = anchors.fit_anchors(rows, heads, recipe.stages, singles)
+    anchor = anchors.at_stage(anchored, 0 if plan.settings.alpha else priors.BY_COLUMN)
+    trained, diverged = _train(draws, plan, recipe, singles, anchor, rows, len(y))
+
+    lead = take(rows, slice(min(len(y), HELD_OUT)))
+    judged = lead.weights * (lead.fold < FOLDS)[:, None]
+    lead = in_double(lead._replace(x=lead.x[:, :size], features=lead.features[:, : len(recipe.group)], weights=judged))
+    scores = blending.held_out_scores(anchored.fits.weights, trained, lead)
+    aux = jax.tree.map(lambda leaf: leaf.mean(axis=0), anchor.aux)
+    shares, offset, found = _weigh(plan, recipe, scores, lead, aux, plan.subjects[order[: len(lead.y)]])
+
+    params = blending.blend(anchored.fits.weights, trained, shares[:, owner], offset, size)
+    params |= {name: singles.restore(params[name]) for name in ("population", "archetypes")}
+    uncertainty = anchors.slope_variance(anchored, shares[: len(recipe.counts[0]), owner], singles)
+    info = Info(diverged, found, _named(shares, recipe))
+    threshold = ZERO * plan.units.scale if plan.settings.alpha and plan.settings.l1_ratio else None
+    model = Model(phi.DIRECT, heads, recipe.features, params, aux, info, uncertainty, threshold)
+    held_out = namespace(scores).einsum("co,cno->no", shares[:, owner], scores) + offset
+    return model.with_missed_variation(inputs.rows(order[:_ERROR_ROWS])), published.HeldOut(
+        held_out, lead.y, lead.weights
+    )
+
+
+def _padded(recipe: Ensemble, singles: Singles, inputs: Inputs, outcomes: Tree, order: Array) -> objective.Rows:
+    """The rows in this order, at sizes that like tables share."""
+    tall, predictors, features = bucket(len(order), 32), bucket(1 + recipe.basis.size), bucket(len(recipe.group), 16)
+    return objective.Rows(
+        padded_rows(lambda rows: with_constant(singles.reduce(inputs.x[rows])), order, tall, predictors),
+        padded_rows(
+            lambda rows: recipe.features.expand(inputs._replace(x=inputs.upstream).rows(rows)), order, tall, features
+        ),
+        *(pad(each[order], tall) for each in outcomes),
+    )
+
+
+def _train(
+    draws: Draws,
+    plan: Plan,
+    recipe: Ensemble,
+    singles: Singles,
+    anchor: objective.Anchor,
+    rows: objective.Rows,
+    count: int,
+) -> tuple[Tree, Array]:
+    if recipe.candidates is None:
+        return None, np.zeros((), int)
+    settings, features = plan.settings, rows.features.shape[1]
+    batch, starts = training.schedule(count, candidates.SPARSE_STEPS if settings.alpha else candidates.STEPS)
+    penalties = float(settings.alpha or 0), float(settings.l1_ratio), float(settings.distance_matching)
+    groups = pad(recipe.group, features, fill=features - 1), pad(recipe.curved, features)
+    structure = objective.Structure(plan.heads, batch, bool(settings.alpha), bool(settings.distance_matching))
+    shared = objective.Shared(rows, starts, *groups, *penalties)
+    trained, diverged = candidates.train_members(draws, recipe.candidates, singles, anchor, shared, structure)
+    return trained, diverged.sum()
+
+
+def _weigh(
+    plan: Plan, recipe: Ensemble, scores: Array, rows: objective.Rows, aux: tuple[Aux, ...], subjects: Array
+) -> tuple[Array, Array, Array]:
+    """The shares (candidates, outcomes), the offsets (outputs,), and for each outcome whether slopes vary."""
+    xp, own = namespace(scores), np.zeros(0) if recipe.candidates is None else recipe.candidates.recipes.prior
+    varying, chosen = np.arange(len(scores)) >= len(scores) - np.size(own), []
+    for number, head in enumerate(plan.heads):
+        # The anchors have not felt a penalty of the user's.
+        counts = xp.concatenate([recipe.counts[number] * (not plan.settings.alpha), own / 2, own])
+        judged = blending.Judged(
+            scores[..., head.columns], rows.y[:, head.y_columns], rows.weights[:, number], aux[number]
+        )
+        stacks, forced = blending.weigh(head.family, counts, varying, judged), plan.settings.n_archetypes != "auto"
+        chosen.append(blending.choose(stacks, judged.weights, subjects, len(plan.subjects), forced))
+    kept, found = zip(*chosen, strict=True)
+    return (
+        xp.stack([each.weights for each in kept], 1),
+        xp.concatenate([each.offset for each in kept]),
+        xp.stack(found),
+    )
+
+
+def _named(shares: Array, recipe: Ensemble) -> dict[str, Array]:
+    own = recipe.candidates.names if recipe.candidates else ()
+    names = [*priors.STAGE_NAMES[: len(recipe.counts[0])], *(f"{name}, mean slopes" for name in own), *own]
+    return {name: (np.array(names) == name) @ shares / shares.sum(axis=0) for name in names}
+
+
+def _in_own_units(model: Model, plan: Plan, scores: Array, y: Array, weights: Array) -> Model:
+    """With the families calibrated on held-out rows."""
+    center, scale = plan.units
+    aux = tuple(
+        head.family.calibrate(
+            own,
+            (center + scale * scores)[:, head.columns],
+            center[head.start] + scale[head.start] * y[:, head.y_columns],
+            weights[:, number],
+        )
+        for number, (head, own) in enumerate(zip(plan.heads, model.aux, strict=True))
+    )
+    params = {name: own if name == "encoder" else own * scale[:, None] for name, own in model.params.items()}
+    params["population"] = params.get("population", 0.0) + pad(center[:, None], *params["archetypes"].shape[-2:])
+    uncertainty = None if model.uncertainty is None else model.uncertainty * scale[:, None] ** 2
+    return replace(model, params=params, aux=aux, uncertainty=uncertainty)

@@ -1,0 +1,130 @@
+"""The structure of a CTL fit: everything that is chosen before any outcome is fitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctlmeta.core.arrays import Array, record, static
+from ctlmeta.core.ctl import priors, published
+from ctlmeta.core.ctl.basis import Basis
+from ctlmeta.core.ctl.candidates import Candidates, choose_candidates
+from ctlmeta.core.ctl.features import Features, Inputs, Kind, Sources, spread_sample
+from ctlmeta.core.families import Family, Heads
+from ctlmeta.core.families.heads import Units, plan_outcomes
+from ctlmeta.core.folds import levers, subject_numbers
+from ctlmeta.core.linear import ridge
+
+
+@dataclass(frozen=True)
+class Settings:
+    """As the estimators' parameters of the same names."""
+
+    recipe: str = "default"
+    n_archetypes: int | str = "auto"
+    encoder: str = "additive"
+    restarts: int = 1
+    components: int | None = None
+    alpha: float | None = None
+    l1_ratio: float = 1.0
+    distance_matching: float = 0.0
+
+
+@record
+class Ensemble:
+    """The default recipe's part of a plan."""
+
+    features: Features
+    basis: Basis
+    stages: tuple[ridge.Prior, ...]  # of the anchors, for each outcome
+    counts: tuple[Array, ...]  # their prior counts in the blend
+    candidates: Candidates | None
+    group: Array  # (features,), those in a group share a variance in the encoder
+    curved: Array  # (features,)
+    levers: Array  # (rows,), those that train in every fold
+
+
+@record
+class Plan:
+    """A pytree: its structure is static and its arrays are leaves, so like tables can share a compilation."""
+
+    settings: Settings = static()
+    heads: Heads = static()
+    units: Units
+    subjects: Array  # (rows,)
+    recipe: Ensemble | published.Restarts
+
+
+def plan(
+    x: Array,
+    context: Array,
+    y: Array,
+    *,
+    families: Sequence[Family] | None = None,
+    settings: Settings = Settings(),
+    subjects: Array = None,
+    people: Array = None,
+    gaps: Array = None,
+    upstream: Array = None,
+    sources: Sources | None = None,
+    same: Sequence[list[np.ndarray]] | None = None,
+    standardize: bool = True,
+) -> Plan:
+    """Choose the structure of a fit to rows like these. It is eager, and takes from `y` only its families and units.
+
+    Parameters
+    ----------
+    x, context
+        Standard scores without NaN, (rows, columns).
+    y
+        (rows,) or (rows, columns), NaN where unknown.
+    families
+        By default a column of 0 and 1 is `Bernoulli`, and any other `Gaussian`.
+    subjects, people
+        A code for each row: of what folds keep together, and of the person, if that is someone else.
+    gaps, upstream, sources
+        See `Inputs` and `Sources`.
+    same
+        For each outcome, a map (outputs, 1 + upstream predictions) to its score from each upstream that predicts it.
+    standardize
+        False if numeric outcomes are in standard scores already.
+    """
+    inputs = Inputs(*map(np.asarray, Inputs.of(np.asarray(x, float), np.asarray(context, float), gaps, upstream)))
+    if len({len(part) for part in (*inputs, y)}) > 1 or not all(np.isfinite(part.sum()) for part in inputs):
+        raise ValueError("x, context and y need the same rows, and x and context must be finite.")
+    heads, units = plan_outcomes(y, families, standardize)
+    subjects, sources = subject_numbers(subjects, len(y)), sources or Sources.plain(inputs)
+    if settings.recipe == "paper":
+        return Plan(settings, heads, units, subjects, published.plan_restarts(inputs, sources, subjects, settings))
+    people = subjects if people is None else subject_numbers(people, len(y))
+    centres = [priors.same_outcome(head.family, same[n] if same else []) for n, head in enumerate(heads)]
+    return Plan(
+        settings, heads, units, subjects, _ensemble(inputs, sources, subjects, people, settings, heads, centres)
+    )
+
+
+def _ensemble(
+    inputs: Inputs,
+    sources: Sources,
+    subjects: np.ndarray,
+    people: np.ndarray,
+    settings: Settings,
+    heads: Heads,
+    centres: list[np.ndarray | None],
+) -> Ensemble:
+    rows, sparse = spread_sample(len(subjects)), bool(settings.alpha)
+    sample = inputs if len(rows) == len(subjects) else inputs.rows(rows)
+    features = Features.place(sample, sources, settings.encoder == "additive", people[rows])
+    basis, terms = Basis.of(inputs.x, people, settings.components, sparse), features.terms(sources)
+    power = (
+        sample.x.var(axis=0) if basis.whole else np.append((sample.x @ basis.axes.T).var(axis=0), np.ones(basis.slots))
+    )
+    columns = priors.Columns.of(basis, terms, power)
+    each = (priors.stages(columns, head.family, centre) for head, centre in zip(heads, centres, strict=True))
+    stages, counts = zip(*each, strict=True)
+    archetypes = None if settings.n_archetypes == "auto" else int(settings.n_archetypes)
+    candidates = choose_candidates(
+        terms, sources, sample.context, archetypes, settings.encoder, settings.restarts, sparse
+    )
+    curved = 1 * (terms.kind == Kind.CURVE)
+    return Ensemble(features, basis, stages, counts, candidates, terms.group, curved, levers(inputs.x, subjects))

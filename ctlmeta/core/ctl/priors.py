@@ -1,0 +1,150 @@
+"""The priors of the population models that anchor the default CTL ensemble, and every constant in them.
+
+A variance is that of a whole block's effect on the score, in units of the family's `score_variance`. Each is only
+where the search for the highest marginal likelihood starts; its strength says how many weights that is worth.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ctlmeta.core.arrays import stack
+from ctlmeta.core.ctl.basis import Basis
+from ctlmeta.core.ctl.features import Kind, Terms
+from ctlmeta.core.families import Family
+from ctlmeta.core.linear import ridge
+from ctlmeta.core.linear.regressions import prior
+
+# One penalty, one for each kind of column, and one for each column. Then, where upstream models predict:
+# their predictions with hardly any local weights, and with some.
+STAGE_NAMES = ("ridge", "ridge by kind", "ridge by column", "upstream", "upstream adjusted")
+BY_COLUMN, LOCAL_STAGES = 2, 3
+# Prior counts of those stages in the blend. Validation on few rows is noisy, so beside an upstream model of the same
+# outcome the local models must earn their place.
+COUNTS, COUNTS_BESIDE_SAME = np.array([1.0, 0.5, 1.0, 1.0, 1.0]), np.array([0.1, 0.05, 0.1, 6.0, 1.0])
+
+ALL_LINES, ALL_LINES_STRENGTH = 0.3, 0.5  # predictors and context together, under one penalty
+BY_KIND = {Kind.PREDICTOR: 0.15, Kind.LINE: 0.15, Kind.CURVE: 0.01, Kind.SCORE: 0.03}
+EACH_FLAG, UPSTREAM_CONTEXT = 0.02, 0.01  # a flag counts by itself; so does each upstream's context as a block
+LINE_STRENGTH, KIND_STRENGTH = 2.0, 1.0
+EACH_COLUMN, COLUMN_STRENGTH = 0.4, 0.7  # a column's own variance starts at this share of its kind's
+EACH_STANDOUT = 0.01  # a single predictor beside the components of a wide table
+MOST_PREDICTORS = 200  # wide predictors count as no more columns, or they would drown the context
+
+# About an upstream model of the same outcome: the variance of its factor, of local lines, and of the intercept.
+CLOSE, CLOSE_LINES, CLOSE_INTERCEPT = 0.02, 0.004, 0.01
+LOOSE, LOOSE_LINES = 0.2, 0.02
+LEAST_EXPLAINED = 0.02  # a model whose predictions vary less has learned nothing to stay close to
+# Beside models of other outcomes: the variance of their predictions, and of local lines in the two stages.
+OTHER_OUTCOMES, OTHER_LINES = 0.2, (0.01, 0.1)
+
+
+class Columns(NamedTuple):
+    """The design after its constant: the predictors' basis, then the context features."""
+
+    kind: np.ndarray  # an upstream's context is a kind of its own, past `Kind`
+    group: np.ndarray  # for a variance of each column; a wide table's components share one
+    component: np.ndarray
+    standout: np.ndarray
+    usable: np.ndarray
+    mass: float  # the variance of all the predictors' columns
+    curves: int
+
+    @classmethod
+    def of(cls, basis: Basis, terms: Terms, power: np.ndarray) -> "Columns":
+        """`power` is the variance of each column of the basis."""
+        own = np.where(terms.upstream, len(Kind) + terms.modality, terms.kind)
+        kind = np.append(np.full(basis.size, Kind.PREDICTOR), own)
+        component = np.arange(len(kind)) < len(basis.axes)
+        standout = (kind == Kind.PREDICTOR) & ~component & (len(basis.axes) > 0)
+        group = np.where(component, -1, np.append(np.arange(basis.size), basis.size + terms.group))
+        mass = power[~standout[: basis.size]].sum() * (1 if len(basis.axes) else basis.each / max(basis.slots, 1))
+        curves = max(len(np.unique(terms.group[terms.kind == Kind.CURVE])), 1)
+        return cls(
+            kind, group, component, standout, np.append(np.ones(basis.size, bool), ~terms.doubled), mass + 1e-9, curves
+        )
+
+    @property
+    def linear(self) -> np.ndarray:
+        return (self.kind == Kind.PREDICTOR) | (self.kind == Kind.LINE)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """Of each column's kind."""
+        return np.bincount(self.kind)[self.kind]
+
+    @property
+    def even(self) -> np.ndarray:
+        """A variance of one, shared among the linear columns."""
+        weight = np.where(self.kind == Kind.PREDICTOR, min(1.0, MOST_PREDICTORS / self.mass), 1.0)
+        count = min(self.mass, MOST_PREDICTORS) + (self.kind == Kind.LINE).sum()
+        return weight * self.linear * (self.usable & ~self.standout) / max(count, 1)
+
+    @property
+    def lines_together(self) -> np.ndarray:
+        return _numbered(np.where(self.linear, Kind.LINE, self.kind))
+
+
+def stages(columns: Columns, family: Family, same: np.ndarray | None) -> tuple[ridge.Prior, np.ndarray]:
+    """One outcome's stages, and their prior counts in the blend.
+
+    `same` (outputs, 1 + upstream predictions) maps those to this outcome's score, where some are of this outcome.
+    """
+    unit = family.score_variance
+    found, counts = [one_penalty(columns, unit), by_kind(columns, unit), by_column(columns, unit)], COUNTS
+    if same is not None:
+        found, counts = found + about_upstream(columns, unit, same), COUNTS_BESIDE_SAME
+    elif (columns.kind == Kind.SCORE).any():
+        found += beside_upstream(columns, unit)
+    found = [each._replace(mean=each.mean + np.zeros((family.width, 1))) for each in found]
+    return stack(found), counts[: len(found)]
+
+
+def same_outcome(family: Family, maps: list[np.ndarray]) -> np.ndarray | None:
+    """The mean of the maps of those upstream models that have learned something."""
+    learned = [each for each in maps if (each[:, 1:] ** 2).sum() > LEAST_EXPLAINED * family.score_variance]
+    return np.mean(learned, axis=0) if learned else None
+
+
+def one_penalty(columns: Columns, unit: float) -> ridge.Prior:
+    groups = columns.lines_together if columns.mass <= MOST_PREDICTORS else _numbered(columns.kind)
+    return prior(unit * ALL_LINES * columns.even, groups, ALL_LINES_STRENGTH)
+
+
+def by_kind(columns: Columns, unit: float) -> ridge.Prior:
+    kind, linear = columns.kind, columns.linear
+    shared_by = np.select([kind == Kind.PREDICTOR, kind == Kind.CURVE], [columns.mass, columns.curves], columns.sizes)
+    block = np.select([kind == each for each in BY_KIND], list(BY_KIND.values()), UPSTREAM_CONTEXT) / shared_by
+    block = np.where(kind == Kind.FLAG, EACH_FLAG, block) * (columns.usable & ~columns.standout)
+    # The linear columns start halfway, on a log scale, between this and what one penalty learned.
+    scale = np.where(linear, np.sqrt(unit * block), unit * block)
+    return prior(scale, _numbered(kind), np.where(linear, LINE_STRENGTH, KIND_STRENGTH), inherit=0.5 * linear)
+
+
+def by_column(columns: Columns, unit: float) -> ridge.Prior:
+    scale = np.where(columns.standout, unit * EACH_STANDOUT, np.where(columns.component, 1.0, EACH_COLUMN))
+    return prior(scale * columns.usable, _numbered(columns.group), COLUMN_STRENGTH, inherit=1.0 * ~columns.standout)
+
+
+def about_upstream(columns: Columns, unit: float, same: np.ndarray) -> list[ridge.Prior]:
+    score = columns.kind == Kind.SCORE
+    centre = np.zeros((len(same), 1 + len(score)))
+    centre[:, np.append(True, score)] = same
+    factor, strength = (centre[:, 1:] ** 2).sum(axis=0), np.where(score, ridge.FIXED, LINE_STRENGTH)
+    close, loose = (
+        CLOSE * factor + unit * CLOSE_LINES * columns.even,
+        LOOSE * factor + unit * LOOSE_LINES * columns.even,
+    )
+    return [
+        prior(close, columns.lines_together, strength, mean=centre, intercept=unit * CLOSE_INTERCEPT),
+        prior(loose, columns.lines_together, strength, mean=centre),
+    ]
+
+
+def beside_upstream(columns: Columns, unit: float) -> list[ridge.Prior]:
+    others = OTHER_OUTCOMES * (columns.kind == Kind.SCORE) / columns.sizes
+    return [prior(unit * (others + own * columns.even), columns.lines_together, KIND_STRENGTH) for own in OTHER_LINES]
+
+
+def _numbered(groups: np.ndarray) -> np.ndarray:
+    return np.unique(groups, return_inverse=True)[1]

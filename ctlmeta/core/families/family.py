@@ -1,0 +1,95 @@
+"""What a kind of outcome must say about itself."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from ctlmeta.core.arrays import Array, namespace
+
+Aux = dict[str, Array]  # a family's own parameters: noise, dispersion, cut points or a baseline hazard
+
+
+@dataclass(frozen=True)
+class Family:
+    """A likelihood that is a sum over rows, with its link and its predictive distribution.
+
+    `y` is (rows, columns), with zeros in rows that have no weight; `weights` is (rows,). Scores and means are
+    (..., rows, width). Every method must run on NumPy and JAX arrays alike. A censored time would have two
+    columns, a width of one, and its baseline hazard in `aux`.
+    """
+
+    name: ClassVar[str]
+    score_name: ClassVar[str] = ""  # in words, where the score is not the outcome itself: "log odds"
+    score_variance: ClassVar[float] = 1.0  # the scale of priors: the noise that a row usually leaves in its score
+    scaled: ClassVar[bool] = False  # the outcome is in standard scores, and its curvature is one unknown number
+    shares: ClassVar[bool] = False  # its means are probabilities
+
+    @property
+    def columns(self) -> int:
+        return self.width
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def marginal(self) -> "Family":
+        """That of one score column by itself."""
+        return self
+
+    def loss(self, aux: Aux, scores: Array, y: Array) -> Array:
+        """The negative log likelihood, less any terms without the scores, (..., rows)."""
+        raise NotImplementedError
+
+    def derivatives(self, aux: Aux, scores: Array, y: Array) -> tuple[Array, Array]:
+        """The loss's gradient in each score, and its curvature or expected curvature, which is never negative."""
+        raise NotImplementedError
+
+    def mean(self, aux: Aux, scores: Array, variance: Array = 0.0) -> Array:
+        """The inverse link, averaged over a normal error in the scores."""
+        raise NotImplementedError
+
+    def link(self, aux: Aux, mean: Array) -> Array:
+        raise NotImplementedError
+
+    def slope(self, aux: Aux, mean: Array) -> Array:
+        """Of the mean in the score."""
+        raise NotImplementedError
+
+    def variance(self, aux: Aux, mean: Array, doubt: Array) -> Array:
+        """Of a new outcome about its mean, where the score has the error variance `doubt`."""
+        raise NotImplementedError
+
+    def start(self, y: Array, weights: Array) -> Aux:
+        return {}
+
+    def origin(self, y: Array, weights: Array) -> Array:
+        """The score (width,) from which a fit starts."""
+        return namespace(y, weights).zeros(self.width, y.dtype)
+
+    def update(self, aux: Aux, scores: Array, y: Array, weights: Array, freedom: Array) -> Aux:
+        """After each step of a fit that has spent `freedom` on its scores. Keys and shapes stay as they are."""
+        return aux
+
+    def calibrate(self, aux: Aux, scores: Array, y: Array, weights: Array) -> Aux:
+        """What a model keeps for its predictions, from the scores of held-out rows."""
+        return self.update(aux, scores, y, weights, 0.0)
+
+    def interval(self, aux: Aux, mean: Array, doubt: Array, level: float) -> Array:
+        """For a new outcome, (rows, 2); None for a family that has none."""
+        return None
+
+    def unit(self, aux: Aux) -> Array:
+        """The size of a row's noise, on the scale of the score."""
+        return self.score_variance**0.5
+
+    def response(self, aux: Aux, y: Array) -> Array:
+        """Each row's unbiased estimate of its own mean, (rows, width)."""
+        return y
+
+    def valid(self, mean: Array) -> Array:
+        """A nearby possible mean, after a blend has left the range."""
+        return mean
+
+    def strata(self, y: Array) -> Array:
+        """One number a row, which folds should balance."""
+        return y @ (1.0 + namespace(y).arange(self.columns))

@@ -1,0 +1,53 @@
+"""Numbers: squared error with a learned noise, and conformal intervals."""
+
+from dataclasses import dataclass
+
+from ctlmeta.core.arrays import Array, namespace
+from ctlmeta.core.families import conformal
+from ctlmeta.core.families.family import Aux, Family
+
+_START_NOISE = 0.5  # with it, the loss is the plain squared error
+_PRIOR_SQUARES, _PRIOR_ROWS = 0.1, 0.5  # so that a fit which passes through every row still has some noise
+_LEAST_NOISE = 1e-4
+_ONE_SD = 0.6827
+
+
+@dataclass(frozen=True)
+class Gaussian(Family):
+    name = "continuous"
+    scaled = True
+
+    def loss(self, aux: Aux, scores: Array, y: Array) -> Array:
+        return 0.5 * (scores - y)[..., 0] ** 2 / aux["noise"]
+
+    def derivatives(self, aux: Aux, scores: Array, y: Array) -> tuple[Array, Array]:
+        return (scores - y) / aux["noise"], namespace(scores).ones_like(scores) / aux["noise"]
+
+    def mean(self, aux: Aux, scores: Array, variance: Array = 0.0) -> Array:
+        return scores
+
+    def link(self, aux: Aux, mean: Array) -> Array:
+        return mean
+
+    def slope(self, aux: Aux, mean: Array) -> Array:
+        return namespace(mean).ones_like(mean)
+
+    def variance(self, aux: Aux, mean: Array, doubt: Array) -> Array:
+        lower, upper = self.interval(aux, mean, doubt, _ONE_SD).T
+        return ((upper - lower)[:, None] / 2) ** 2
+
+    def start(self, y: Array, weights: Array) -> Aux:
+        return {"noise": namespace(y, weights).asarray(_START_NOISE, y.dtype)}
+
+    def update(self, aux: Aux, scores: Array, y: Array, weights: Array, freedom: Array) -> Aux:
+        squares, rows = (scores - y)[:, 0] ** 2 @ weights, (weights.sum() - freedom).clip(0)
+        return {"noise": ((squares + _PRIOR_SQUARES) / (rows + _PRIOR_ROWS)).clip(_LEAST_NOISE)}
+
+    def calibrate(self, aux: Aux, scores: Array, y: Array, weights: Array) -> Aux:
+        return conformal.fit(scores[:, 0], y[:, 0], weights)
+
+    def interval(self, aux: Aux, mean: Array, doubt: Array, level: float) -> Array:
+        return conformal.bounds(aux, mean[:, 0], doubt[:, 0], level)
+
+    def unit(self, aux: Aux) -> Array:
+        return aux["noise"] ** 0.5

@@ -1,0 +1,102 @@
+"""Several outcomes side by side."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ctlmeta.core.arrays import Array, namespace
+from ctlmeta.core.families.categorical import Bernoulli
+from ctlmeta.core.families.family import Aux, Family
+from ctlmeta.core.families.gaussian import Gaussian
+
+
+class Head(NamedTuple):
+    """One outcome's family, and its place among the score columns and among the columns of `y`."""
+
+    family: Family
+    start: int = 0
+    y_start: int = 0
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.start, self.start + self.family.width)
+
+    @property
+    def y_columns(self) -> slice:
+        return slice(self.y_start, self.y_start + self.family.columns)
+
+
+Heads = tuple[Head, ...]
+
+
+class Units(NamedTuple):
+    """What turns a score into the outcome's own units. Each is (outputs,); only a scaled family has any."""
+
+    center: Array
+    scale: Array
+
+
+def heads_of(families: Sequence[Family]) -> Heads:
+    starts, y_starts = np.cumsum([[0, 0], *([each.width, each.columns] for each in families)], axis=0).T.tolist()
+    return tuple(map(Head, families, starts, y_starts))
+
+
+def owners(heads: Heads) -> np.ndarray:
+    """The head of each score column."""
+    return np.repeat(np.arange(len(heads)), [head.family.width for head in heads])
+
+
+def plan_outcomes(y: Array, families: Sequence[Family] | None, standardize: bool) -> tuple[Heads, Units]:
+    """Without `families`, each column is an outcome: yes or no if it has only 0 and 1, and otherwise a number."""
+    y = np.asarray(y, float).reshape(len(y), -1)
+    known = [column[~np.isnan(column)] for column in y.T]
+    heads = heads_of(families or [Bernoulli() if set(np.unique(each)) == {0, 1} else Gaussian() for each in known])
+    if heads[-1].y_columns.stop != y.shape[1]:
+        raise ValueError(f"y has {y.shape[1]} columns, but the families take {heads[-1].y_columns.stop}.")
+    units = Units(np.zeros(heads[-1].columns.stop), np.ones(heads[-1].columns.stop))
+    for head in (head for head in heads if standardize and head.family.scaled):
+        units.center[head.start], units.scale[head.start] = known[head.y_start].mean(), known[head.y_start].std() or 1
+    return heads, units
+
+
+def outcome_rows(heads: Heads, units: Units, y: Array, weights: Array) -> tuple[Array, Array]:
+    """`y` in standard units and zero where it has no weight; weights (rows, heads), zero where it is NaN."""
+    xp, y = namespace(y, weights), 1.0 * y.reshape(len(y), -1)
+    weights = xp.ones((len(y), len(heads))) * (1.0 if weights is None else weights.reshape(len(y), -1))
+    weights = weights * xp.stack([~xp.isnan(y[:, head.y_columns]).any(axis=1) for head in heads], axis=1)
+    parts = []
+    for number, head in enumerate(heads):
+        own = (y[:, head.y_columns] - units.center[head.start]) / units.scale[head.start]
+        parts.append(xp.where(weights[:, number, None] > 0, own, 0.0))
+    return xp.concatenate(parts, axis=1), weights
+
+
+def start_aux(heads: Heads, y: Array, weights: Array) -> tuple[Aux, ...]:
+    return tuple(head.family.start(y[:, head.y_columns], weights[:, n]) for n, head in enumerate(heads))
+
+
+def row_losses(heads: Heads, aux: Sequence[Aux], scores: Array, y: Array) -> Array:
+    """Of scores (..., rows, outputs), as (..., rows, heads)."""
+    each = zip(heads, aux, strict=True)
+    losses = [head.family.loss(own, scores[..., head.columns], y[:, head.y_columns]) for head, own in each]
+    return namespace(losses).stack(losses, axis=-1)
+
+
+def responses(heads: Heads, y: Array, weights: Array) -> Array:
+    """The outcomes on the scale of their means, (rows, outputs), before any fit."""
+    each = zip(heads, start_aux(heads, y, weights), strict=True)
+    return namespace(y).concatenate([head.family.response(own, y[:, head.y_columns]) for head, own in each], axis=1)
+
+
+def means(heads: Heads, aux: Sequence[Aux], scores: Array) -> Array:
+    """Shaped like the scores."""
+    parts = [head.family.mean(own, scores[:, head.columns]) for head, own in zip(heads, aux, strict=True)]
+    return namespace(parts).concatenate(parts, axis=1)
+
+
+def strata(heads: Heads, y: Array, weights: Array) -> Array:
+    """Of the first outcome that is no plain number, or else of the first. Rows that lack it are a stratum too."""
+    number = next((n for n, head in enumerate(heads) if not head.family.scaled), 0)
+    own = heads[number].family.strata(y[:, heads[number].y_columns])
+    return namespace(own, weights).where(weights[:, number] > 0, own, own.min() - 10)

@@ -1,0 +1,81 @@
+"""A fitted zero-shot model: the surrogate, the meta-learner, and how they are combined."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from ctlmeta.core.arrays import Array, alike, namespace, record, static
+from ctlmeta.core.families import Heads
+from ctlmeta.core.families.heads import Units
+from ctlmeta.core.zeroshot.meta import MetaModel
+from ctlmeta.core.zeroshot.post import People, PostModel
+from ctlmeta.core.zeroshot.surrogate import Outlook, Surrogate
+from ctlmeta.core.zeroshot.tasks import Chosen
+
+
+class Info(NamedTuple):
+    unmeasured: Array  # (outcomes, groups)
+    tasks: Chosen | None = None
+    blind: Array = None  # (groups,), those that have neither an outcome nor any post measure that it reads
+
+
+@record
+class Model:
+    """Its parts work in standard units, and `predict` gives the outcomes' own."""
+
+    heads: Heads = static()
+    post: PostModel
+    surrogates: tuple[Surrogate, ...]
+    meta: MetaModel
+    info: Info
+    units: Units
+    meta_share: float = static()  # of a prediction from pre inputs alone
+    own_post: bool = static()  # whether a person's own post measures are used
+    vector: bool = static(default=False)  # `y` had one axis, so results have no axis of outputs
+
+    def outlook(self, people: People) -> Outlook:
+        return outlook(self.heads, self.surrogates, self.post, people)
+
+    def parts(self, people: People) -> tuple[Outlook, Array]:
+        """The surrogate's outlook, and the step from its mean toward the meta-learner's.
+
+        The fewer post measures a person has, the more of the step they take.
+        """
+        xp = namespace(self, people)
+        without = self.outlook(people._replace(post=xp.full_like(people.post, np.nan)))
+        own = self.outlook(people) if self.own_post else without
+        learned = self._valid(self.meta.apply(people.pre, people.group))
+        lacking = xp.where(xp.isnan(people.post).all(axis=1, keepdims=True) | (not self.own_post), 1.0, own.missing)
+        return own, lacking * self.meta_share * (learned - without.mean)
+
+    def forecast(self, own: Outlook, step: Array) -> tuple[Array, Array]:
+        """Means, and the scores' error variance. Intervals are calibrated on the surrogate, so a step adds to it."""
+        mean = self._valid(own.mean + step)
+        return mean, own.variance + self.as_scores(mean, step) ** 2
+
+    def as_scores(self, mean: Array, step: Array) -> Array:
+        """A small step in the means, on the scale of the scores."""
+        pairs = zip(self.heads, self.surrogates, strict=True)
+        slopes = [head.family.slope(each.aux, mean[:, head.columns]) for head, each in pairs]
+        return step / namespace(slopes).hstack(slopes)
+
+    def _valid(self, means: Array) -> Array:
+        return namespace(means).hstack([head.family.valid(means[:, head.columns]) for head in self.heads])
+
+
+def outlook(heads: Heads, surrogates: tuple[Surrogate, ...], post: PostModel, people: People) -> Outlook:
+    each = [own.outlook(head.family, people, post) for head, own in zip(heads, surrogates, strict=True)]
+    return Outlook(*map(namespace(each).hstack, zip(*each, strict=True)))
+
+
+@jax.default_matmul_precision("highest")
+def predict(model: Model, pre: Array, post: Array, group: Array) -> Array:
+    """Expected values or probabilities: (rows,) if `y` was a vector, and otherwise (rows, outputs).
+
+    With `post=None` it predicts what each person would have in `group`, which may be one code for all.
+    """
+    post = np.full((len(pre), len(model.post.covariance)), np.nan) if post is None else post
+    model, people = alike((model, People(group + np.zeros(len(pre), int), pre, post)))
+    found = model.units.center + model.units.scale * model.forecast(*model.parts(people))[0]
+    return found[:, 0] if model.vector else found

@@ -1,0 +1,123 @@
+"""A target from a person's pre inputs and own post measures, plus the level of their group."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from ctlmeta.core.arrays import Array, namespace, segment_sum, stack, take
+from ctlmeta.core.families import Aux, Family
+from ctlmeta.core.folds import FOLDS, deal
+from ctlmeta.core.hashing import Draws
+from ctlmeta.core.linear import ridge
+from ctlmeta.core.linear.regressions import ALL_ROWS, Job, Rows, fit_ridges, padded_design, prior
+from ctlmeta.core.zeroshot.level import Evidence, Level, estimate_level
+from ctlmeta.core.zeroshot.post import People, PostModel
+
+# Prior variances, each of a whole block: other pre inputs, the target's baseline, the post measures' baselines.
+PRE_BLOCKS = np.array([0.1, 0.15, 0.1])
+POST_BLOCK = 0.3
+EACH_COLUMN, COLUMN_STRENGTH = 0.3, 0.5  # a column's own variance starts at this share of its block's
+STAGE_WEIGHTS = np.array([0.6, 0.4])  # of the fits with a penalty for each block, and for each column
+_LEAST_CURVATURE = 0.02  # so that a group without events still has a finite residual
+
+
+class Training(NamedTuple):
+    people: People
+    subjects: Array  # None if each row is one
+    post: PostModel
+
+
+class Outlook(NamedTuple):
+    """Each is (rows, outputs)."""
+
+    mean: Array
+    variance: Array  # of the score, from the group's level and from missing post measures
+    missing: Array  # share of the post measures' information that the person lacks
+
+
+class Surrogate(NamedTuple):
+    weights: Array  # (outputs, 1 + pre + post)
+    level: Level  # with a leading axis of outputs
+    aux: Aux
+
+    def outlook(self, family: Family, people: People, post: PostModel) -> Outlook:
+        xp, loadings = namespace(self, people), self.weights[:, 1 + people.pre.shape[1] :]
+        filled, variance = post.complete(people, loadings)
+        scores = design_of(people, filled) @ self.weights.T + xp.asarray(self.level.mean).T[people.group]
+        whole = ((loadings @ post.covariance) * loadings).sum(axis=1)
+        transfer = xp.diagonal(self.level.covariance, axis1=1, axis2=2).T[people.group]
+        return Outlook(family.mean(self.aux, scores, variance), variance + transfer, variance / (whole + 1e-12))
+
+
+def design_of(people: People, filled: Array) -> Array:
+    xp = namespace(people, filled)
+    return xp.column_stack([xp.ones(len(filled)), people.pre, filled])
+
+
+def pre_blocks(inputs: int, baseline: int, baselines: np.ndarray) -> np.ndarray:
+    """Baselines have priors of their own, so the fit can form change scores where they help."""
+    return np.where(np.arange(inputs) == baseline, 1, 2 * np.isin(np.arange(inputs), baselines))
+
+
+def surrogate_stages(family: Family, blocks: Array, in_use: Array) -> ridge.Prior:
+    """`in_use` marks the post measures that the target may read."""
+    xp = namespace(blocks, in_use)
+    sizes = (blocks[:, None] == np.arange(len(PRE_BLOCKS))).sum(axis=0).clip(1)
+    scale = xp.concatenate([(PRE_BLOCKS / sizes)[blocks], POST_BLOCK * in_use / in_use.sum().clip(1)])
+    by_block = prior(
+        family.score_variance * scale, xp.concatenate([blocks, xp.full(len(in_use), len(PRE_BLOCKS))]), 1.0
+    )
+    return stack([by_block, prior(EACH_COLUMN * (scale > 0), xp.arange(len(scale)), COLUMN_STRENGTH, inherit=1.0)])
+
+
+def fit_surrogate(
+    draws: Draws, family: Family, training: Training, y: Array, weights: Array, stages: ridge.Prior
+) -> Surrogate:
+    """Fit to all rows, and calibrate on five folds."""
+    xp, people = namespace(training, y, weights), training.people
+    design = design_of(people, training.post.complete(people, np.zeros((0, people.post.shape[1])))[0])
+    subjects = xp.arange(len(y)) if training.subjects is None else training.subjects
+    fold = deal(draws.uniform(len(y)), subjects, family.strata(y), weights > 0)
+    jobs = [Job(0, left_out, stages) for left_out in (*range(FOLDS), ALL_ROWS)]
+    fits = blended(fit_ridges(Rows(padded_design(design), y[None], weights[None], fold), family, jobs))
+    surrogate = with_level(family, training, design, take(fits, FOLDS), y, weights)
+    held_out = xp.einsum("np,nop->no", design, fits.weights[fold]) + surrogate.level.mean.T[people.group]
+    return surrogate._replace(aux=family.calibrate(surrogate.aux, held_out, y, weights))
+
+
+def blended(fits: ridge.Fit) -> ridge.Fit:
+    """Of jobs and stages, for each job."""
+    return jax.tree.map(lambda leaf: namespace(leaf).tensordot(leaf, STAGE_WEIGHTS, (1, 0)), fits)
+
+
+def with_level(
+    family: Family, training: Training, design: Array, fit: ridge.Fit, y: Array, weights: Array
+) -> Surrogate:
+    """Estimate every group's level around a fit."""
+    xp, post, group = namespace(training, fit), training.post, training.people.group
+    member = (group == xp.arange(len(post.counts))[:, None]) * weights
+    gradient, bend = family.derivatives(fit.aux, design @ fit.weights.T, y)
+    profile, levels = post.shifts - member.sum(axis=1) @ post.shifts / member.sum(), []
+    for output, loadings in enumerate(fit.weights[:, -profile.shape[1] :]):
+        own, read = bend[:, output].clip(_LEAST_CURVATURE), loadings != 0
+        residual = -member @ gradient[:, output] / (member @ own).clip(1e-9)
+        within = (gradient[:, output] + own * residual[group]) * weights
+        evidence = Evidence(
+            shift=profile @ loadings,
+            likeness=(profile * read) @ profile.T / read.sum().clip(1),
+            blind=(post.counts == 0) @ abs(loadings) / (abs(loadings).sum() + 1e-12),
+            residual=residual,
+            precision=member @ own / design_effect(within, group, training.subjects, len(member)),
+            explained=loadings @ post.covariance @ loadings,
+        )
+        levels.append(estimate_level(evidence, family.unit(fit.aux)))
+    return Surrogate(fit.weights, stack(levels), fit.aux)
+
+
+def design_effect(residuals: Array, group: Array, subjects: Array, groups: int) -> Array:
+    """How many rows of one subject are worth one independent row, for a group's mean. Subjects are below the rows."""
+    if subjects is None:
+        return 1.0
+    cells = segment_sum(residuals, subjects * groups + group, len(group) * groups)
+    return ((cells**2).sum() / ((residuals**2).sum() + 1e-12)).clip(1)

@@ -1,0 +1,62 @@
+"""From a user's names and options to the plan of a zero-shot fit."""
+
+from dataclasses import fields, replace
+
+import numpy as np
+
+from ctlmeta.core import zeroshot
+from ctlmeta.core.anonymity import landmarks, shared_rows
+from ctlmeta.core.families.heads import Units, outcome_rows, owners, responses
+from ctlmeta.core.zeroshot import Links, People, Plan, Settings
+from ctlmeta.core.zeroshot.meta import Architecture
+from ctlmeta.data.columns.persons import Persons
+from ctlmeta.data.targets.target import Target
+from ctlmeta.data.trials.measures import Measures
+from ctlmeta.data.trials.tasks import ranked_tasks, usable_measures
+from ctlmeta.options import ZeroShotOptions
+
+
+def plan_of(
+    options: ZeroShotOptions,
+    measures: Measures,
+    people: People,
+    targets: tuple[Target, ...],
+    y: np.ndarray,
+    persons: Persons,
+) -> Plan:
+    earlier = np.array([measures.earlier(name) for name in measures.post.names])
+    ratio = np.append(measures.pre.scaling.scale, 1.0)[earlier] / measures.post.scaling.scale
+    plan = zeroshot.plan(
+        people.pre,
+        people.post,
+        people.group,
+        y,
+        families=[target.family for target in targets],
+        settings=_settings(options),
+        subjects=persons.subjects,
+        links=Links(earlier, np.array([measures.earlier(target.name) for target in targets]), ratio),
+        usable=usable_measures(options, measures, people),
+        standardize=False,
+    )
+    filled, weights = outcome_rows(plan.heads, plan.units, y, None)
+    known = np.where(weights[:, owners(plan.heads)] > 0, responses(plan.heads, filled, weights), np.nan)
+    return replace(plan, tasks=ranked_tasks(options, plan.tasks, people, known))
+
+
+def with_learner(plan: Plan, options: ZeroShotOptions, measures: Measures, people: People, persons: Persons) -> Plan:
+    """With the settings that `tune` may change."""
+    units = plan.learner_units
+    if options.scaling == "none":
+        units = Units(measures.pre.scaling.center, measures.pre.scaling.scale)
+    elif options.scaling == "normalize":
+        least, most = landmarks(np.sort(people.pre, axis=0), np.array([0, 1]), shared_rows(persons.people))
+        units = Units(-least / (most - least).clip(1), 1 / (most - least).clip(1))
+    return replace(plan, settings=_settings(options), learner_units=units)
+
+
+def _settings(options: ZeroShotOptions) -> Settings:
+    given = np.ravel(options.width).tolist()
+    widths = () if options.learner == "ctl" else tuple(given * options.depth if len(given) == 1 else given)
+    architecture = Architecture(options.learner, widths, options.embedding_size, options.activation, options.dropout)
+    named = {each.name: getattr(options, each.name) for each in fields(Settings) if each.name != "architecture"}
+    return Settings(architecture=architecture, **named)

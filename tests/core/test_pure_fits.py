@@ -1,0 +1,137 @@
+"""Whole fits as pure functions. All tests of a method share one table, and so its compilations."""
+
+from functools import cache
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import pytest
+
+from ctlmeta.core import ctl, zeroshot
+
+ROWS = 320
+KEYS = jax.random.split(jax.random.key(0), 2)
+WEIGHTS = np.random.default_rng(1).choice([0.0, 1.0, 2.0], size=(2, ROWS), p=[0.1, 0.7, 0.2])
+ROUNDING = 0.005  # of the outcome's spread: single precision, carried through the steps of training
+
+
+class Problem(NamedTuple):
+    method: ModuleType
+    plan: Any
+    inputs: tuple
+    y: np.ndarray  # (2, rows), two draws about the truth
+    truth: np.ndarray
+
+    def fit(self, key, y, weights):
+        return self.method.fit(key, self.plan, *self.inputs, y, weights)
+
+    def predict(self, model):
+        return self.method.predict(model, *self.inputs)
+
+
+def planted_slopes(context):
+    return np.array([0.0, 2.0, 0.0]) + np.outer(np.tanh(context[:, 0]), [2.0, 0.0, 0.0])
+
+
+def contextual(recipe):
+    rng = np.random.default_rng(0)
+    x, context = rng.normal(size=(2, ROWS, 3))
+    truth = 3 + (planted_slopes(context) * x).sum(axis=1)
+    y = truth + 0.5 * rng.normal(size=(2, ROWS))
+    # About one published start in five ends with constant slopes.
+    settings = ctl.Settings(recipe, restarts=3 if recipe == "paper" else 1)
+    return Problem(ctl, ctl.plan(x, context, y[0], settings=settings), (x, context), y, truth)
+
+
+def unmeasured():
+    rng, group = np.random.default_rng(0), np.arange(ROWS) % 4
+    pre, noise = rng.normal(size=(2, ROWS, 3))
+    post = (pre + group[:, None] - 1.5 + noise) / 1.8
+    truth = 10 + post.sum(axis=1)
+    y = np.where(group == 3, np.nan, truth + 0.5 * rng.normal(size=(2, ROWS)))
+    post[:12, 0] = np.nan
+    return Problem(zeroshot, zeroshot.plan(pre, post, group, y[0]), (pre, post, group), y, truth)
+
+
+PROBLEMS = {"default": lambda: contextual("default"), "paper": lambda: contextual("paper"), "zero-shot": unmeasured}
+each_method = pytest.mark.parametrize("name", PROBLEMS)
+
+
+@cache
+def fitted(name):
+    problem = PROBLEMS[name]()
+    return problem, problem.fit(KEYS[0], problem.y[0], WEIGHTS[0])
+
+
+def assert_alike(problem, found, expected):
+    np.testing.assert_allclose(found, expected, rtol=0, atol=ROUNDING * problem.truth.std(), equal_nan=False)
+
+
+@each_method
+def test_a_fit_under_jit_equals_the_eager_one_and_ignores_rows_without_weight(name):
+    problem, model = fitted(name)
+
+    @jax.jit
+    def run(key, plan, inputs, y, weights):
+        model = problem.method.fit(key, plan, *inputs, y, weights)
+        return model, problem.method.predict(model, *inputs)
+
+    compiled, found = run(KEYS[0], problem.plan, problem.inputs, problem.y[0], WEIGHTS[0])
+    assert_alike(problem, found, problem.predict(model))
+    assert_alike(problem, problem.predict(compiled), found)
+    assert jax.tree.structure(compiled) == jax.tree.structure(model)
+    for wild in (1e30, np.nan):
+        y = np.where(WEIGHTS[0] > 0, problem.y[0], wild)
+        np.testing.assert_array_equal(run(KEYS[0], problem.plan, problem.inputs, y, WEIGHTS[0])[1], found)
+
+
+@each_method
+def test_vmap_over_keys_outcomes_and_weights_equals_a_loop(name):
+    problem, _ = fitted(name)
+
+    def run(key, y, weights):
+        return problem.predict(problem.fit(key, y, weights))
+
+    expected = np.stack([run(*each) for each in zip(KEYS, problem.y, WEIGHTS, strict=True)])
+    assert_alike(problem, jax.jit(jax.vmap(run))(KEYS, problem.y, WEIGHTS), expected)
+    assert abs(expected[0] - expected[1]).max() > 5 * ROUNDING * problem.truth.std()
+
+
+@each_method
+@pytest.mark.parametrize("wild", [1e30, np.nan])
+def test_the_outcome_of_a_row_without_weight_changes_nothing_in_the_model(name, wild):
+    problem, model = fitted(name)
+    changed = problem.fit(KEYS[0], np.where(WEIGHTS[0] > 0, problem.y[0], wild), WEIGHTS[0])
+    jax.tree.map(np.testing.assert_array_equal, changed, model)
+
+
+@each_method
+def test_a_model_is_rebuilt_from_its_leaves(name):
+    problem, model = fitted(name)
+    leaves, structure = jax.tree.flatten(model)
+    copies = [np.array(leaf) for leaf in leaves]
+    assert all(copy.dtype.kind in "biuf" for copy in copies)
+    rebuilt = jax.tree.unflatten(structure, copies)
+    assert hash(structure) == hash(jax.tree.structure(rebuilt))
+    np.testing.assert_array_equal(problem.predict(rebuilt), problem.predict(model))
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+def test_ctl_recovers_planted_slopes_in_new_rows(recipe):
+    _, model = fitted(recipe)
+    x, context = np.random.default_rng(2).normal(size=(2, 500, 3))
+    slopes, truth = planted_slopes(context), 3 + (planted_slopes(context) * x).sum(axis=1)
+    # A model with constant slopes would miss the first by 1.25.
+    assert np.sqrt(((ctl.coefficients(model, context)[:, 1:] - slopes) ** 2).mean(axis=0)).max() < 0.3
+    assert ((ctl.predict(model, x, context) - truth) ** 2).mean() < 0.03 * truth.var()
+
+
+def test_zero_shot_recovers_the_outcomes_of_the_unmeasured_group():
+    problem, model = fitted("zero-shot")
+    pre, _, group = problem.inputs
+    hidden = group == 3
+    assert model.info.unmeasured.tolist() == [[False, False, False, True]]
+    assert np.sqrt(((problem.predict(model) - problem.truth)[hidden] ** 2).mean()) < 0.4
+    expected = 10 + (pre + 1.5).sum(axis=1) / 1.8
+    assert np.sqrt(((zeroshot.predict(model, pre, None, 3) - expected) ** 2).mean()) < 0.5
