@@ -48,6 +48,22 @@ def _share_or_column(text: str) -> str | float:
         return text
 
 
+def _show(result: Any, as_json: bool, report: Path | None, title: str) -> None:
+    from ctlmeta.report.score_tables import evaluation_tables, hidden_mean_tables
+
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_verdict(result)
+        print_tables([*hidden_mean_tables(result), *evaluation_tables(result, full=False)])
+        print()
+        print_text("Assumptions: " + " ".join(result.assumptions))
+    if report:
+        from ctlmeta.report import write_report
+
+        write_report(result, report, title=title)
+
+
 def _add(method: str, help: str) -> None:
     example = f"evaluate {method} data.csv --study study.toml --report report.html"
 
@@ -73,7 +89,6 @@ def _add(method: str, help: str) -> None:
         check_outputs([report], [data, test, *study["files"]])
         from ctlmeta.estimators.studies import open_study
         from ctlmeta.evaluation import evaluate
-        from ctlmeta.report.score_tables import evaluation_tables, hidden_mean_tables
 
         opened = open_study(method, data, study)
         # A study file may serve several methods, so its groups count only where groups or sites are held out.
@@ -91,17 +106,7 @@ def _add(method: str, help: str) -> None:
             site=site,
             test=open_study(method, test, study)[1:] if test else None,
         )
-        if as_json:
-            print_json(result.to_dict())
-        else:
-            print_verdict(result)
-            print_tables([*hidden_mean_tables(result), *evaluation_tables(result, full=False)])
-            print()
-            print_text("Assumptions: " + " ".join(result.assumptions))
-        if report:
-            from ctlmeta.report import write_report
-
-            write_report(result, report, title=data.name)
+        _show(result, as_json, report, data.name)
 
 
 for _method, _help in _HELP.items():

@@ -11,7 +11,7 @@ import pandas as pd
 from ctlmeta.errors import DataWarning
 from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.evaluation import provenance, wording
-from ctlmeta.evaluation.explanation import explain
+from ctlmeta.evaluation.explanation import Explanation, explain
 from ctlmeta.evaluation.results import Evaluation
 from ctlmeta.evaluation.scores.resampling import Resampling
 from ctlmeta.evaluation.scores.scoring import score_rows, subsets
@@ -91,24 +91,15 @@ def evaluate(
         parts = subsets(problem, protocol, by)
         refit = _exposed(problem, protocol)
         predictions, roles, hidden_means = hold_out(problem, protocol, contenders, refit, level)
-        explanation = None
-        if explained:
-            rows = np.ones(len(problem.table), bool) if test is None else protocol.splits[0].train
-            fitted = fit_model(problem, rows, refit)
-            targets = [target.name for target in getattr(fitted, "targets_", ())]
-            explanation = explain(
-                fitted, problem.table[rows], problem.y[targets][rows] if targets else None, level=level
-            )
+        rows = np.ones(len(problem.table), bool) if test is None else protocol.splits[0].train
+        explanation = _explained(problem, rows, refit, level) if explained else None
 
     resampling = Resampling.draw(rng, problem.subjects, protocol.units, protocol.inflation)
     verdicts = {each.name: judge([each], predictions, resampling, protocol.unit) for each in problem.outcomes}
-    scores = [
-        row
-        for each in problem.outcomes
-        for row in score_rows(
-            each, predictions[each.name], verdicts[each.name].baseline, parts, resampling, protocol.column
-        )
-    ]
+    scores: list[dict[str, Any]] = []
+    for each in problem.outcomes:
+        baseline = verdicts[each.name].baseline
+        scores += score_rows(each, predictions[each.name], baseline, parts, resampling, protocol.column)
     tested = np.any([results[contenders[0].name].tested for results in predictions.values()], axis=0)
     return Evaluation(
         method=problem.method,
@@ -121,12 +112,7 @@ def evaluate(
         hidden_means=hidden_means,
         protocol=protocol,
         level=level,
-        counts={
-            "rows": len(problem.table),
-            "subjects": int(problem.subjects.max()) + 1,
-            "with_target": int(problem.known.any(axis=1).sum()),
-            "held_out": int(tested.sum()),
-        },
+        counts=_counts(problem, tested),
         columns=provenance.missing_values(problem.table, problem.y, roles),
         assumptions=wording.assumptions(problem, protocol, contenders, refit),
         warnings=noted,
@@ -136,6 +122,21 @@ def evaluate(
         versions=provenance.versions(),
         explanation=explanation,
     )
+
+
+def _explained(problem: Problem, rows: np.ndarray, refit: upstreams.Refits, level: float) -> Explanation:
+    fitted = fit_model(problem, rows, refit)
+    targets = [target.name for target in getattr(fitted, "targets_", ())]
+    return explain(fitted, problem.table[rows], problem.y[targets][rows] if targets else None, level=level)
+
+
+def _counts(problem: Problem, tested: np.ndarray) -> dict[str, int]:
+    return {
+        "rows": len(problem.table),
+        "subjects": int(problem.subjects.max()) + 1,
+        "with_target": int(problem.known.any(axis=1).sum()),
+        "held_out": int(tested.sum()),
+    }
 
 
 def _exposed(problem: Problem, protocol: Protocol) -> upstreams.Refits:

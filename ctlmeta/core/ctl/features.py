@@ -88,7 +88,8 @@ class Terms(NamedTuple):
         share = read / max(len(np.unique(self.group[read])), 1)
         direct = share * np.where(self.kind == Kind.CURVE, curves, 1.0)
         hidden = share * (self.matrix | ((self.kind == Kind.LINE) & (encoder == "mlp")))
-        return np.repeat([direct, hidden], [archetypes, _HIDDEN * (encoder == "mlp" or self.matrix.any())], axis=0)
+        units = _HIDDEN if encoder == "mlp" or self.matrix.any() else 0
+        return np.repeat([direct, hidden], [archetypes, units], axis=0)
 
 
 @record
