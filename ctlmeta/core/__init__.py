@@ -1,6 +1,7 @@
 """Pure functions on arrays, for use inside your own `jit`, `vmap` and `grad`.
 
-Start with `reptile` (meta-learning over any parameter tree) and `ctl` (the context encoder φ).
+`ctl` and `zeroshot` have the whole fits as `plan`, `fit` and `predict`. `ctl` also has the context encoder φ, and
+`reptile` is meta-learning over any parameter tree.
 """
 
 from importlib import import_module

@@ -135,3 +135,10 @@ def test_zero_shot_recovers_the_outcomes_of_the_unmeasured_group():
     assert np.sqrt(((problem.predict(model) - problem.truth)[hidden] ** 2).mean()) < 0.4
     expected = 10 + (pre + 1.5).sum(axis=1) / 1.8
     assert np.sqrt(((zeroshot.predict(model, pre, None, 3) - expected) ** 2).mean()) < 0.5
+
+
+@each_method
+def test_a_plan_keeps_nothing_of_the_outcomes_so_they_may_change_their_units(name):
+    problem, model = fitted(name)
+    other = problem.fit(KEYS[0], 1000 * problem.y[0] - 7, WEIGHTS[0])
+    assert_alike(problem, (problem.predict(other) + 7) / 1000, problem.predict(model))

@@ -13,7 +13,7 @@ from ctlmeta.core.ctl.features import Inputs
 from ctlmeta.core.ctl.model import Info, Model
 from ctlmeta.core.ctl.planning import Ensemble, Plan
 from ctlmeta.core.families import Aux
-from ctlmeta.core.families.heads import outcome_rows, owners, responses, strata
+from ctlmeta.core.families.heads import Units, outcome_rows, owners, responses, strata
 from ctlmeta.core.folds import FOLDS, deal
 from ctlmeta.core.hashing import Draws
 
@@ -40,7 +40,7 @@ def fit(
     an outcome of NaN has no weight. What went wrong is in `model.info`, and is never raised.
     """
     draws, plan, inputs, y, weights = alike((Draws.of(key), plan, Inputs.of(x, context, gaps, upstream), y, weights))
-    vector, (y, weights) = y.ndim == 1, outcome_rows(plan.heads, plan.units, y, weights)
+    vector, (y, weights, units) = y.ndim == 1, outcome_rows(plan.heads, y, weights, plan.standardize)
     fold = deal(draws.part(0).uniform(len(y)), plan.subjects, strata(plan.heads, y, weights), weights.max(axis=1) > 0)
     # The solvers take a slice of the rows for a random sample.
     order = draws.part(1).permutation(len(y))
@@ -49,7 +49,7 @@ def fit(
         model, held_out = _fit_ensemble(draws.part(2), plan, plan.recipe, inputs, (y, weights, fold), order)
     else:
         model, held_out = published.fit_restarts(draws.part(2), plan, plan.recipe, inputs, (y, weights, fold), order)
-    return replace(_in_own_units(model, plan, *held_out), vector=vector)
+    return replace(_in_own_units(model, units, *held_out), vector=vector)
 
 
 def _fit_ensemble(
@@ -74,7 +74,7 @@ def _fit_ensemble(
     params |= {name: singles.restore(params[name]) for name in ("population", "archetypes")}
     uncertainty = anchors.slope_variance(anchored, shares[: len(recipe.counts[0]), owner], singles)
     info = Info(diverged, found, _named(shares, recipe))
-    threshold = ZERO * plan.units.scale if plan.settings.alpha and plan.settings.l1_ratio else None
+    threshold = np.full(len(owner), ZERO) if plan.settings.alpha and plan.settings.l1_ratio else None
     model = Model(phi.DIRECT, heads, recipe.features, params, aux, info, uncertainty, threshold)
     held_out = namespace(scores).einsum("co,cno->no", shares[:, owner], scores) + offset
     return model.with_missed_variation(inputs.rows(order[:_ERROR_ROWS])), published.HeldOut(
@@ -143,9 +143,9 @@ def _named(shares: Array, recipe: Ensemble) -> dict[str, Array]:
     return {name: (np.array(names) == name) @ shares / shares.sum(axis=0) for name in names}
 
 
-def _in_own_units(model: Model, plan: Plan, scores: Array, y: Array, weights: Array) -> Model:
+def _in_own_units(model: Model, units: Units, scores: Array, y: Array, weights: Array) -> Model:
     """With the families calibrated on held-out rows."""
-    center, scale = plan.units
+    center, scale = units
     aux = tuple(
         head.family.calibrate(
             own,
@@ -153,9 +153,10 @@ def _in_own_units(model: Model, plan: Plan, scores: Array, y: Array, weights: Ar
             center[head.start] + scale[head.start] * y[:, head.y_columns],
             weights[:, number],
         )
-        for number, (head, own) in enumerate(zip(plan.heads, model.aux, strict=True))
+        for number, (head, own) in enumerate(zip(model.heads, model.aux, strict=True))
     )
     params = {name: own if name == "encoder" else own * scale[:, None] for name, own in model.params.items()}
     params["population"] = params.get("population", 0.0) + pad(center[:, None], *params["archetypes"].shape[-2:])
     uncertainty = None if model.uncertainty is None else model.uncertainty * scale[:, None] ** 2
-    return replace(model, params=params, aux=aux, uncertainty=uncertainty)
+    threshold = None if model.threshold is None else model.threshold * scale
+    return replace(model, params=params, aux=aux, uncertainty=uncertainty, threshold=threshold)

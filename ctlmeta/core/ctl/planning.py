@@ -11,7 +11,7 @@ from ctlmeta.core.ctl.basis import Basis
 from ctlmeta.core.ctl.candidates import Candidates, choose_candidates
 from ctlmeta.core.ctl.features import Features, Inputs, Kind, Sources, spread_sample
 from ctlmeta.core.families import Family, Heads
-from ctlmeta.core.families.heads import Units, plan_outcomes
+from ctlmeta.core.families.heads import plan_outcomes
 from ctlmeta.core.folds import levers, subject_numbers
 from ctlmeta.core.linear import ridge
 
@@ -50,7 +50,7 @@ class Plan:
 
     settings: Settings = static()
     heads: Heads = static()
-    units: Units
+    standardize: bool = static()
     subjects: Array  # (rows,)
     recipe: Ensemble | published.Restarts
 
@@ -70,7 +70,7 @@ def plan(
     same: Sequence[list[np.ndarray]] | None = None,
     standardize: bool = True,
 ) -> Plan:
-    """Choose the structure of a fit to rows like these. It is eager, and takes from `y` only its families and units.
+    """Choose the structure of a fit to rows like these. It is eager, and takes from `y` only its families.
 
     Parameters
     ----------
@@ -92,15 +92,16 @@ def plan(
     inputs = Inputs(*map(np.asarray, Inputs.of(np.asarray(x, float), np.asarray(context, float), gaps, upstream)))
     if len({len(part) for part in (*inputs, y)}) > 1 or not all(np.isfinite(part.sum()) for part in inputs):
         raise ValueError("x, context and y need the same rows, and x and context must be finite.")
-    heads, units = plan_outcomes(y, families, standardize)
+    heads = plan_outcomes(y, families)
     subjects, sources = subject_numbers(subjects, len(y)), sources or Sources.plain(inputs)
     if settings.recipe == "paper":
-        return Plan(settings, heads, units, subjects, published.plan_restarts(inputs, sources, subjects, settings))
+        return Plan(
+            settings, heads, standardize, subjects, published.plan_restarts(inputs, sources, subjects, settings)
+        )
     people = subjects if people is None else subject_numbers(people, len(y))
     centres = [priors.same_outcome(head.family, same[n] if same else []) for n, head in enumerate(heads)]
-    return Plan(
-        settings, heads, units, subjects, _ensemble(inputs, sources, subjects, people, settings, heads, centres)
-    )
+    recipe = _ensemble(inputs, sources, subjects, people, settings, heads, centres)
+    return Plan(settings, heads, standardize, subjects, recipe)
 
 
 def _ensemble(

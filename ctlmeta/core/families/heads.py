@@ -9,6 +9,7 @@ from ctlmeta.core.arrays import Array, namespace
 from ctlmeta.core.families.categorical import Bernoulli
 from ctlmeta.core.families.family import Aux, Family
 from ctlmeta.core.families.gaussian import Gaussian
+from ctlmeta.core.losses import masked_mean
 
 
 class Head(NamedTuple):
@@ -47,29 +48,33 @@ def owners(heads: Heads) -> np.ndarray:
     return np.repeat(np.arange(len(heads)), [head.family.width for head in heads])
 
 
-def plan_outcomes(y: Array, families: Sequence[Family] | None, standardize: bool) -> tuple[Heads, Units]:
+def plan_outcomes(y: Array, families: Sequence[Family] | None) -> Heads:
     """Without `families`, each column is an outcome: yes or no if it has only 0 and 1, and otherwise a number."""
     y = np.asarray(y, float).reshape(len(y), -1)
     known = [column[~np.isnan(column)] for column in y.T]
     heads = heads_of(families or [Bernoulli() if set(np.unique(each)) == {0, 1} else Gaussian() for each in known])
     if heads[-1].y_columns.stop != y.shape[1]:
         raise ValueError(f"y has {y.shape[1]} columns, but the families take {heads[-1].y_columns.stop}.")
-    units = Units(np.zeros(heads[-1].columns.stop), np.ones(heads[-1].columns.stop))
-    for head in (head for head in heads if standardize and head.family.scaled):
-        units.center[head.start], units.scale[head.start] = known[head.y_start].mean(), known[head.y_start].std() or 1
-    return heads, units
+    return heads
 
 
-def outcome_rows(heads: Heads, units: Units, y: Array, weights: Array) -> tuple[Array, Array]:
-    """`y` in standard units and zero where it has no weight; weights (rows, heads), zero where it is NaN."""
+def outcome_rows(heads: Heads, y: Array, weights: Array, standardize: bool = False) -> tuple[Array, Array, Units]:
+    """`y` with zero where it has no weight; weights (rows, heads), zero where it is NaN; and its units."""
     xp, y = namespace(y, weights), 1.0 * y.reshape(len(y), -1)
     weights = xp.ones((len(y), len(heads))) * (1.0 if weights is None else weights.reshape(len(y), -1))
     weights = weights * xp.stack([~xp.isnan(y[:, head.y_columns]).any(axis=1) for head in heads], axis=1)
-    parts = []
+    each = []
     for number, head in enumerate(heads):
-        own = (y[:, head.y_columns] - units.center[head.start]) / units.scale[head.start]
-        parts.append(xp.where(weights[:, number, None] > 0, own, 0.0))
-    return xp.concatenate(parts, axis=1), weights
+        counted, center, scale = weights[:, number, None], xp.zeros(head.family.width), xp.ones(head.family.width)
+        own = xp.where(counted > 0, y[:, head.y_columns], 0.0)
+        if standardize and head.family.scaled:
+            center = masked_mean(own, counted, axis=0)
+            spread = xp.sqrt(masked_mean((own - center) ** 2, counted, axis=0))
+            scale = xp.where(spread > 0, spread, 1.0)
+            own = (own - center) / scale * (counted > 0)
+        each.append((own, center, scale))
+    y, center, scale = (xp.concatenate(parts, axis=-1) for parts in zip(*each, strict=True))
+    return y, weights, Units(center, scale)
 
 
 def start_aux(heads: Heads, y: Array, weights: Array) -> tuple[Aux, ...]:

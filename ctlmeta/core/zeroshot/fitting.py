@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from ctlmeta.core.arrays import Array, alike, namespace, segment_sum, take
-from ctlmeta.core.families.heads import outcome_rows, owners, responses
+from ctlmeta.core.families.heads import Units, outcome_rows, owners, responses
 from ctlmeta.core.hashing import Draws
 from ctlmeta.core.zeroshot.meta import Lessons, fit_meta, unmeasured_groups
 from ctlmeta.core.zeroshot.model import Info, Model, outlook
@@ -25,6 +25,7 @@ class Rows(NamedTuple):
     weights: Array  # (rows, outcomes)
     frequency: Array  # (rows,), the weight of a row's post measures
     subjects: Array
+    units: Units
 
 
 @jax.default_matmul_precision("highest")
@@ -54,7 +55,7 @@ def fit(key: Array, plan: Plan, pre: Array, post: Array, group: Array, y: Array,
     blind = (~labelled & (1.0 * in_use @ training.post.counts.T == 0)).any(axis=0)
     info = Info(unmeasured_groups(rows.people.group, rows.weights > 0, plan.groups), taught.chosen, blind)
     share = 1.0 if published or settings.architecture.learner == "ctl" else META_SHARE
-    return Model(heads, training.post, tuple(surrogates), meta, info, plan.units, share, not published, y.ndim == 1)
+    return Model(heads, training.post, tuple(surrogates), meta, info, rows.units, share, not published, y.ndim == 1)
 
 
 def shuffled(draws: Draws, plan: Plan, people: People, y: Array, weights: Array = None) -> Rows:
@@ -62,8 +63,8 @@ def shuffled(draws: Draws, plan: Plan, people: People, y: Array, weights: Array 
     weights = xp.ones(len(y)) if weights is None else 1.0 * weights
     frequency = xp.where(segment_sum(weights, people.group, plan.groups)[people.group] > 0, weights, 1.0)
     people = people._replace(post=xp.where(frequency[:, None] > 0, people.post, np.nan))
-    rows = Rows(people, *outcome_rows(plan.heads, plan.units, y, weights), frequency, plan.subjects)
-    return take(rows, draws.permutation(len(y)))
+    y, weights, units = outcome_rows(plan.heads, y, weights, plan.standardize)
+    return Rows._make([*take((people, y, weights, frequency, plan.subjects), draws.permutation(len(y))), units])
 
 
 def lessons(plan: Plan, rows: Rows) -> Lessons:

@@ -32,7 +32,7 @@ class Plan:
     heads: Heads = static()
     groups: int = static()
     room: int = static()  # the most groups in one part of an episode
-    units: Units
+    standardize: bool = static()
     subjects: Array  # (rows,); None if each row is one
     tasks: Tasks
     post_stages: list[ridge.Prior]
@@ -71,20 +71,20 @@ def plan(
         raise ValueError("pre, post, group and y need the same rows, and pre must be finite.")
     if people.group.dtype.kind not in "iu" or people.group.min() < 0:
         raise ValueError("group must be whole numbers from zero.")
-    (heads, units), groups = plan_outcomes(y, families, standardize), int(people.group.max()) + 1
+    heads, groups = plan_outcomes(y, families), int(people.group.max()) + 1
     (rows, inputs), measures = people.pre.shape, people.post.shape[1]
     links = links or Links(np.full(measures, -1), np.full(len(heads), -1), np.ones(measures))
     usable, subjects = np.ones(measures, bool) if usable is None else usable, subject_numbers(subjects, rows)
     earlier = links.post if settings.change_scores else np.full(measures, -1)
-    known = outcome_rows(heads, units, np.asarray(y, float), None)[1] > 0
+    known = outcome_rows(heads, np.asarray(y, float), None)[1] > 0
     return Plan(
         settings,
         heads,
         groups,
         groups - int(unmeasured_groups(people.group, known, groups).any(axis=1).all()),
-        units,
+        standardize,
         subjects if subjects.max() + 1 < rows else None,
-        Tasks.place(people, earlier, links.ratio, usable, len(units.center)),
+        Tasks.place(people, earlier, links.ratio, usable, heads[-1].columns.stop),
         [post_stages(inputs, groups, baseline) for baseline in links.post],
         [pre_blocks(inputs, baseline, links.post) for baseline in links.outcomes],
         Units(np.zeros(inputs), np.ones(inputs)),

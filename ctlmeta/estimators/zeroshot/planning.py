@@ -38,7 +38,7 @@ def plan_of(
         usable=usable_measures(options, measures, people),
         standardize=False,
     )
-    filled, weights = outcome_rows(plan.heads, plan.units, y, None)
+    filled, weights, _ = outcome_rows(plan.heads, y, None)
     known = np.where(weights[:, owners(plan.heads)] > 0, responses(plan.heads, filled, weights), np.nan)
     return replace(plan, tasks=ranked_tasks(options, plan.tasks, people, known))
 
