@@ -1,6 +1,7 @@
 """Accuracy and coverage, beside baselines and peers. Writes the tables of docs/benchmarks.md."""
 
 import calibration
+import counts
 import ctl
 import experiments
 import harness
@@ -16,6 +17,7 @@ PARTS = {
     **ctl.PARTS,
     "transfer": transfer.tables,
     **planted.PARTS,
+    "counts": counts.table,
     "networks": networks.table,
     **experiments.PARTS,
     **calibration.PARTS,

@@ -131,6 +131,7 @@ class Options:
 @dataclass(kw_only=True, eq=False, repr=False)
 class SupervisedOptions(Options):
     continuous: Columns = option(None, list, "Targets with two values that are still numbers.", PREPARATION)
+    count: Columns = option(None, list, "Targets that count events: 0, 1, 2 and so on.", PREPARATION)
     bounds: Mapping[Column, Any] | None = option(
         None, dict, "The least and most that a target can be. Repeatable.", PREPARATION, metavar="COL=LOW,HIGH"
     )
@@ -198,6 +199,8 @@ class ZeroShotOptions(SupervisedOptions):
         if self.learner == "ctl":
             layers = "depth", "width", "embedding_size", "activation", "dropout"
             idle = dict.fromkeys(layers, "with learner='ctl', which has no hidden layers")
+        if self.outcome != "level":
+            idle["count"] = f"with outcome='{self.outcome}', as that is no count"
         if self.task_rule() not in RANKINGS:
             idle["task_share"] = f"unless tasks is a ranking: {listing(RANKINGS)}"
         if self.sequential and self.tasks_per_iteration == 1 and not self.tune:

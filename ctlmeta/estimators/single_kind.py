@@ -7,18 +7,20 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
+from ctlmeta.data.columns.roles import as_list
 from ctlmeta.data.columns.values import label_codes
 from ctlmeta.data.targets.classes import Classes
 from ctlmeta.data.targets.given import refuse_other_order
-from ctlmeta.data.targets.kinds import Kind
+from ctlmeta.data.targets.kinds import KINDS, Kind
 from ctlmeta.data.targets.number import Number
+from ctlmeta.errors import InputError
 from ctlmeta.estimators.ctl.estimator import CTLModel
 from ctlmeta.estimators.supervised import Forecast, Supervised
 from ctlmeta.estimators.zeroshot.estimator import ZeroShotModel
 
 
 class Regressor(RegressorMixin, Supervised):
-    """Every target is a number."""
+    """Every target is a number, unless an option declares it another kind without labels."""
 
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
         """Prediction intervals: (rows, 2) for one target, (rows, targets, 2) for several."""
@@ -69,6 +71,12 @@ class Classifier(ClassifierMixin, Supervised):
         return _one_or_all([t.probabilities(m) for t, m in zip(self.targets_, self._means(forecast), strict=True)])
 
     def target_kinds(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> dict[str, Kind]:
+        for option in (kind.option for kind in KINDS if kind is not Classes):
+            if as_list(getattr(self, option)):
+                raise InputError(
+                    f"{option} has no effect in a classifier, whose targets are categories. "
+                    "Leave it out, or use a regressor."
+                )
         return dict.fromkeys(outcomes, Classes)
 
 

@@ -116,7 +116,7 @@ def evaluate(
         columns=provenance.missing_values(problem.table, problem.y, roles),
         assumptions=wording.assumptions(problem, protocol, contenders, refit),
         warnings=noted,
-        workings=wording.workings(problem.model),
+        workings=wording.workings(problem.model, [each.target for each in problem.outcomes if each.target]),
         methods=wording.methods(problem, protocol, contenders, resampling.draws, level),
         settings=provenance.settings_of(problem.model),
         versions=provenance.versions(),

@@ -168,7 +168,7 @@ def explain(
         counts={"rows": len(table), "subjects": int(subjects.max()) + 1, "fitted_to": model.origin_.rows},
         columns=provenance.missing_values(table, table[[]] if y is None else y, _read(model, table)),
         assumptions=wording.model_assumptions(model),
-        workings=wording.workings(model),
+        workings=wording.workings(model, () if model.method == NETWORK else model.targets_),
         methods=wording.explanation_methods(model, len(sample) if effects else 0, tests is not None),
         settings=provenance.settings_of(model),
         versions=provenance.versions(),

@@ -1,10 +1,11 @@
 """The assumptions and the methods paragraph of an evaluation."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ctlmeta.data.targets.target import Target
 from ctlmeta.errors import listing
 from ctlmeta.evaluation.scores.resampling import CONFIDENCE
 from ctlmeta.evaluation.splits.contenders import Contender
@@ -22,8 +23,9 @@ _WORKINGS = {
         "person's own post-treatment measures; missing measures were filled in from a multivariate normal model. "
         "A Gaussian process over groups estimated each group's remaining level, allowing for an effect that no post "
         "measure shows. People who lacked post measures were also predicted by networks meta-trained with Reptile "
-        "(after Jiang, Lerman and Ferrara). Intervals for people are five-fold conformal, widened by the error of the "
-        "level. A group's mean counts measured values as they are and the rest as predicted, and its interval covers "
+        "(after Jiang, Lerman and Ferrara). A number's intervals for people are five-fold conformal, and all are "
+        "widened by the error of the level. "
+        "A group's mean counts measured values as they are and the rest as predicted, and its interval covers "
         "the sampling of people, their noise about the prediction, and the error of the level."
     ),
     ("zeroshot", "paper"): (
@@ -33,7 +35,7 @@ _WORKINGS = {
     ("ctl", "default"): (
         "Each sample's coefficients are those of a ridge regression plus a context-dependent mix of archetypes (after "
         "Nirgudkar, 2025). Candidates were fitted in five folds and blended by held-out loss; coefficients were let "
-        "vary only if that predicted held-out rows clearly better. Prediction intervals are cross-conformal."
+        "vary only if that predicted held-out rows clearly better. A number's intervals are cross-conformal."
     ),
     ("ctl", "paper"): (
         "Each sample's coefficients are a context-dependent weighting of archetypes, trained with an L1 penalty and "
@@ -46,8 +48,11 @@ _WORKINGS = {
 }
 
 
-def workings(model: Any) -> str:
+def workings(model: Any, targets: Iterable[Target]) -> str:
     text = _WORKINGS[model.method, getattr(model, "recipe", "default")]
+    for target in targets:
+        if description := target.family.description:
+            text += f" '{target.name}' was modelled by {description}."
     if names := getattr(model, "upstream", None):
         text += f" The outputs of the frozen upstream {listing(names)} were further inputs."
     return text

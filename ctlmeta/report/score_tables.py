@@ -11,14 +11,7 @@ from ctlmeta.evaluation.scores.metrics import METRICS
 from ctlmeta.evaluation.splits.problem import Outcome
 from ctlmeta.report.tables import Table, interval, number
 
-_MAIN = ("mae", "r2", "auc", "accuracy")  # after the loss, where an outcome has them
 _BY_LEVEL = ("r2", "auc", "mean_error", "coverage")
-_NOTES = {
-    "calibration_slope": "Calibration is perfect at slope 1 and intercept 0.",
-    "mean_error": "Mean error is predicted less observed.",
-    "group_mean_error": "Group-mean error is how far the mean of a held-out group or site is missed, on average.",
-    "gap": "The gap is held-out less training error.",
-}
 
 
 def target_title(outcome: Outcome) -> str:
@@ -35,7 +28,7 @@ def evaluation_tables(evaluation: Evaluation, full: bool = True) -> Iterator[Tab
     for outcome in evaluation.outcomes:
         scores = evaluation.scores[evaluation.scores["target"] == outcome.name]
         overall, verdict = scores[scores["by"] == ""], evaluation.verdicts[outcome.name]
-        main = [outcome.loss_name, *(name for name in _MAIN if name in set(overall["metric"]))]
+        main = [outcome.loss_name, *(name for name in overall["metric"].unique() if METRICS[name].main)]
         yield _main(evaluation, outcome, overall, main)
         shown = overall if full else overall[overall["model"].isin([verdict.model, verdict.baseline])]
         yield _further(evaluation, outcome, shown[~shown["metric"].isin(main)])
@@ -72,7 +65,7 @@ def _main(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame, keys: 
     labels = [METRICS[key].label for key in keys]
     title = f"{target_title(outcome)}: {scores['rows'].iloc[0]:,} held-out rows, with 95% confidence intervals"
     own = [verdict.sentences[0]] if len(evaluation.outcomes) > 1 else []
-    note = " ".join([*own, *_reasons(scores[scores["metric"].isin(keys)])])
+    note = " ".join([*own, *_notes(keys), *_reasons(scores[scores["metric"].isin(keys)])])
     return Table(title, ["Model", "Sees", labels[0], "Less the best baseline's", *labels[1:]], rows, note)
 
 
@@ -81,7 +74,7 @@ def _further(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame) -> 
     if "group_mean_error" in keys:
         keys = [key for key in keys if key != "mean_error"]
     rows = [[name, *(_estimate(cells.get((name, key))) for key in keys)] for name in scores["model"].unique()]
-    notes = [_NOTES[key] for key in keys if key in _NOTES]
+    notes = _notes(keys)
     header = ["Model", *(_label(evaluation, key) for key in keys)]
     return Table(f"{target_title(outcome)}: further checks", header, rows, " ".join([*notes, *_reasons(scores)]))
 
@@ -102,7 +95,7 @@ def _by_level(evaluation: Evaluation, outcome: Outcome, by: str, scores: pd.Data
     ]
     header = [by, "Rows", METRICS[loss].label, f"Less {verdict.baseline}", *(_label(evaluation, key) for key in keys)]
     notes = [f"Each interval is for that {evaluation.protocol.unit} alone."] if by == evaluation.protocol.column else []
-    notes += [_NOTES["mean_error"]] * ("mean_error" in keys)
+    notes += _notes(keys)
     title = f"{target_title(outcome)}: the {verdict.model} model by {by}"
     return Table(title, header, rows, " ".join([*notes, *_reasons(own)]))
 
@@ -126,6 +119,10 @@ def _estimate(row: Any) -> str:
 def _difference(row: Any) -> str:
     like = max(abs(row.difference), abs(row.estimate) / 100)
     return interval(row.difference, row.difference_lower, row.difference_upper, signed=True, like=like)
+
+
+def _notes(keys: list[str]) -> list[str]:
+    return [METRICS[key].note for key in keys if METRICS[key].note]
 
 
 def _reasons(scores: pd.DataFrame) -> list[str]:

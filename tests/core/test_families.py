@@ -12,7 +12,7 @@ from scipy import special, stats
 
 from ctlmeta.core import ctl, families, zeroshot
 from ctlmeta.core.arrays import namespace
-from ctlmeta.core.families import Bernoulli, Categorical, Family, Gaussian
+from ctlmeta.core.families import Bernoulli, Categorical, Family, Gaussian, NegativeBinomial
 
 ROWS = 40
 
@@ -98,6 +98,9 @@ CASES = [
          lambda s, y: stats.bernoulli.logpmf(y, special.expit(s))),
     Case(Categorical(3), {}, lambda rng, s: rng.multinomial(1, special.softmax(s, axis=1)),
          lambda s, y: stats.multinomial.logpmf(y, 1, special.softmax(s, axis=1))),
+    Case(NegativeBinomial(), {"dispersion": 0.5, "noise": 1.5},
+         lambda rng, s: rng.negative_binomial(2, 2 / (2 + np.exp(s))),
+         lambda s, y: stats.nbinom.logpmf(y, 2, 2 / (2 + np.exp(s)))),
     Case(Weibull(), {"shape": 1.5}, censored_times, censored_density),
 ]
 # fmt: on

@@ -56,6 +56,8 @@ def weigh(family: Family, counts: Array, varying: np.ndarray, judged: Judged) ->
     shares, offsets, losses = in_double(
         members.run(stacking.fit_member, priors, shared, family, description="Blending")
     )
+    blends = xp.tensordot(shares, scores, 1) + offsets[:, None]
+    offsets = offsets + xp.stack([family.shift(aux, each, y, weights) for each in blends])
     return stacking.Stack(shares[:, :-1], offsets + shares[:, -1:] * mean, losses[:, : len(y)])
 
 

@@ -26,7 +26,7 @@ from ctlmeta.core.ctl.basis import is_wide
 from ctlmeta.core.ctl.features import SAMPLE, Inputs, Modalities, Sources, spread_sample
 from ctlmeta.core.ctl.model import Info, Model
 from ctlmeta.core.families import Gaussian, Head, Heads
-from ctlmeta.core.families.heads import row_losses, start_aux
+from ctlmeta.core.families.heads import origins, row_losses, start_aux
 from ctlmeta.core.folds import FOLDS
 from ctlmeta.core.hashing import Draws
 from ctlmeta.core.linear.components import principal_axes
@@ -71,6 +71,7 @@ class _Shared(NamedTuple):
     starts: Array  # (steps,), of each step's minibatch
     alpha: Array
     l1_ratio: Array
+    origin: Array
 
 
 def subtypes(params: Tree, phi: Any, contexts: Sequence[Array]) -> Array:
@@ -79,12 +80,18 @@ def subtypes(params: Tree, phi: Any, contexts: Sequence[Array]) -> Array:
 
 
 def loss(
-    params: Tree, phi: Any, batch: Batch, heads: Heads = _ONE_NUMBER, alpha: Array = 0.0, l1_ratio: Array = 1.0
+    params: Tree,
+    phi: Any,
+    batch: Batch,
+    heads: Heads = _ONE_NUMBER,
+    alpha: Array = 0.0,
+    l1_ratio: Array = 1.0,
+    origin: Array = 0.0,
 ) -> Array:
-    """Squared or log loss of x·θ, plus `alpha` times the mean penalty on θ, shaped (outputs, predictors)."""
+    """The families' loss of `origin` + x·θ, plus `alpha` times the mean penalty on θ, shaped (outputs, predictors)."""
     theta = functions.encode(params, phi, batch.contexts)
     errors = row_losses(
-        heads, start_aux(heads, batch.y, batch.weights), (theta * batch.x[:, None]).sum(axis=2), batch.y
+        heads, start_aux(heads, batch.y, batch.weights), origin + (theta * batch.x[:, None]).sum(axis=2), batch.y
     )
     penalty = losses.elastic_net(theta, l1_ratio).sum(axis=(1, 2))
     return losses.masked_mean(errors, batch.weights) + alpha * losses.masked_mean(penalty, batch.weights.max(1))
@@ -123,7 +130,7 @@ def fit_restarts(
     rows = order[max(count // FOLDS - recipe.margin, 0) :], order[: min(count // FOLDS + recipe.margin, SAMPLE)]
     parts = [_batch(recipe, inputs, outcomes, own, validating) for validating, own in enumerate(rows)]
     size, starts = training.schedule(len(rows[0]), STEPS)
-    outputs = plan.heads[-1].columns.stop
+    outputs, origin = plan.heads[-1].columns.stop, origins(plan.heads, *outcomes[:2])
     results, scores = members.run(
         _fit_member,
         stack([_start(draws.part(n), form, parts[0], recipe.archetypes, outputs) for n in range(settings.restarts)]),
@@ -133,16 +140,18 @@ def fit_restarts(
             starts,
             float(ALPHA if settings.alpha is None else settings.alpha),
             float(settings.l1_ratio),
+            origin,
         ),
         (form, plan.heads, size),
         memory=40 * size * outputs * parts[0].x.shape[1],
         description="Archetypes",
     )
     params = in_double(take(results.params, xp.nan_to_num(scores, nan=np.inf).argmin()))
-    held_out = (functions.encode(params, form, parts[1].contexts) * parts[1].x[:, None]).sum(axis=2)
+    held_out = origin + (functions.encode(params, form, parts[1].contexts) * parts[1].x[:, None]).sum(axis=2)
     if recipe.axes is not None:
         constant, slopes = xp.split(params["archetypes"], [1], axis=-1)
         params["archetypes"] = xp.concatenate([constant, slopes @ recipe.axes], axis=-1)
+    params["population"] = pad(origin[:, None], *params["archetypes"].shape[-2:])
     aux, info = start_aux(plan.heads, *outcomes[:2]), Info((~xp.isfinite(results.losses[:, -1])).sum())
     return Model(form, plan.heads, recipe.modalities, params, aux, info), HeldOut(
         held_out, parts[1].y, parts[1].weights
@@ -175,10 +184,11 @@ def _fit_member(
     form, heads, size = structure
 
     def objective(params: Tree, first: Array) -> Array:
-        return loss(params, form, training.window(shared.training, first, size), heads, shared.alpha, shared.l1_ratio)
+        batch = training.window(shared.training, first, size)
+        return loss(params, form, batch, heads, shared.alpha, shared.l1_ratio, shared.origin)
 
     def validation(params: Tree) -> Array:
-        return loss(params, form, shared.validation, heads)
+        return loss(params, form, shared.validation, heads, origin=shared.origin)
 
     result = training.train(start, shared.starts, objective, optax.adam(RATE), validation, PATIENCE)
     return result, validation(result.params)

@@ -4,7 +4,20 @@ from ctlmeta.core.families.categorical import Bernoulli, Categorical
 from ctlmeta.core.families.family import Aux, Family
 from ctlmeta.core.families.gaussian import Gaussian
 from ctlmeta.core.families.heads import Head, Heads, heads_of
+from ctlmeta.core.families.negative_binomial import NegativeBinomial
 
-FAMILIES: tuple[type[Family], ...] = (Gaussian, Bernoulli, Categorical)  # those that a model file can hold
+# Those that a model file can hold.
+FAMILIES: tuple[type[Family], ...] = (Gaussian, Bernoulli, Categorical, NegativeBinomial)
 
-__all__ = ["FAMILIES", "Aux", "Bernoulli", "Categorical", "Family", "Gaussian", "Head", "Heads", "heads_of"]
+__all__ = [
+    "FAMILIES",
+    "Aux",
+    "Bernoulli",
+    "Categorical",
+    "Family",
+    "Gaussian",
+    "Head",
+    "Heads",
+    "NegativeBinomial",
+    "heads_of",
+]

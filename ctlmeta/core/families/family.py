@@ -19,6 +19,7 @@ class Family:
 
     name: ClassVar[str]
     score_name: ClassVar[str] = ""  # in words, where the score is not the outcome itself: "log odds"
+    description: ClassVar[str] = ""  # ends "It was modelled by …" in a report, where its methods must say more
     score_variance: ClassVar[float] = 1.0  # the scale of priors: the noise that a row usually leaves in its score
     scaled: ClassVar[bool] = False  # the outcome is in standard scores, and its curvature is one unknown number
     shares: ClassVar[bool] = False  # its means are probabilities
@@ -73,6 +74,10 @@ class Family:
     def calibrate(self, aux: Aux, scores: Array, y: Array, weights: Array) -> Aux:
         """What a model keeps for its predictions, from the scores of held-out rows."""
         return self.update(aux, scores, y, weights, 0.0)
+
+    def shift(self, aux: Aux, scores: Array, y: Array, weights: Array) -> Array:
+        """What to add (width,) to a blend, from its held-out scores. A blend keeps the mean score, not the mean."""
+        return namespace(scores).zeros(self.width, scores.dtype)
 
     def interval(self, aux: Aux, mean: Array, doubt: Array, level: float) -> Array:
         """For a new outcome, (rows, 2); None for a family that has none."""

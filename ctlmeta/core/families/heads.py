@@ -81,6 +81,12 @@ def start_aux(heads: Heads, y: Array, weights: Array) -> tuple[Aux, ...]:
     return tuple(head.family.start(y[:, head.y_columns], weights[:, n]) for n, head in enumerate(heads))
 
 
+def origins(heads: Heads, y: Array, weights: Array) -> Array:
+    """The scores from which a fit starts, (outputs,)."""
+    parts = [head.family.origin(y[:, head.y_columns], weights[:, n]) for n, head in enumerate(heads)]
+    return namespace(parts).concatenate(parts)
+
+
 def row_losses(heads: Heads, aux: Sequence[Aux], scores: Array, y: Array) -> Array:
     """Of scores (..., rows, outputs), as (..., rows, heads)."""
     each = zip(heads, aux, strict=True)
@@ -101,7 +107,7 @@ def means(heads: Heads, aux: Sequence[Aux], scores: Array) -> Array:
 
 
 def strata(heads: Heads, y: Array, weights: Array) -> Array:
-    """Of the first outcome that is no plain number, or else of the first. Rows that lack it are a stratum too."""
-    number = next((n for n, head in enumerate(heads) if not head.family.scaled), 0)
+    """Of the first outcome with classes, else the first that is no plain number. Rows that lack it are a stratum."""
+    number = min(range(len(heads)), key=lambda n: (not heads[n].family.shares, heads[n].family.scaled))
     own = heads[number].family.strata(y[:, heads[number].y_columns])
     return namespace(own, weights).where(weights[:, number] > 0, own, own.min() - 10)

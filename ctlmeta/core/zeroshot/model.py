@@ -52,13 +52,16 @@ class Model:
     def forecast(self, own: Outlook, step: Array) -> tuple[Array, Array]:
         """Means, and the scores' error variance. Intervals are calibrated on the surrogate, so a step adds to it."""
         mean = self._valid(own.mean + step)
-        return mean, own.variance + self.as_scores(mean, step) ** 2
+        return mean, own.variance + self.as_scores(own.mean, mean) ** 2
 
-    def as_scores(self, mean: Array, step: Array) -> Array:
-        """A small step in the means, on the scale of the scores."""
+    def as_scores(self, before: Array, after: Array) -> Array:
+        """A step between means, on the scale of the scores."""
         pairs = zip(self.heads, self.surrogates, strict=True)
-        slopes = [head.family.slope(each.aux, mean[:, head.columns]) for head, each in pairs]
-        return step / namespace(slopes).hstack(slopes)
+        steps = [
+            head.family.link(each.aux, after[:, head.columns]) - head.family.link(each.aux, before[:, head.columns])
+            for head, each in pairs
+        ]
+        return namespace(steps).hstack(steps)
 
     def _valid(self, means: Array) -> Array:
         return namespace(means).hstack([head.family.valid(means[:, head.columns]) for head in self.heads])

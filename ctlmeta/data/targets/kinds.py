@@ -6,6 +6,7 @@ import pandas as pd
 
 from ctlmeta.data.columns.values import Label, is_numeric, numbers
 from ctlmeta.data.targets.classes import Classes
+from ctlmeta.data.targets.count import Count
 from ctlmeta.data.targets.number import Number
 from ctlmeta.data.targets.ranges import Range
 from ctlmeta.data.targets.target import Sample, Target
@@ -13,7 +14,7 @@ from ctlmeta.errors import warn
 
 Kind = type[Target]
 
-KINDS: tuple[Kind, ...] = (Classes, Number)  # of two options that name a column, the earlier counts
+KINDS: tuple[Kind, ...] = (Count, Classes, Number)  # of two options that name a column, the earlier counts
 
 
 def usual_kind(column: pd.Series) -> Kind:

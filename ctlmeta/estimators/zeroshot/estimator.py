@@ -234,7 +234,7 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         if measures.residuals or limited.any():
             with prefixed(None):
                 opened = model.outlook(measures.opened().people(table, under)).mean
-            gap = model.as_scores(forecast.mean, opened - model.outlook(people).mean)
+            gap = model.as_scores(model.outlook(people).mean, opened)
             forecast = forecast._replace(variance=forecast.variance + gap**2)
         return forecast
 

@@ -6,7 +6,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, kl_div, logit
 
 from ctlmeta.evaluation.splits.problem import Outcome
 
@@ -15,24 +15,40 @@ class Metric(NamedTuple):
     label: str
     scale: str  # "positive", "share", "below one" or "any": the values it can take, which its interval respects
     undefined: str = "no row was held out"  # why, when it is
+    main: bool = False  # shown beside the loss, and not among the further checks
+    note: str = ""  # under its table
 
+
+_LEAST_COUNT = 0.01  # a linear baseline may predict zero or less, which has no finite deviance
 
 METRICS = {
     "mse": Metric("MSE", "positive"),
     "brier": Metric("Brier", "positive"),
     "loss": Metric("Loss", "any"),
-    "mae": Metric("MAE", "positive"),
-    "r2": Metric("R²", "below one", "the outcome has one value in these rows"),
-    "auc": Metric("AUC", "share", "these rows have one class"),
-    "accuracy": Metric("Accuracy", "share"),
+    "mae": Metric("MAE", "positive", main=True),
+    "r2": Metric("R²", "below one", "the outcome has one value in these rows", main=True),
+    "poisson_deviance": Metric(
+        "Poisson deviance", "positive", main=True, note=f"Poisson deviance takes no prediction below {_LEAST_COUNT}."
+    ),
+    "auc": Metric("AUC", "share", "these rows have one class", main=True),
+    "accuracy": Metric("Accuracy", "share", main=True),
     "calibration_slope": Metric(
-        "Calibration slope", "any", "predictions are constant, a class is absent, or the classes are fully separated"
+        "Calibration slope",
+        "any",
+        "predictions are constant, a class is absent, or the classes are fully separated",
+        note="Calibration is perfect at slope 1 and intercept 0.",
     ),
     "calibration_intercept": Metric("Calibration intercept", "any", "these rows have one class"),
-    "mean_error": Metric("Mean error", "any"),
-    "group_mean_error": Metric("Group-mean error", "positive"),
+    "mean_error": Metric("Mean error", "any", note="Mean error is predicted less observed."),
+    "group_mean_error": Metric(
+        "Group-mean error",
+        "positive",
+        note="Group-mean error is how far the mean of a held-out group or site is missed, on average.",
+    ),
     "coverage": Metric("Interval coverage", "share"),
-    "gap": Metric("Train–test gap", "any", "these rows were never trained on"),
+    "gap": Metric(
+        "Train–test gap", "any", "these rows were never trained on", note="The gap is held-out less training error."
+    ),
 }
 _SUREST = 1e-6
 
@@ -79,6 +95,10 @@ def _calibration(outcome: Outcome, predicted: np.ndarray, weights: np.ndarray) -
     return {"calibration_slope": slope, "calibration_intercept": intercept}
 
 
+def _deviance(outcome: Outcome, predicted: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+    return {"poisson_deviance": mean(weights, 2 * kl_div(outcome.values, predicted[:, 0].clip(_LEAST_COUNT)))}
+
+
 def _bias(outcome: Outcome, predicted: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
     return {"mean_error": mean(weights, (predicted - outcome.expanded())[:, -1])}
 
@@ -86,6 +106,7 @@ def _bias(outcome: Outcome, predicted: np.ndarray, weights: np.ndarray) -> dict[
 # By the name of the outcome's family: what is scored beside its loss. Each score has an entry in METRICS.
 BY_KIND = {
     "continuous": (_accuracy_of_numbers, _bias),
+    "count": (_accuracy_of_numbers, _deviance, _bias),
     "binary": (_accuracy_of_classes, _calibration, _bias),
     "multiclass": (_accuracy_of_classes,),
     "network": (),

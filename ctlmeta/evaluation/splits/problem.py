@@ -118,7 +118,8 @@ class Problem:
             return model
         inputs = [name for name in model.categorical_columns(self.table, list(self.y)) if name not in self.y]
         declared = {kind.option: [each.name for each in outcomes if type(each.target) is kind] for kind in KINDS}
-        return model.set_params(**declared | {"categorical": inputs + declared["categorical"]})
+        declared["categorical"] = inputs + declared["categorical"]
+        return model.set_params(**{option: names or None for option, names in declared.items()})
 
     def hidden(self, shown: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The table and targets with every target cell blanked outside the `shown` rows."""
