@@ -6,11 +6,13 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.metrics import mean_poisson_deviance
+from typer.testing import CliRunner
 
 from ctlmeta import CTLClassifier, CTLRegressor, DataWarning, InputError, ZeroShotRegressor, evaluate, explain, load
 from ctlmeta.core.families import Bernoulli, NegativeBinomial, heads_of
 from ctlmeta.core.families.heads import strata
 from ctlmeta.evaluation.explaining.findings import modifier_tests
+from ctlmeta_cli.main import app
 
 ROWS, LOG_RATIOS = 400, np.array([0.4, -0.3, 0.2, 0.0])
 
@@ -183,3 +185,13 @@ def test_evaluate_gives_scikit_learns_poisson_deviance(model):
 def test_folds_balance_classes_before_counts():
     y = np.array([[7.0, 0], [0, 1], [3, 0]])
     assert strata(heads_of([NegativeBinomial(), Bernoulli()]), y, np.ones((3, 2))).tolist() == [0, 1, 0]
+
+
+def test_the_flag_and_the_study_key_give_the_same_model(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (table := cohort()[0]).to_csv("data.csv", index=False)
+    (tmp_path / "study.toml").write_text('count = ["visits"]')
+    for number, words in enumerate(["--count visits", "--study study.toml"]):
+        line = f"train ctl data.csv --target visits --predictors x* --context c=c* {words} -o {number}.ctlm"
+        assert CliRunner().invoke(app, line.split()).exit_code == 0
+        np.testing.assert_allclose(load(f"{number}.ctlm").predict(table), model.predict(table), rtol=1e-3)

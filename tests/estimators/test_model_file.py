@@ -83,10 +83,11 @@ def test_the_written_schema_is_the_one_in_use():
     page = (Path(__file__).parents[2] / "docs" / "model-format.md").read_text("utf-8")
     written = dict(re.findall(r"^\| `([a-z ]+)` \| ([a-z_ ]*?) ?\|", page, re.MULTILINE))
     in_use = {kind: entry.keys for kind, entry in schema.RECORDS.items()}
-    general = {re.sub(r".* (target|family)$", r"\1", kind) for kind in in_use}
+    general = {re.sub(r".* (target|family)$", r"\1", kind) for kind in in_use} | (set(in_use) & set(written))
     assert set(written) == general
     assert {kind: keys for kind, keys in in_use.items() if kind in written}.items() <= written.items()
-    assert {keys for kind, keys in in_use.items() if kind.endswith(" target")} == {written["target"]}
+    plain = {keys for kind, keys in in_use.items() if kind.endswith(" target") and kind not in written}
+    assert plain == {written["target"]}
 
 
 def test_the_schema_leaves_out_nothing_that_a_model_holds():
