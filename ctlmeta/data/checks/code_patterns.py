@@ -27,15 +27,8 @@ _SAMPLE = 20_000
 
 def training_codes(values: np.ndarray, people: np.ndarray) -> dict[int, list[float]]:
     """By column of `values` (rows, columns), those that look like codes."""
-    least, most = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
-    chosen = np.isin(least, [0, *_USUAL]) | np.isin(most, _USUAL)
-    chosen |= ((values[:_SAMPLE] == least).sum(axis=0) >= _PILE) | ((values[:_SAMPLE] == most).sum(axis=0) >= _PILE)
-    for code in _HIDDEN_INSIDE:
-        within = (least < code) & (most > code)
-        chosen[within] |= (values[:_SAMPLE, within] == code).sum(axis=0) >= 8
-    found = {
-        index: column_codes(values[:, index], people, values.shape[1]) for index in np.flatnonzero(chosen).tolist()
-    }
+    chosen = np.flatnonzero(_may_have_codes(values)).tolist()
+    found = {index: column_codes(values[:, index], people, values.shape[1]) for index in chosen}
     return _without_scale_tops(values, found)
 
 
@@ -45,7 +38,7 @@ def new_codes(values: np.ndarray, trained: Scaling, people: np.ndarray) -> dict[
     least = np.maximum(trained.center + trained.scale * (trained.low + margin), np.where(trained.positive, 0, -np.inf))
     most = trained.center + trained.scale * (trained.high - margin)
     found, ends = {}, np.array([np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)])
-    for index in np.flatnonzero(((ends < least) | (ends > most)).any(axis=0)).tolist():
+    for index in np.flatnonzero(((ends < least) | (ends > most)).any(axis=0) & _may_have_codes(values)).tolist():
         column = values[:, index][~np.isnan(values[:, index])]
         codes = {*column_codes(values[:, index], people, values.shape[1]), *_alone(column, trained.take(index))}
         if trained.high[index] > 4 and not trained.two_valued[index]:
@@ -65,6 +58,17 @@ def column_codes(values: np.ndarray, people: np.ndarray, columns: int = 1) -> li
     rest = distinct[bottom:top], counts[bottom:top]
     inside = {*_spikes(*rest), *_below_a_scale(*rest, columns), *_impossible_zero(*rest, chance), *_far_piles(*rest)}
     return sorted(map(float, [*distinct[:bottom], *inside, *distinct[top:]]))
+
+
+def _may_have_codes(values: np.ndarray) -> np.ndarray:
+    """A quick pass over all columns, which spares most of them a close look."""
+    least, most = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+    chosen = np.isin(least, [0, *_USUAL]) | np.isin(most, _USUAL)
+    chosen |= ((values[:_SAMPLE] == least).sum(axis=0) >= _PILE) | ((values[:_SAMPLE] == most).sum(axis=0) >= _PILE)
+    for code in _HIDDEN_INSIDE:
+        within = (least < code) & (most > code)
+        chosen[within] |= (values[:_SAMPLE, within] == code).sum(axis=0) >= 8
+    return chosen
 
 
 def _apart(distinct: np.ndarray, counts: np.ndarray, chance: float, sign: int) -> int:

@@ -71,18 +71,20 @@ def filled_groups(outcomes: pd.DataFrame, groups: pd.Series) -> Iterator[Suspect
     group = label_codes(groups, labels)[0]
     for name, column in outcomes.items():
         codes, values = pd.factorize(present(column))
-        tallies = (
-            pd.crosstab(group, codes).drop(columns=-1, index=-1, errors="ignore") if len(values) > 2 else pd.DataFrame()
-        )
-        filled = tallies[(tallies.sum(axis=1) >= 3) & (tallies.max(axis=1) >= 0.9 * tallies.sum(axis=1))]
-        others = tallies.drop(index=filled.index).sum()
-        for code, own in filled.iterrows() if others.sum() >= 10 else ():
-            rows, elsewhere = own.max(), others[own.idxmax()]
+        if len(values) <= 2:
+            continue
+        cells = (group * len(values) + codes)[(group >= 0) & (codes >= 0)]
+        tallies = np.bincount(cells, minlength=len(labels) * len(values)).reshape(len(labels), -1)
+        filled = (tallies.sum(axis=1) >= 3) & (tallies.max(axis=1) >= 0.9 * tallies.sum(axis=1))
+        others = tallies[~filled].sum(axis=0)
+        for code in np.flatnonzero(filled) if others.sum() >= 10 else ():
+            own = tallies[code]
+            rows, elsewhere = own.max(), others[own.argmax()]
             share = (elsewhere + 1) / (others.sum() + 1)
             # A real effect may well press a group against the end of a scale.
             unusual = share < 0.25 and (rows == own.sum() or not elsewhere)
             if unusual and share**rows * len(values) < CHANCE ** (1 + bool(elsewhere)):
-                yield Suspect(str(name), _as_typed(values[own.idxmax()]), f"fills the group '{labels[code]}'")
+                yield Suspect(str(name), _as_typed(values[own.argmax()]), f"fills the group '{labels[code]}'")
 
 
 def refuse_suspects(found: Sequence[Suspect], real: Missing, missing: Missing = None) -> None:

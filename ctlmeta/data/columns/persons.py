@@ -51,8 +51,10 @@ def subject_codes(table: pd.DataFrame, subject: str | None) -> np.ndarray:
     if subject is None:
         return np.arange(len(table))
     column = select(table, [subject])[subject]
-    keys = column if column.dtype.kind in "iuf" else column.astype("string").str.strip().str.casefold()
-    codes = pd.factorize(keys)[0]
+    codes, distinct = pd.factorize(column)
+    if column.dtype.kind not in "iuf":
+        spelt = np.array([str(each).strip().casefold() for each in distinct.tolist()], object)
+        codes = np.append(pd.factorize(spelt)[0], -1)[codes]
     return pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
 
 
@@ -85,7 +87,7 @@ def may_be_names(column: pd.Series, people: np.ndarray) -> bool:
 
 def _repeated_id(table: pd.DataFrame, options: Options) -> str | None:
     declared = find_column(options.id, table, "id")
-    names = [declared] * bool(declared) + [name for name in table.columns if _names_people(table, name)]
+    names = dict.fromkeys([declared] * bool(declared) + [name for name in table.columns if _names_people(table, name)])
     return next((name for name in names if subject_codes(table, name).max() + 1 < len(table)), None)
 
 

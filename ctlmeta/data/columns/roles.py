@@ -22,6 +22,7 @@ VALUE_LABELS = "ctlmeta_value_labels"
 
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.\d+")  # as pandas and R call a column without a name
 _SHARED = re.compile(r" \(\d+ of \d+ so named\)")
+_ID_SAMPLE = 2000  # rows that show what sort of values an id has
 _PERSON = re.compile(
     r"(u?subj(ect)?|pat(ient)?|pt|participant|person|rec(ord)?)[ _.]?(id|no\.?|nr\.?|num|number|#)"
     r"|p?[ _.]?id|subject|patient|participant|mrn|seqn",
@@ -191,7 +192,7 @@ def looks_like_id(table: pd.DataFrame, name: str) -> bool:
     if name not in table or not (person or _ROW_LABEL.search(name) or name == "X"):
         return False
     column = table[name].dropna()
-    values = pd.to_numeric(column.astype(str), errors="coerce")
+    values = pd.to_numeric(column.iloc[:_ID_SAMPLE].astype(str), errors="coerce")
     if name == "X":  # what R calls its own row numbers when it reads them back
         return len(values) >= 10 and np.array_equal(values, np.arange(1, len(values) + 1))
     return column.nunique() >= 10 and bool(person or column.is_unique) and not (values % 1 > 0).any()
