@@ -17,7 +17,7 @@ COHORTS = {  # the rate of an average person, and the dispersion
     "dispersion 0.5, rate 0.3": (0.3, 0.5),
     "dispersion 0.3, rate 1e6": (1e6, 0.3),
 }
-ROWS, FITS, TESTS = 1000, 12, 200
+ROWS, FITS, TESTS = 1000, 16, 600
 
 
 def cohort(rate, dispersion, seed):

@@ -24,9 +24,8 @@ class GroupedCommand(TyperCommand):
                 with formatter.section(name):
                     formatter.write_dl(list(map(_record, panels[name])), col_max=25)
         if later and not ctx.meta.get(_ALL):
-            with formatter.section("Described by --help-all"):
-                names = " ".join(each.opts[0] for name in later for each in panels[name])
-                formatter.write(_wrapped(names, formatter.width))
+            names = " ".join(each.opts[0] for name in later for each in panels[name])
+            formatter.write(_wrapped(f"Described by --help-all: {names}", formatter.width))
 
     def format_epilog(self, ctx: Any, formatter: Any) -> None:
         """On one line, so that it can be copied."""
@@ -49,4 +48,4 @@ def _record(parameter: Any) -> tuple[str, str]:
 
 
 def _wrapped(text: str, width: int) -> str:
-    return textwrap.fill(text, width, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False) + "\n"
+    return "\n" + textwrap.fill(text, width, subsequent_indent="  ", break_on_hyphens=False) + "\n"
