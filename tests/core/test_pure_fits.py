@@ -142,3 +142,16 @@ def test_a_plan_keeps_nothing_of_the_outcomes_so_they_may_change_their_units(nam
     problem, model = fitted(name)
     other = problem.fit(KEYS[0], 1000 * problem.y[0] - 7, WEIGHTS[0])
     assert_alike(problem, (problem.predict(other) + 7) / 1000, problem.predict(model))
+
+
+def test_wide_predictors_give_the_same_under_jit_where_no_empty_slot_is_skipped():
+    rng = np.random.default_rng(3)
+    x, context = rng.normal(size=(64, 320)), rng.normal(size=(64, 2))
+    y = 3 * x[:, 7] + rng.normal(size=64)
+    plan = ctl.plan(x, context, y, settings=ctl.Settings(n_archetypes=1))
+
+    def slopes(key):
+        return ctl.coefficients(ctl.fit(key, plan, x, context, y), context)[0, 1:]
+
+    np.testing.assert_allclose(jax.jit(slopes)(KEYS[0]), slopes(KEYS[0]), atol=0.01)
+    assert slopes(KEYS[0])[7] == pytest.approx(3, abs=0.5)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from ctlmeta.core.arrays import Array, namespace, pad, take
+from ctlmeta.core.arrays import Array, is_traced, namespace, pad, take
 from ctlmeta.core.ctl import priors
 from ctlmeta.core.ctl.basis import Singles
 from ctlmeta.core.ctl.objective import Anchor, Rows
@@ -24,18 +24,27 @@ class Anchors(NamedTuple):
 def fit_anchors(rows: Rows, heads: Heads, stages: tuple[ridge.Prior, ...], singles: Singles) -> Anchors:
     """Every stage of every outcome, in each fold. `rows` is padded."""
     xp, columns, size = namespace(rows, stages), stages[0].scale.shape[1], 1 + singles.basis.size
-    design = regressions.padded_design(rows.x[:, :size], rows.features[:, : columns - size])
     usable = pad(xp.concatenate([xp.ones((FOLDS, 1)), singles.usable(size)], axis=1), FOLDS, columns, fill=1)
+    # Empty slots come last, and get no weight. Where their number is known, the solver is spared them.
+    live = np.ones(columns, bool) if is_traced(usable) else usable.any(axis=0)
+    design = regressions.padded_design(rows.x[:, : live[:size].sum()], rows.features[:, : columns - size])
     parts, aux = [], []
     for number, (head, own) in enumerate(zip(heads, stages, strict=True)):
-        jobs = [regressions.Job(0, fold, own._replace(scale=own.scale * usable[fold])) for fold in range(FOLDS)]
+        kept = own if live.all() else _among(own, live)
+        jobs = [regressions.Job(0, n, kept._replace(scale=kept.scale * usable[n, live])) for n in range(FOLDS)]
         given = regressions.Rows(design, rows.y[None, :, head.y_columns], rows.weights[None, :, number], rows.fold)
         fit = regressions.fit_ridges(given, head.family, jobs)
+        fit = ridge.Fit._make([*(part[..., np.cumsum(live) - 1] * live for part in fit[:3]), *fit[3:]])
         mean, variance = (xp.broadcast_to(each, fit.weights.shape) for each in (own.mean, fit.variance[:, :, None]))
         parts.append((fit.weights, mean, variance, fit.freedom, fit.uncertainty))
         aux.append(fit.aux)
     *fits, uncertainty = jax.tree.map(lambda *leaves: xp.concatenate(leaves, axis=2), *parts)
     return Anchors(Anchor._make([*fits, tuple(aux)]), uncertainty)
+
+
+def _among(stages: ridge.Prior, live: np.ndarray) -> ridge.Prior:
+    kept = take(stages, (..., live))
+    return kept._replace(group=np.array([np.unique(each, return_inverse=True)[1] for each in kept.group]))
 
 
 def slope_variance(anchors: Anchors, shares: Array, singles: Singles) -> Array:

@@ -8,8 +8,8 @@ from ctlmeta.core.linear.components import common_axes, principal_axes
 
 _NARROW, _MOST_COLUMNS = 300, 2000  # predictors are wide past the first and the rows, or past the second
 _VARYING, _VARYING_OF_MANY = 50, 10  # components along which slopes may vary
-# Single predictors that each fold screens, and places for all the folds' choices, which overlap.
-_STRONG, _STRONG_SLOTS = 20, 24
+# Single predictors that each fold screens, and places for all the folds' choices. Sparse ones overlap by half or more.
+_STRONG, _STRONG_SLOTS = 20, 20 * FOLDS
 _SPARSE, _SPARSE_SLOTS = 100, 255
 
 
