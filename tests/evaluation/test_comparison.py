@@ -180,6 +180,8 @@ def test_hidden_group_means_are_set_beside_the_real_ones():
     )
     real = table.assign(predicted=predicted).groupby("arm")[["endurance", "predicted"]].mean().dropna()
     np.testing.assert_allclose(means[["actual", "mean"]], real, atol=1e-4)
+    numbered = table.assign(arm=pd.factorize(table["arm"])[0])
+    assert evaluate(model, numbered, table["endurance"], baselines="mean").hidden_means["group"].dtype.kind == "i"
 
 
 def test_an_upstream_of_the_same_outcome_is_a_baseline_as_it_is():

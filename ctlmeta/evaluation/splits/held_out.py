@@ -101,5 +101,5 @@ def _hidden_means(problem: Problem, split: Split, model: Any, level: float) -> I
             # A label that the fit never saw is none of its events.
             actual = np.nan_to_num(target.observed(real[target.name])[rows]).mean(axis=0)
             for name, mean in zip(target.event_names, actual, strict=True):
-                own = found.loc[name, ["group", "rows", "mean", "lower", "upper"]].to_dict()
+                own = {key: found.at[name, key] for key in ("group", "rows", "mean", "lower", "upper")}
                 yield {"target": name, **own, "actual": mean}
