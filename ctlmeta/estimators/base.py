@@ -225,8 +225,10 @@ class Estimator(Options):
 
     def _check_rows(self, table: pd.DataFrame) -> None:
         """Refuse rows whose numbers cannot mean what the training rows' did."""
+        if not (expected := list(self.expectations())):
+            return
         people = self.persons(table).people
-        for columns, trained, source in self.expectations():
+        for columns, trained, source in expected:
             if present := _present(table, columns):
                 names, values = numeric_block(select(table, present), list(present))
                 own = trained.take(np.array([present[name] for name in names], int))

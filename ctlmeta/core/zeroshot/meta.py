@@ -122,6 +122,11 @@ def unmeasured_groups(group: Array, known: Array, groups: int) -> Array:
     return share < UNMEASURED * share.max(axis=1, keepdims=True)
 
 
+def episode_room(group: Array, known: Array, groups: int) -> int:
+    """The most groups in one part of an episode: one fewer than all, if every column of `known` lacks one."""
+    return groups - int(unmeasured_groups(group, known, groups).any(axis=1).all())
+
+
 def fit_meta(draws: Draws, settings: Settings, lessons: Lessons, x_units: Units, filled: Tree = None) -> MetaModel:
     """`filled` is values that stand in for unknown targets in the last training, and each row's weight."""
     from ctlmeta.core.zeroshot import episodes

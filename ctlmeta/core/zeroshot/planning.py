@@ -10,7 +10,7 @@ from ctlmeta.core.families import Family, Heads
 from ctlmeta.core.families.heads import Units, outcome_rows, plan_outcomes
 from ctlmeta.core.folds import subject_numbers
 from ctlmeta.core.linear import ridge
-from ctlmeta.core.zeroshot.meta import Settings, unmeasured_groups
+from ctlmeta.core.zeroshot.meta import Settings, episode_room
 from ctlmeta.core.zeroshot.post import People, post_stages
 from ctlmeta.core.zeroshot.surrogate import pre_blocks
 from ctlmeta.core.zeroshot.tasks import Tasks
@@ -81,7 +81,7 @@ def plan(
         settings,
         heads,
         groups,
-        groups - int(unmeasured_groups(people.group, known, groups).any(axis=1).all()),
+        episode_room(people.group, known, groups),
         standardize,
         subjects if subjects.max() + 1 < rows else None,
         Tasks.place(people, earlier, links.ratio, usable, heads[-1].columns.stop),

@@ -41,12 +41,16 @@ class Surrogate(NamedTuple):
     level: Level  # with a leading axis of outputs
     aux: Aux
 
+    def transfer_variance(self, group: Array) -> Array:
+        """Of each row's level, (rows, outputs)."""
+        return namespace(self, group).diagonal(self.level.covariance, axis1=1, axis2=2).T[group]
+
     def outlook(self, family: Family, people: People, post: PostModel) -> Outlook:
         xp, loadings = namespace(self, people), self.weights[:, 1 + people.pre.shape[1] :]
         filled, variance = post.complete(people, loadings)
         scores = design_of(people, filled) @ self.weights.T + xp.asarray(self.level.mean).T[people.group]
         whole = ((loadings @ post.covariance) * loadings).sum(axis=1)
-        transfer = xp.diagonal(self.level.covariance, axis1=1, axis2=2).T[people.group]
+        transfer = self.transfer_variance(people.group)
         return Outlook(family.mean(self.aux, scores, variance), variance + transfer, variance / (whole + 1e-12))
 
 

@@ -1,6 +1,6 @@
 """The inputs of a zero-shot model: groups, pre inputs and post measures."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -145,10 +145,10 @@ class Measures:
         """See `Scaling.opened`."""
         return replace(self, pre=self.pre.opened(), post=self.post.opened())
 
-    def earlier(self, name: str) -> int:
-        """The pre feature that is the baseline of a target or post feature, or −1."""
+    def earlier(self, later: Sequence[str]) -> np.ndarray:
+        """For each target or post feature, the pre feature that is its baseline, or −1."""
         names = self.pre.names
-        return names.index(self.baseline[name]) if self.baseline.get(name) in names else -1
+        return np.array([names.index(own) if (own := self.baseline.get(name)) in names else -1 for name in later])
 
 
 def compare_levels(codes: np.ndarray, levels: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -78,7 +78,7 @@ def _hide_each(
 ) -> tuple[HiddenMeasure, ...]:
     post, results = measures.post, []
     readable = in_use & (post.owners != post.owners[order, None])
-    baselines = np.array([measures.earlier(name) for name in post.names])
+    baselines = measures.earlier(post.names)
     for index, actual, predicted, error, others in rehearse(training, code, order, readable, baselines):
         reach = ndtri((1 + _LEVEL) / 2) * error
         scores = np.array([actual, predicted, predicted - reach, predicted + reach, others])

@@ -16,6 +16,7 @@ from ctlmeta.core.zeroshot.groups import Output
 from ctlmeta.data.checks.codes import Suspect, filled_groups
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.persons import Persons, rare_labels
+from ctlmeta.data.columns.roles import find_column
 from ctlmeta.data.columns.values import Label
 from ctlmeta.data.targets.given import refuse_other_order
 from ctlmeta.data.targets.target import Target, heads_of
@@ -215,15 +216,15 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         own, steps = self.model_.parts(people)
         forecast = Forecast(*self.model_.forecast(own, steps))
         each = zip(self.targets_, heads_of(self.targets_), self.model_.surrogates, self._means(forecast), strict=True)
-        for target, head, (_, level, aux), predicted in each:
-            family, mean = head.family, forecast.mean[:, head.columns]
+        for target, head, surrogate, predicted in each:
+            family, aux, mean = head.family, surrogate.aux, forecast.mean[:, head.columns]
             actual = np.nan * predicted if given is None else family.response(aux, target.observed(given[target.name]))
-            transfer = np.diagonal(level.covariance, axis1=1, axis2=2).T[people.group]
+            transfer = surrogate.transfer_variance(people.group)
             noise = target.scale**2 * family.variance(aux, mean, (own.variance[:, head.columns] - transfer).clip(0))
             slope, step = target.scale * family.slope(aux, mean), target.scale * steps[:, head.columns]
             for n, name in enumerate(target.event_names):
                 columns = (part[:, n] for part in (actual, predicted, slope, noise, step))
-                yield target, name, Output._make([*columns, level.covariance[n]])
+                yield target, name, Output._make([*columns, surrogate.level.covariance[n]])
 
     def _forecast(self, table: pd.DataFrame, under: Any = None) -> Forecast:
         """A value past the limits may act as the limit does, or carry on along the line. The gap is a variance."""
@@ -243,7 +244,8 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         return [name for name in [*roles.pre, *roles.post] if name in table]
 
     def _suspects(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> Iterator[Suspect]:
-        yield from filled_groups(outcomes, table[find_roles(self, table, list(outcomes)).group])
+        if (group := find_column(self.group, table, "group")) is not None:
+            yield from filled_groups(outcomes, table[group])
         yield from super()._suspects(table, outcomes)
 
     def _ranges(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> dict[str, Any]:

@@ -24,7 +24,7 @@ def plan_of(
     y: np.ndarray,
     persons: Persons,
 ) -> Plan:
-    earlier = np.array([measures.earlier(name) for name in measures.post.names])
+    earlier = measures.earlier(measures.post.names)
     ratio = np.append(measures.pre.scaling.scale, 1.0)[earlier] / measures.post.scaling.scale
     plan = zeroshot.plan(
         people.pre,
@@ -34,7 +34,7 @@ def plan_of(
         families=[target.family for target in targets],
         settings=_settings(options),
         subjects=persons.subjects,
-        links=Links(earlier, np.array([measures.earlier(target.name) for target in targets]), ratio),
+        links=Links(earlier, measures.earlier([target.name for target in targets]), ratio),
         usable=usable_measures(options, measures, people),
         standardize=False,
     )

@@ -10,7 +10,7 @@ from ctlmeta.core.arrays import Array, take
 from ctlmeta.core.hashing import Draws
 from ctlmeta.core.losses import masked_mean
 from ctlmeta.core.zeroshot import People, Plan, fitting
-from ctlmeta.core.zeroshot.meta import Lessons, fit_meta, unmeasured_groups
+from ctlmeta.core.zeroshot.meta import Lessons, episode_room, fit_meta, unmeasured_groups
 from ctlmeta.options import ZeroShotOptions
 from ctlmeta.progress import track
 
@@ -51,8 +51,8 @@ def tune(
     outputs, hidden = _splits(rng, lessons)
     y, weights = lessons.y[:, outputs], lessons.weights[:, outputs] * ~hidden
     each = take({name: getattr(lessons, name) for name in ("chosen", "scaled", "shares")}, outputs)
-    each_lacks_one = unmeasured_groups(lessons.people.group, weights > 0, lessons.groups).any(axis=1).all()
-    split = lessons._replace(y=y * (weights > 0), weights=weights, room=lessons.groups - int(each_lacks_one), **each)
+    room = episode_room(lessons.people.group, weights > 0, lessons.groups)
+    split = lessons._replace(y=y * (weights > 0), weights=weights, room=room, **each)
     spread = masked_mean((y - masked_mean(y, weights, axis=0)) ** 2, weights, axis=0) + 1e-9
     for trial in track(trials, "Tuning"):
         own, trial["score"] = planned(trial | {"restarts": 1}), None
