@@ -3,8 +3,11 @@
 import calibration
 import counts
 import ctl
+import curves
 import experiments
 import harness
+import kind_coverage
+import kinds
 import membership
 import networks
 import planted
@@ -18,6 +21,9 @@ PARTS = {
     "transfer": transfer.tables,
     **planted.PARTS,
     "counts": counts.table,
+    **kinds.PARTS,
+    "kind-coverage": kind_coverage.tables,
+    **curves.PARTS,
     "networks": networks.table,
     **experiments.PARTS,
     **calibration.PARTS,

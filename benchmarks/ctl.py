@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
-from harness import Runs, run_peer, show, standardized, studies, with_geometric_mean, with_mean
+from harness import Runs, run_peer, show, split, standardized, studies, with_geometric_mean, with_mean
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
@@ -53,8 +53,7 @@ def baseline(name, x, c, y, binary, seed, peer):
 
 def run(name, study, model, table, targets, count, seed, peer):
     table = table[targets.iloc[:, 0].notna()]
-    order, target = np.random.default_rng(seed).permutation(len(table)), targets.columns[0]
-    train, test = table.iloc[order[:count]], table.iloc[order[count : count + 2000]]
+    (train, test), target = split(table, seed, count), targets.columns[0]
     y, actual, binary = train[target].to_numpy(float), test[target].to_numpy(float), table[target].nunique() == 2
     result = {}
     if name in ("default", "paper"):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from harness import Runs, run_peer, show
 
+import ctlmeta
 from ctlmeta import CTLRegressor, ZeroShotRegressor
 from ctlmeta.data.simulation import simulate_cohort, simulate_trial
 
@@ -48,6 +49,50 @@ def coefficient_table(options):
     if options.peer:
         table["ratio"] = table["default"] / table["Contextualized-ML"]
     show(options, "Squared error of coefficients", table, 4)
+
+
+def censored_cohort(rows, **shape):
+    """The cohort's expected outcome is the log hazard of a Weibull time. About 35% are censored."""
+    table, study, truth = simulate_cohort(rows, noise=0, **shape)
+    rng = np.random.default_rng([shape["seed"], 3, rows])
+    time, end = (rng.exponential(size=rows) / np.exp(table.pop("y"))) ** (1 / 1.5), rng.uniform(0, 3, rows)
+    return table.assign(time=np.minimum(time, end), event=(time <= end).astype(int)), study, truth
+
+
+def hazard_ratios(name, rows, shape, seed, peer):
+    train, study, _ = censored_cohort(rows, seed=seed, **shape)
+    test, _, truth = censored_cohort(1000, seed=seed, draw=1, **shape)
+    x, c = study["predictors"], study["context"]["clinical"]
+    if name == "default":
+        model = ctlmeta.CTLSurvival(predictors=x, context=study["context"], random_state=seed)
+        errors = model.fit(train, train[["time", "event"]]).coefficients(test)[x].to_numpy() - truth[x].to_numpy()
+        covered = abs(errors) <= 1.645 * model.coefficient_errors(test).to_numpy()
+        return {name: np.mean(errors**2), "90% coverage": covered.mean()}
+    # Under a penalty a predictor's products together get the prior weight of its main effect, or they would swamp it.
+    weight = len(c) ** -0.5 if name == "Cox" else 1
+    modifiers = [np.column_stack([np.ones(len(each)), weight * each[c]]) for each in (train, test)]
+    products = (modifiers[0][:, :, None] * train[x].to_numpy()[:, None]).reshape(rows, -1)
+    arrays = {"x": np.hstack([train[c], products]), "time": train["time"], "event": train["event"]}
+    fit = run_peer(peer, "survival_peer.py", models=[name], seed=seed, **arrays)["coefficients"]
+    return {name: np.mean((modifiers[1] @ fit[len(c) :].reshape(-1, len(x)) - truth[x].to_numpy()) ** 2)}
+
+
+def hazard_table(options):
+    """Both Cox models have every product of a predictor and a context column."""
+    peers, runs = ["unpenalised Cox", "Cox"] * bool(options.survival_peer), Runs(options, "hazards")
+    table = {
+        (label, f"{rows} rows"): pd.DataFrame(
+            runs.get(name, (label, rows, seed), hazard_ratios, name, rows, shape, seed, options.survival_peer)
+            for name in ["default", *peers]
+            for seed in range(3)
+        ).mean()
+        for label, shape in SHAPES.items()
+        for rows in (341, 2000)
+    }
+    table = pd.DataFrame(table).T.rename(columns={"Cox": "tuned Cox"})
+    for name in table.columns[2:]:
+        table[f"over {name}"] = table["default"] / table[name]
+    show(options, "Squared error of log hazard ratios", table, 4)
 
 
 def archetype_table(options):
@@ -113,6 +158,7 @@ def assumption_table(options):
 
 PARTS = {
     "coefficients": coefficient_table,
+    "planted-hazards": hazard_table,
     "archetypes": archetype_table,
     "constant": constant_table,
     "assumption": assumption_table,

@@ -1,11 +1,12 @@
-"""Side by side with Contextualized-ML and an eager PyTorch loop. Times are medians."""
+"""Side by side with Contextualized-ML, scikit-survival and an eager PyTorch loop. Times are medians."""
 
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import run_peer, show
+from harness import run_peer, show, split, studies
+from kinds import survival_arrays
 from timings import command_seconds, seconds
 
 from ctlmeta import CTLRegressor
@@ -101,4 +102,22 @@ def commands(options):
     show(options, "Speed of commands", table, 2)
 
 
-PARTS = {"fits": fits, "reptile": reptile, "commands": commands, "long": long_fit}
+def survival(options):
+    """The peer times its whole search for a penalty, without its imports or the preparation of its arrays."""
+    rows = {}
+    for folder, study, model, table, y in studies(options, "ctl", under="survival"):
+        if not options.only and folder.name not in ("actg320", "colon_adjuvant", "flchain", "gbsg2", "smart_vascular"):
+            continue
+        train, test = split(table.dropna(subset=list(y)), 0)
+        times = [seconds(model.fit, train, train[list(y)]) for _ in range(6)]
+        rows[folder.name] = row = {"first, s": times[0], "warm, s": np.median(times[1:])}
+        if options.survival_peer:
+            arrays = survival_arrays(study, train, test)
+            found = run_peer(options.survival_peer, "survival_peer.py", models=["Cox"] * 3, **arrays)
+            row["tuned Cox, s"] = np.median(found["seconds"])
+            row["ratio"] = row["tuned Cox, s"] / row["warm, s"]
+    if rows:
+        show(options, "Speed of the survival fit", pd.DataFrame(rows).T)
+
+
+PARTS = {"fits": fits, "survival": survival, "reptile": reptile, "commands": commands, "long": long_fit}
