@@ -59,7 +59,8 @@ def check_value(declared: Field, value: Any) -> None:
         raise InputError(f"{name} must be true or false, not {value!r}.")
     if form is str and isinstance(value, list | tuple | Mapping):
         raise InputError(f"{name} takes one name, not {value!r}.")
-    if form is list and (isinstance(value, Mapping | bool) or not isinstance(value, Iterable | Integral | PathLike)):
+    one = Real if name == "horizon" else Integral
+    if form is list and (isinstance(value, Mapping | bool) or not isinstance(value, Iterable | one | PathLike)):
         raise InputError(f"{name} takes a list, not {value!r}.")
     if form is list and "high" in details:
         items = value if isinstance(value, Iterable) else [value]
@@ -132,6 +133,18 @@ class Options:
 class SupervisedOptions(Options):
     continuous: Columns = option(None, list, "Targets with two values that are still numbers.", PREPARATION)
     count: Columns = option(None, list, "Targets that count events: 0, 1, 2 and so on.", PREPARATION)
+    exposure: Mapping[Column, Column] | Column | None = option(
+        None, dict, "A count's time at risk.", PREPARATION, metavar="[COUNT=]COL"
+    )
+    event: Mapping[Column, Column] | None = option(
+        None, dict, "A censored time, and its event column. Repeatable.", PREPARATION, metavar="TIME=EVENT"
+    )
+    horizon: Sequence[float] | float | None = option(
+        None, list, "Times at which risks are reported.", PREPARATION, metavar="TIMES"
+    )
+    ordinal: Mapping[Column, Any] | Columns = option(
+        None, dict, "An ordered scale, lowest first. Repeatable.", PREPARATION, metavar="COL=LABELS"
+    )
     bounds: Mapping[Column, Any] | None = option(
         None, dict, "The least and most that a target can be. Repeatable.", PREPARATION, metavar="COL=LOW,HIGH"
     )
@@ -201,6 +214,7 @@ class ZeroShotOptions(SupervisedOptions):
             idle = dict.fromkeys(layers, "with learner='ctl', which has no hidden layers")
         if self.outcome != "level":
             idle["count"] = f"with outcome='{self.outcome}', as that is no count"
+            idle |= dict.fromkeys(("event", "ordinal"), f"with outcome='{self.outcome}', which subtracts numbers")
         if self.task_rule() not in RANKINGS:
             idle["task_share"] = f"unless tasks is a ranking: {listing(RANKINGS)}"
         if self.sequential and self.tasks_per_iteration == 1 and not self.tune:

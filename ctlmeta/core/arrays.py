@@ -11,12 +11,15 @@ from typing import Any, TypeAlias, TypeVar, dataclass_transform
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.custom_batching import sequential_vmap
+from jax.scipy.linalg import solve_triangular
 
 Array: TypeAlias = Any  # a NumPy array, a JAX array or a tracer
 Tree: TypeAlias = Any  # any pytree of arrays
 Record = TypeVar("Record")
 
 _BLOCK = 4096  # rows
+_JITTER = 4e-6  # of a diagonal, so that rounding cannot make a system indefinite
 
 
 def namespace(*trees: Tree) -> Any:
@@ -52,6 +55,20 @@ def softmax(logits: Array, axis: int = -1) -> Array:
 
 def sigmoid(logits: Array) -> Array:
     return 0.5 + 0.5 * namespace(logits).tanh(0.5 * logits)
+
+
+def inverse_root(system: Array) -> Array:
+    """The inverse Cholesky factor of `system` + I."""
+    identity = namespace(system).eye(len(system), dtype=system.dtype)
+    system = system * (1 + _JITTER * identity) + identity
+    return np.linalg.inv(np.linalg.cholesky(system)) if namespace(system) is np else _inverse_factor(system)
+
+
+@sequential_vmap
+def _inverse_factor(system: Array) -> Array:
+    """On a CPU, JAX factors a batch by waiting on XLA's own threads, and fits that do so at once can deadlock."""
+    root = jax.lax.linalg.cholesky(system, symmetrize_input=False)
+    return solve_triangular(root, jnp.eye(len(system), dtype=system.dtype), lower=True)
 
 
 def bucket(size: int, least: int = 8) -> int:

@@ -106,7 +106,7 @@ def test_explain_finds_a_modifier_of_a_rate_ratio(model):
 def test_what_is_no_count_is_refused(model, value):
     table = with_value(cohort()[0], value)
     for use in (lambda: fitted(table, real="*"), lambda: model.score(table, table["visits"])):
-        with pytest.raises(InputError, match=f"'visits' has {value}, but a count"):
+        with pytest.raises(InputError, match=f"'visits' has {value} in data row 1, but a count"):
             use()
 
 

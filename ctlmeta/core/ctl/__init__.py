@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from ctlmeta.core.ctl.features import Inputs, Sources
 from ctlmeta.core.ctl.fitting import fit
-from ctlmeta.core.ctl.model import Model, coefficients, predict
+from ctlmeta.core.ctl.model import Model, chances, coefficients, predict
 from ctlmeta.core.ctl.phi import encode
 from ctlmeta.core.ctl.planning import Plan, Settings, plan
 from ctlmeta.core.ctl.published import Batch, loss, step, subtypes
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ctlmeta.core.ctl.layers import Encoder, Phi, init
 
 __all__ = ["Batch", "Encoder", "Inputs", "Model", "Phi", "Plan", "Settings", "Sources"]
-__all__ += ["coefficients", "encode", "fit", "init", "loss", "plan", "predict", "step", "subtypes"]
+__all__ += ["chances", "coefficients", "encode", "fit", "init", "loss", "plan", "predict", "step", "subtypes"]
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,7 @@ from ctlmeta.core.arrays import Array, Tree, alike, bucket, in_double, namespace
 from ctlmeta.core.ctl import anchors, blending, candidates, objective, phi, priors, published
 from ctlmeta.core.ctl.basis import Singles
 from ctlmeta.core.ctl.features import Inputs
-from ctlmeta.core.ctl.model import Info, Model
+from ctlmeta.core.ctl.model import Info, Model, drift_inputs
 from ctlmeta.core.ctl.planning import Ensemble, Plan
 from ctlmeta.core.families import Aux
 from ctlmeta.core.families.heads import Units, outcome_rows, owners, responses, strata
@@ -49,7 +49,8 @@ def fit(
         model, held_out = _fit_ensemble(draws.part(2), plan, plan.recipe, inputs, (y, weights, fold), order)
     else:
         model, held_out = published.fit_restarts(draws.part(2), plan, plan.recipe, inputs, (y, weights, fold), order)
-    return replace(_in_own_units(model, units, *held_out), vector=vector)
+    plain = drift_inputs(inputs, held_out.rows)
+    return replace(_in_own_units(model, units, held_out, plain), vector=vector)
 
 
 def _fit_ensemble(
@@ -59,7 +60,7 @@ def _fit_ensemble(
     (y, weights, fold), heads, owner = outcomes, plan.heads, owners(plan.heads)
     singles = recipe.basis.screen(inputs.x, responses(heads, y, weights), weights[:, owner], fold)
     rows, size = _padded(recipe, singles, inputs, outcomes, order), 1 + recipe.basis.size
-    anchored = anchors.fit_anchors(rows, heads, recipe.stages, singles)
+    anchored = anchors.fit_anchors(draws.part(2), rows, heads, recipe.stages, singles)
     anchor = anchors.at_stage(anchored, 0 if plan.settings.alpha else priors.BY_COLUMN)
     trained, diverged = _train(draws, plan, recipe, singles, anchor, rows, len(y))
 
@@ -72,14 +73,15 @@ def _fit_ensemble(
 
     params = blending.blend(anchored.fits.weights, trained, shares[:, owner], offset, size)
     params |= {name: singles.restore(params[name]) for name in ("population", "archetypes")}
-    uncertainty = anchors.slope_variance(anchored, shares[: len(recipe.counts[0]), owner], singles)
+    stages = shares[: len(recipe.counts[0]), owner]
+    uncertainty = anchors.slope_variance(anchored, stages, singles)
+    root = None if anchored.draws is None else anchors.posterior(draws.part(3), anchored, stages, singles)
     info = Info(diverged, found, _named(shares, recipe))
     threshold = np.full(len(owner), ZERO) if plan.settings.alpha and plan.settings.l1_ratio else None
-    model = Model(phi.DIRECT, heads, recipe.features, params, aux, info, uncertainty, threshold)
+    model = Model(phi.DIRECT, heads, recipe.features, params, aux, info, uncertainty, threshold, root)
     held_out = namespace(scores).einsum("co,cno->no", shares[:, owner], scores) + offset
-    return model.with_missed_variation(inputs.rows(order[:_ERROR_ROWS])), published.HeldOut(
-        held_out, lead.y, lead.weights
-    )
+    model = model.with_missed_variation(inputs.rows(order[:_ERROR_ROWS]))
+    return model, published.HeldOut(held_out, lead.y, lead.weights, order[: len(lead.y)])
 
 
 def _padded(recipe: Ensemble, singles: Singles, inputs: Inputs, outcomes: Tree, order: Array) -> objective.Rows:
@@ -143,15 +145,16 @@ def _named(shares: Array, recipe: Ensemble) -> dict[str, Array]:
     return {name: (np.array(names) == name) @ shares / shares.sum(axis=0) for name in names}
 
 
-def _in_own_units(model: Model, units: Units, scores: Array, y: Array, weights: Array) -> Model:
+def _in_own_units(model: Model, units: Units, held_out: published.HeldOut, inputs: Array) -> Model:
     """With the families calibrated on held-out rows."""
-    center, scale = units
+    (center, scale), (scores, y, weights, _) = units, held_out
     aux = tuple(
         head.family.calibrate(
             own,
             (center + scale * scores)[:, head.columns],
             center[head.start] + scale[head.start] * y[:, head.y_columns],
             weights[:, number],
+            inputs,
         )
         for number, (head, own) in enumerate(zip(model.heads, model.aux, strict=True))
     )

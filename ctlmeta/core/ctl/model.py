@@ -9,10 +9,12 @@ import numpy as np
 from ctlmeta.core.arrays import Array, Tree, alike, namespace, record, static, take, with_constant
 from ctlmeta.core.ctl import phi
 from ctlmeta.core.ctl.features import Features, Inputs, Modalities
-from ctlmeta.core.families import Aux, Heads
-from ctlmeta.core.families.heads import means
+from ctlmeta.core.families import Aux, Forecast, Heads
+from ctlmeta.core.families.heads import latent, means
+from ctlmeta.core.linear.regressions import error_variance
 
 MISSED = 3.5  # set so that intervals cover planted coefficients
+_MOST_DRIFTING = 300  # predictors; of more, only the score and the context are tested for drift
 
 
 class Info(NamedTuple):
@@ -36,6 +38,8 @@ class Model:
     info: Info
     uncertainty: Array = None  # (outputs, 1 + predictors), the variance that all samples share
     threshold: Array = None  # (outputs,); slopes smaller than this are exactly zero
+    posterior: Array = None  # (outputs, rank, 1 + predictors + features), a root of the anchors' covariance
+    missed: Array = None  # (outputs,), the part of `uncertainty` that is variation which the fit shrank away
     vector: bool = static(default=False)  # `y` had one axis, so results have no axis of outputs
 
     @property
@@ -64,29 +68,65 @@ class Model:
 
     def errors(self, inputs: Inputs) -> Array:
         """Standard errors of the default's slopes: the anchor's posterior, and a jackknife over folds for the rest."""
-        return (self.uncertainty[:, 1:] + self._variation(inputs)[1]) ** 0.5
+        return (self.uncertainty[:, 1:] + _jackknife(self._variation(inputs)[..., 1:])) ** 0.5
+
+    def score_variance(self, inputs: Inputs) -> Array:
+        """The same for the scores of times and scales, (rows, outputs). Held-out residuals show it for the rest."""
+        if self.posterior is None:
+            return np.zeros((len(inputs.x), self.heads[-1].columns.stop))
+        x = with_constant(inputs.x)
+        shared = error_variance(self.posterior, namespace(self, x).concatenate([x, *self.contexts(inputs)], axis=1))
+        varying = _jackknife((self._variation(inputs) * x[:, None]).sum(axis=-1))
+        return latent(self.heads) * (shared + varying + (inputs.x**2).sum(axis=1, keepdims=True) * self.missed)
 
     def with_missed_variation(self, sample: Inputs) -> "Model":
         """Where folds disagree on the variation, all have also shrunk much of it away, which no jackknife sees."""
-        mean, jackknife = self._variation(sample)
-        noise, found = jackknife.mean(axis=(0, 2)), mean.var(axis=0).mean(axis=1)
-        return replace(self, uncertainty=self.uncertainty + (MISSED * noise**2 / (noise + found + 1e-20))[:, None])
+        slopes = self._variation(sample)[..., 1:]
+        noise, found = _jackknife(slopes).mean(axis=(0, 2)), slopes.mean(axis=0).var(axis=0).mean(axis=1)
+        missed = MISSED * noise**2 / (noise + found + 1e-20)
+        return replace(self, uncertainty=self.uncertainty + missed[:, None], missed=missed)
 
-    def _variation(self, inputs: Inputs) -> tuple[Array, Array]:
-        """The varying part of the slopes, and its jackknife variance."""
+    def _variation(self, inputs: Inputs) -> Array:
+        """The varying part of θ in each fold, (folds, rows, outputs, 1 + predictors)."""
         varying, contexts = {name: self.params[name] for name in ("encoder", "archetypes")}, self.contexts(inputs)
         folds = len(varying["archetypes"])
-        each = [folds * phi.encode(take(varying, fold), self.form, contexts)[..., 1:] for fold in range(folds)]
-        stacked = namespace(each).stack(each)
-        return stacked.mean(axis=0), (folds - 1) * stacked.var(axis=0)
+        each = [folds * phi.encode(take(varying, fold), self.form, contexts) for fold in range(folds)]
+        return namespace(each).stack(each)
+
+
+def _jackknife(folds: Array) -> Array:
+    return (len(folds) - 1) * folds.var(axis=0)
+
+
+def drift_inputs(inputs: Inputs, rows: Array = slice(None)) -> Array:
+    """The columns whose effect on a hazard may change over time: the predictors, then the context."""
+    x = inputs.x if inputs.x.shape[1] <= _MOST_DRIFTING else inputs.x[:, :0]
+    return namespace(inputs).concatenate([x[rows], inputs.context[rows]], axis=1)
 
 
 @jax.default_matmul_precision("highest")
 def predict(model: Model, x: Array, context: Array, *, gaps: Array = None, upstream: Array = None) -> Array:
-    """Expected values or probabilities: (rows,) if `y` was a vector, and otherwise (rows, outputs)."""
+    """Expected values, probabilities or latent scores: (rows,) if `y` was a vector, and otherwise (rows, outputs)."""
     model, inputs = alike((model, Inputs.of(x, context, gaps, upstream)))
     found = means(model.heads, model.aux, model.scores(inputs))
     return found[:, 0] if model.vector else found
+
+
+@jax.default_matmul_precision("highest")
+def chances(
+    model: Model,
+    x: Array,
+    context: Array,
+    at: Array = None,
+    outcome: int = 0,
+    *,
+    gaps: Array = None,
+    upstream: Array = None,
+) -> Array:
+    """Of a scale, each label's probability. Of a time, the risk by each of `at`, in periods."""
+    (model, inputs), head = alike((model, Inputs.of(x, context, gaps, upstream))), model.heads[outcome]
+    forecast = Forecast(model.scores(inputs), None, inputs=drift_inputs(inputs))
+    return head.family.chances(model.aux[outcome], forecast.of(head.columns), at)
 
 
 @jax.default_matmul_precision("highest")

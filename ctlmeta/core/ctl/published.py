@@ -26,7 +26,7 @@ from ctlmeta.core.ctl.basis import is_wide
 from ctlmeta.core.ctl.features import SAMPLE, Inputs, Modalities, Sources, spread_sample
 from ctlmeta.core.ctl.model import Info, Model
 from ctlmeta.core.families import Gaussian, Head, Heads
-from ctlmeta.core.families.heads import origins, row_losses, start_aux
+from ctlmeta.core.families.heads import following, origins, row_losses, start_aux
 from ctlmeta.core.folds import FOLDS
 from ctlmeta.core.hashing import Draws
 from ctlmeta.core.linear.components import principal_axes
@@ -53,6 +53,7 @@ class HeldOut(NamedTuple):
     scores: Array
     y: Array
     weights: Array
+    rows: Array  # their numbers
 
 
 @record
@@ -90,9 +91,11 @@ def loss(
 ) -> Array:
     """The families' loss of `origin` + x·θ, plus `alpha` times the mean penalty on θ, shaped (outputs, predictors)."""
     theta = functions.encode(params, phi, batch.contexts)
-    errors = row_losses(
-        heads, start_aux(heads, batch.y, batch.weights), origin + (theta * batch.x[:, None]).sum(axis=2), batch.y
+    scores = origin + (theta * batch.x[:, None]).sum(axis=2)
+    aux = following(
+        heads, start_aux(heads, batch.y, batch.weights), jax.lax.stop_gradient(scores), batch.y, batch.weights
     )
+    errors = row_losses(heads, aux, scores, batch.y)
     penalty = losses.elastic_net(theta, l1_ratio).sum(axis=(1, 2))
     return losses.masked_mean(errors, batch.weights) + alpha * losses.masked_mean(penalty, batch.weights.max(1))
 
@@ -153,9 +156,8 @@ def fit_restarts(
         params["archetypes"] = xp.concatenate([constant, slopes @ recipe.axes], axis=-1)
     params["population"] = pad(origin[:, None], *params["archetypes"].shape[-2:])
     aux, info = start_aux(plan.heads, *outcomes[:2]), Info((~xp.isfinite(results.losses[:, -1])).sum())
-    return Model(form, plan.heads, recipe.modalities, params, aux, info), HeldOut(
-        held_out, parts[1].y, parts[1].weights
-    )
+    validated = HeldOut(held_out, parts[1].y, parts[1].weights, pad(rows[1], len(held_out)))
+    return Model(form, plan.heads, recipe.modalities, params, aux, info), validated
 
 
 def _batch(recipe: Restarts, inputs: Inputs, outcomes: Tree, rows: Array, validating: int) -> Batch:

@@ -43,7 +43,7 @@ class Gaussian(Family):
         squares, rows = (scores - y)[:, 0] ** 2 @ weights, (weights.sum() - freedom).clip(0)
         return {"noise": ((squares + _PRIOR_SQUARES) / (rows + _PRIOR_ROWS)).clip(_LEAST_NOISE)}
 
-    def calibrate(self, aux: Aux, scores: Array, y: Array, weights: Array) -> Aux:
+    def calibrate(self, aux: Aux, scores: Array, y: Array, weights: Array, inputs: Array) -> Aux:
         return conformal.fit(scores[:, 0], y[:, 0], weights)
 
     def interval(self, aux: Aux, mean: Array, doubt: Array, level: float) -> Array:

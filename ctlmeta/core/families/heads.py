@@ -55,6 +55,9 @@ def plan_outcomes(y: Array, families: Sequence[Family] | None) -> Heads:
     heads = heads_of(families or [Bernoulli() if set(np.unique(each)) == {0, 1} else Gaussian() for each in known])
     if heads[-1].y_columns.stop != y.shape[1]:
         raise ValueError(f"y has {y.shape[1]} columns, but the families take {heads[-1].y_columns.stop}.")
+    for head in heads:
+        own = y[:, head.y_columns]
+        head.family.check(own[~np.isnan(own).any(axis=1)])
     return heads
 
 
@@ -81,6 +84,16 @@ def start_aux(heads: Heads, y: Array, weights: Array) -> tuple[Aux, ...]:
     return tuple(head.family.start(y[:, head.y_columns], weights[:, n]) for n, head in enumerate(heads))
 
 
+def following(heads: Heads, aux: Sequence[Aux], scores: Array, y: Array, weights: Array) -> tuple[Aux, ...]:
+    """With each baseline hazard and set of cut points moved toward the scores."""
+    return tuple(
+        head.family.update(own, scores[:, head.columns], y[:, head.y_columns], counted, 0.0)
+        if head.family.latent
+        else own
+        for head, own, counted in zip(heads, aux, weights.T, strict=True)
+    )
+
+
 def origins(heads: Heads, y: Array, weights: Array) -> Array:
     """The scores from which a fit starts, (outputs,)."""
     parts = [head.family.origin(y[:, head.y_columns], weights[:, n]) for n, head in enumerate(heads)]
@@ -96,14 +109,20 @@ def row_losses(heads: Heads, aux: Sequence[Aux], scores: Array, y: Array) -> Arr
 
 def responses(heads: Heads, y: Array, weights: Array) -> Array:
     """The outcomes on the scale of their means, (rows, outputs), before any fit."""
-    each = zip(heads, start_aux(heads, y, weights), strict=True)
-    return namespace(y).concatenate([head.family.response(own, y[:, head.y_columns]) for head, own in each], axis=1)
+    each = zip(heads, start_aux(heads, y, weights), weights.T, strict=True)
+    parts = [head.family.response(own, y[:, head.y_columns], counted) for head, own, counted in each]
+    return namespace(parts).concatenate(parts, axis=1)
 
 
 def means(heads: Heads, aux: Sequence[Aux], scores: Array) -> Array:
     """Shaped like the scores."""
     parts = [head.family.mean(own, scores[:, head.columns]) for head, own in zip(heads, aux, strict=True)]
     return namespace(parts).concatenate(parts, axis=1)
+
+
+def latent(heads: Heads) -> np.ndarray:
+    """For each score column, whether it is of a time or a scale."""
+    return np.array([head.family.latent for head in heads])[owners(heads)]
 
 
 def strata(heads: Heads, y: Array, weights: Array) -> Array:

@@ -26,7 +26,12 @@ _REACH, _TAIL_REACH = 7.0, 16.0  # of the cells: in standard deviations, and in 
 
 @dataclass(frozen=True)
 class NegativeBinomial(Family):
-    """`aux` has the `dispersion`, and the `noise` that a row at the mean rate leaves in its log rate."""
+    """`aux` has the `dispersion`, and the `noise` that a row at the mean rate leaves in its log rate.
+
+    If `exposed`, `y` has each row's exposure after its count, best near one, and a mean is a rate.
+    """
+
+    exposed: bool = False
 
     name = "count"
     score_name = "log rate"
@@ -35,10 +40,15 @@ class NegativeBinomial(Family):
         "with the dispersion of held-out rows"
     )
 
+    @property
+    def columns(self) -> int:
+        return 1 + self.exposed
+
     def loss(self, aux: Aux, scores: Array, y: Array) -> Array:
-        return _misfit(scores, y, aux["dispersion"])[..., 0]
+        return _misfit(*self._counted(scores, y), aux["dispersion"])[..., 0]
 
     def derivatives(self, aux: Aux, scores: Array, y: Array) -> tuple[Array, Array]:
+        scores, y = self._counted(scores, y)
         mean, dispersion = self.mean(aux, scores), aux["dispersion"]
         excess = 1 + dispersion * mean
         return (mean - y) / excess, mean / excess * ((1 + dispersion * y) / excess)
@@ -57,13 +67,14 @@ class NegativeBinomial(Family):
 
     def start(self, y: Array, weights: Array) -> Aux:
         first = {"dispersion": namespace(y, weights).ones((), y.dtype)}
-        return self.update(first, self.origin(y, weights) + 0 * y, y, weights, 0.0)
+        return self.update(first, self.origin(y, weights) + 0 * y[:, :1], y, weights, 0.0)
 
     def origin(self, y: Array, weights: Array) -> Array:
-        return self.link({}, weights @ y / weights.sum().clip(1e-9))
+        return self.link({}, weights @ y[:, :1] / (weights @ self._exposure(y)).clip(1e-9))
 
     def update(self, aux: Aux, scores: Array, y: Array, weights: Array, freedom: Array) -> Aux:
         """By moments, so that standard errors hold whatever the shape: each row estimates α by ((y − μ)² − μ) / μ²."""
+        scores, y = self._counted(scores, y)
         mean, dispersion = self.mean(aux, scores)[:, 0], aux["dispersion"]
         rows = weights.sum().clip(1e-9)
         left = (1 - freedom / rows).clip(_LEAST_ROWS_LEFT)
@@ -79,9 +90,10 @@ class NegativeBinomial(Family):
         gradient, curvature = self.derivatives(aux, scores, y)
         return -(weights @ gradient) / (weights @ curvature + 1 / _SHIFT_SPREAD**2)
 
-    def calibrate(self, aux: Aux, scores: Array, y: Array, weights: Array) -> Aux:
+    def calibrate(self, aux: Aux, scores: Array, y: Array, weights: Array, inputs: Array) -> Aux:
         """By likelihood, which heeds the shape that intervals need, such as many zeros. A coarse grid, then a fine."""
         xp, kept = namespace(scores, y, weights), self.update(aux, scores, y, weights, 0.0)
+        scores, y = self._counted(scores, y)
         rows = xp.argsort(weights <= 0, stable=True)[:_CALIBRATING_ROWS]
         coarse = xp.asarray(_COARSE, y.dtype)
         best = coarse[(weights[rows] @ _log_chance(scores[rows], y[rows], coarse)).argmax()]
@@ -100,8 +112,23 @@ class NegativeBinomial(Family):
     def unit(self, aux: Aux) -> Array:
         return aux["noise"] ** 0.5
 
+    def response(self, aux: Aux, y: Array, weights: Array) -> Array:
+        """The overall rate plus a row's surplus over a usual exposure, as a brief one would make its own rate wild."""
+        rate, exposure = self.mean(aux, self.origin(y, weights)), self._exposure(y)
+        return rate + (y[:, :1] - rate * exposure) * weights.sum() / (weights @ exposure).clip(1e-9)
+
     def valid(self, mean: Array) -> Array:
         return mean.clip(LEAST_MEAN)
+
+    def strata(self, y: Array) -> Array:
+        return y[:, 0]
+
+    def _exposure(self, y: Array) -> Array:
+        return y[:, 1:].clip(1e-12) if self.exposed else 1 + 0 * y
+
+    def _counted(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        """The log of each row's expected count, and its count."""
+        return scores + namespace(y).log(self._exposure(y)), y[:, :1]
 
 
 def _with_doubt(dispersion: Array, doubt: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from ctlmeta.core import members
@@ -10,6 +11,7 @@ from ctlmeta.core.families import Family
 from ctlmeta.core.linear import ridge
 
 ALL_ROWS = -1  # the fold of a job that leaves nothing out
+DRAWS = 60  # from a posterior; a standard error from them is off by 9%
 FREE = 100.0  # the prior variance of an intercept
 
 
@@ -24,6 +26,7 @@ class Job(NamedTuple):
     problem: Any
     fold: Any  # the rows of this fold are left out
     stages: ridge.Prior  # its leaves lead with the stages
+    noise: Array = None  # (stages, draws, columns), where draws from the posterior are wanted
 
 
 def prior(
@@ -67,14 +70,24 @@ def fit_ridges(rows: Rows, family: Family, jobs: list[Job]) -> ridge.Fit:
     sampled = min(tall, ridge.CURVATURE_ROWS)
     fit = members.run(
         _fit_job,
-        chosen._replace(stages=padded),
+        chosen._replace(stages=padded, noise=jax.tree.map(lambda own: pad(own, *own.shape[:3], wide), chosen.noise)),
         Rows(rows.design, pad(rows.y, problems, tall), pad(rows.weights, problems, tall), pad(rows.fold, tall)),
         family,
         memory=4 * family.width * (wide * (sampled + 5 * wide) + 16 * tall),
         operations=2 * ridge.ITERATIONS * stages * family.width * wide * (wide * (wide + sampled) + 30 * tall),
         description="Population models",
     )
-    return in_double(ridge.Fit._make([*(part[..., :columns] for part in fit[:3]), fit.aux, fit.freedom]))
+    return in_double(fit.by_column(lambda part: part[..., :columns]))
+
+
+def posterior_root(draws: Array) -> Array:
+    """R, with RᵀR the mean square of draws (outputs, draws, columns). It no longer shows what each draw was."""
+    return namespace(draws).linalg.qr(draws / draws.shape[1] ** 0.5, mode="r")
+
+
+def error_variance(root: Array, design: Array) -> Array:
+    """Of each row's scores, (rows, outputs), from a `posterior_root`."""
+    return ((root @ design.T) ** 2).sum(axis=1).T
 
 
 def fit_columns(design: Array, values: Array, weights: Array, family: Family, stages: list[ridge.Prior]) -> ridge.Fit:
@@ -88,4 +101,4 @@ def fit_columns(design: Array, values: Array, weights: Array, family: Family, st
 
 def _fit_job(job: Job, rows: Rows, family: Family) -> ridge.Fit:
     weights = rows.weights[job.problem] * (rows.fold != job.fold)
-    return ridge.fit(rows.design, rows.y[job.problem], weights, job.stages, family)
+    return ridge.fit(rows.design, rows.y[job.problem], weights, job.stages, family, job.noise)

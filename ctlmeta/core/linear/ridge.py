@@ -6,23 +6,21 @@ starting from the last, and returns every stage as a candidate.
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.custom_batching import sequential_vmap
-from jax.scipy.linalg import solve_triangular
 
-from ctlmeta.core.arrays import Array
+from ctlmeta.core.arrays import Array, inverse_root
 from ctlmeta.core.families import Aux, Family
 
 FIXED = 1e6  # a strength at which the data cannot move a variance
 ITERATIONS = 4  # in each stage
 CURVATURE_ROWS = 16_384  # the gradient is exact, so a sample of rows gives curvature enough
 _STEP_SIZES = np.array([1.0, 0.5, 0.2, 0.05], np.float32)
-_JITTER = 4e-6  # of the diagonal, so that rounding cannot make the system indefinite
 
 
 class Prior(NamedTuple):
@@ -41,6 +39,20 @@ class Fit(NamedTuple):
     uncertainty: Array  # (outputs, columns), posterior variance of each weight
     aux: Aux
     freedom: Array  # effective number of weights, for each output
+    draws: Array = None  # (outputs, draws, columns) from the posterior, less its mean
+
+    def by_column(self, function: Callable[[Array], Array]) -> "Fit":
+        """With `function` applied to each field whose last axis is the columns."""
+        names = "weights", "variance", "uncertainty", "draws"
+        return self._replace(**jax.tree.map(function, {name: getattr(self, name) for name in names}))
+
+
+class _Step(NamedTuple):
+    """Newton's, in units of the prior's spread. The first two lead with the outputs."""
+
+    direction: Array
+    root: Array  # of the posterior covariance, rootᵀ root
+    coupled: Array = None  # (parameters, columns) of a latent family; see `Family.coupling`
 
 
 class _Problem(NamedTuple):
@@ -51,22 +63,24 @@ class _Problem(NamedTuple):
     gram: Array  # None unless the curvature is the same in every row
 
 
-def fit(design: Array, y: Array, weights: Array, stages: Prior, family: Family) -> Fit:
-    """Fit y on design (rows, columns), whose first column is the constant, at each stage. Shuffle long tables first."""
+def fit(design: Array, y: Array, weights: Array, stages: Prior, family: Family, noise: Array = None) -> Fit:
+    """Fit y on design (rows, columns), whose first column is the constant, at each stage. Shuffle long tables first.
+
+    `noise` is standard normal, (stages, draws, columns), and becomes the draws.
+    """
     problem = _Problem(design, y, weights, family, _curvature_matrix(design, weights) if family.scaled else None)
 
-    def stage(state: Fit, prior: Prior) -> tuple[Fit, Fit]:
-        expected = prior.scale * state.variance**prior.inherit
+    def stage(state: Fit, given: tuple[Prior, Array]) -> tuple[Fit, Fit]:
+        prior, expected = given[0], given[0].scale * state.variance ** given[0].inherit
         start = state._replace(weights=jnp.where(expected > 0, state.weights, prior.mean))
-        iterate = partial(_iterate, problem, prior, expected)
+        iterate = partial(_iterate, problem, prior, expected, given[1])
         state, _ = jax.lax.fori_loop(0, ITERATIONS, lambda _, carry: iterate(*carry), (start, expected))
         return state, state
 
     zeros = jnp.zeros((family.width, design.shape[1]), design.dtype)
-    start = Fit(
-        zeros.at[:, 0].set(family.origin(y, weights)), zeros[0] + 1, zeros, family.start(y, weights), zeros[:, 0]
-    )
-    return jax.lax.scan(stage, start, stages)[1]
+    first, draws = zeros.at[:, 0].set(family.origin(y, weights)), None if noise is None else noise[0] * zeros[:, None]
+    start = Fit(first, zeros[0] + 1, zeros, family.start(y, weights), zeros[:, 0], draws)
+    return jax.lax.scan(stage, start, (stages, noise))[1]
 
 
 def learned_variance(prior: Prior, expected: Array, offset: Array, measured: Array) -> Array:
@@ -79,48 +93,52 @@ def learned_variance(prior: Prior, expected: Array, offset: Array, measured: Arr
     return jnp.where(expected > 0, learned, 0.0)
 
 
-def _iterate(problem: _Problem, prior: Prior, expected: Array, state: Fit, variance: Array) -> tuple[Fit, Array]:
+def _iterate(
+    problem: _Problem, prior: Prior, expected: Array, noise: Array, state: Fit, variance: Array
+) -> tuple[Fit, Array]:
     """One Newton step in the weights, then the family's own parameters, then the prior's variances."""
     design, y, weights, family, _ = problem
     # In units of the prior's spread the system is well conditioned, and a variance of zero is harmless.
-    spread, scores = jnp.sqrt(variance), design @ state.weights.T
+    spread, scores = jnp.sqrt(variance.at[0].set(0) if family.latent else variance), design @ state.weights.T
     position = (state.weights - prior.mean) / jnp.where(spread > 0, spread, 1.0)
-    direction, remaining = _newton(problem, state.aux, scores, spread, position)
+    direction, root, coupled = _newton(problem, state.aux, scores, spread, position)
+
     # Newton's step overshoots where classes are nearly separable, so take the best of a few lengths.
     sizes, move = _STEP_SIZES[:, None, None], design @ (direction * spread).T
     # Rows' changes are summed, as in a long table the rounding of two totals would hide their difference.
     changes = (family.loss(state.aux, scores + sizes * move, y) - family.loss(state.aux, scores, y)) @ weights
     totals = changes + 0.5 * ((position + sizes * direction) ** 2).sum((1, 2))
+    if family.latent:
+        totals -= 0.5 * _STEP_SIZES**2 * ((coupled @ (direction * spread).T) ** 2).sum()
     size = jnp.asarray(_STEP_SIZES)[jnp.argmin(jnp.nan_to_num(totals, nan=jnp.inf))]
+    remaining = (root**2).sum(axis=1)  # the share of each weight's prior variance
     offset, measured = (position + size * direction) * spread, (1 - remaining).clip(0)
+
     aux = family.update(state.aux, scores + size * move, y, weights, measured[0].sum())
-    fitted = Fit(prior.mean + offset, variance, remaining * variance, aux, measured.sum(axis=1))
+    draws = None if noise is None else noise @ root * spread
+    if draws is not None and family.latent:
+        # The family's own parameters are surest at the rows that inform them most, so the draws are centred there.
+        draws = draws.at[..., 0].set(-draws @ (coupled[:, 0] @ coupled) / (coupled[:, 0] @ coupled[:, 0] + 1e-9))
+    fitted = Fit(prior.mean + offset, variance, remaining * spread**2, aux, measured.sum(axis=1), draws)
     return fitted, learned_variance(prior, expected, offset, measured)
 
 
-def _newton(problem: _Problem, aux: Aux, scores: Array, spread: Array, position: Array) -> tuple[Array, Array]:
-    """The step, and the share of each weight's prior variance that remains. Both are (outputs, columns)."""
+def _newton(problem: _Problem, aux: Aux, scores: Array, spread: Array, position: Array) -> _Step:
     design, y, weights, family, gram = problem
-    gradient, bend = family.derivatives(aux, scores, y)
+    (gradient, bend), coupled = family.derivatives(aux, scores, y), None
     if gram is None:
         curvature = jax.vmap(_curvature_matrix, in_axes=(None, 0))(design, weights * bend.T)
     else:
         curvature = bend[0, 0] * gram[None]
-    inverse_root = jax.vmap(_inverse_root)(curvature * jnp.outer(spread, spread))
+    if family.latent:
+        # From the same sample as the curvature, or their difference could be indefinite.
+        rows = slice(CURVATURE_ROWS)
+        share = (weights[rows] @ bend[rows, 0]).clip(1e-6) / (weights @ bend[:, 0]).clip(1e-6)
+        coupled = family.coupling(aux, scores[rows], y[rows], weights[rows]).T @ design[rows] / share**0.5
+        curvature -= coupled.T @ coupled
+    root = jax.vmap(inverse_root)(curvature * jnp.outer(spread, spread))
     descent = -(weights * gradient.T) @ design * spread - position
-    direction = (inverse_root * (inverse_root * descent[:, None]).sum(axis=2, keepdims=True)).sum(axis=1)
-    return direction, (inverse_root**2).sum(axis=1)
-
-
-@sequential_vmap
-def _inverse_root(system: Array) -> Array:
-    """The inverse Cholesky factor of `system` + I.
-
-    On a CPU, JAX factors a batch by waiting on XLA's own threads, and fits that do so at once can deadlock.
-    """
-    identity = jnp.eye(len(system), dtype=system.dtype)
-    root = jax.lax.linalg.cholesky(system * (1 + _JITTER * identity) + identity, symmetrize_input=False)
-    return solve_triangular(root, identity, lower=True)
+    return _Step((root * (root * descent[:, None]).sum(axis=2, keepdims=True)).sum(axis=1), root, coupled)
 
 
 def _curvature_matrix(design: Array, weights: Array) -> Array:

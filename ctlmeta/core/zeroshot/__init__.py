@@ -15,8 +15,8 @@ Examples
 
 from ctlmeta.core.zeroshot.fitting import fit
 from ctlmeta.core.zeroshot.meta import Settings
-from ctlmeta.core.zeroshot.model import Model, predict
+from ctlmeta.core.zeroshot.model import Model, chances, predict
 from ctlmeta.core.zeroshot.planning import Links, Plan, plan
 from ctlmeta.core.zeroshot.post import People
 
-__all__ = ["Links", "Model", "People", "Plan", "Settings", "fit", "plan", "predict"]
+__all__ = ["Links", "Model", "People", "Plan", "Settings", "chances", "fit", "plan", "predict"]

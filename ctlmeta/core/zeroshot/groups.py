@@ -17,6 +17,8 @@ class Output(NamedTuple):
     slope: np.ndarray  # of the prediction in the group's level
     noise: np.ndarray  # variance of a person's outcome about the prediction
     step: np.ndarray  # from the prediction that the intervals are calibrated on
+    error: np.ndarray  # a further standard error of it, which all rows share
+    partial: np.ndarray  # the rows that are unknown for having been censored
     covariance: np.ndarray  # (groups, groups), of the levels
 
     @property
@@ -40,4 +42,5 @@ def contrast_error(output: Output, group: np.ndarray, variances: np.ndarray, wei
     """The standard error of Σ weights·values, with the error of the levels that predicted rows share."""
     predicted = weights * np.isnan(output.actual)
     exposure = np.bincount(group, predicted * output.slope, len(output.covariance))
-    return np.sqrt(weights**2 @ variances + exposure @ output.covariance @ exposure + (predicted @ output.step) ** 2)
+    shared = (predicted @ output.step) ** 2 + (predicted @ output.error) ** 2
+    return np.sqrt(weights**2 @ variances + exposure @ output.covariance @ exposure + shared)

@@ -6,11 +6,11 @@ import jax
 import numpy as np
 
 from ctlmeta.core.arrays import Array, alike, namespace, record, static
-from ctlmeta.core.families import Heads
-from ctlmeta.core.families.heads import Units
+from ctlmeta.core.families import Forecast, Heads
+from ctlmeta.core.families.heads import Units, latent
 from ctlmeta.core.zeroshot.meta import MetaModel
 from ctlmeta.core.zeroshot.post import People, PostModel
-from ctlmeta.core.zeroshot.surrogate import Outlook, Surrogate
+from ctlmeta.core.zeroshot.surrogate import Outlook, Surrogate, completed
 from ctlmeta.core.zeroshot.tasks import Chosen
 
 
@@ -49,10 +49,16 @@ class Model:
         lacking = xp.where(xp.isnan(people.post).all(axis=1, keepdims=True) | (not self.own_post), 1.0, own.missing)
         return own, lacking * self.meta_share * (learned - without.mean)
 
-    def forecast(self, own: Outlook, step: Array) -> tuple[Array, Array]:
-        """Means, and the scores' error variance. Intervals are calibrated on the surrogate, so a step adds to it."""
+    def forecast(self, people: People) -> Forecast:
+        """Intervals are calibrated on the surrogate, so a step away from it adds to the variance."""
+        own, step = self.parts(people)
         mean = self._valid(own.mean + step)
-        return mean, own.variance + self.as_scores(own.mean, mean) ** 2
+        return Forecast(mean, own.variance + self.as_scores(own.mean, mean) ** 2, own.blur, self.drift_inputs(people))
+
+    def drift_inputs(self, people: People) -> Array:
+        """The columns whose effect on a hazard may change over time: the pre inputs, then the post measures."""
+        people = people if self.own_post else people._replace(post=np.nan * people.post)
+        return completed(people, self.post)[:, 1:] if latent(self.heads).any() else None
 
     def as_scores(self, before: Array, after: Array) -> Array:
         """A step between means, on the scale of the scores."""
@@ -74,11 +80,23 @@ def outlook(heads: Heads, surrogates: tuple[Surrogate, ...], post: PostModel, pe
 
 @jax.default_matmul_precision("highest")
 def predict(model: Model, pre: Array, post: Array, group: Array) -> Array:
-    """Expected values or probabilities: (rows,) if `y` was a vector, and otherwise (rows, outputs).
+    """Expected values, probabilities or latent scores: (rows,) if `y` was a vector, and otherwise (rows, outputs).
 
     With `post=None` it predicts what each person would have in `group`, which may be one code for all.
     """
+    model, forecast = _forecast(model, pre, post, group)
+    found = model.units.center + model.units.scale * forecast.mean
+    return found[:, 0] if model.vector else found
+
+
+@jax.default_matmul_precision("highest")
+def chances(model: Model, pre: Array, post: Array, group: Array, at: Array = None, outcome: int = 0) -> Array:
+    """Of a scale, each label's probability. Of a time, the risk by each of `at`, in periods."""
+    (model, forecast), head = _forecast(model, pre, post, group), model.heads[outcome]
+    return head.family.chances(model.surrogates[outcome].aux, forecast.of(head.columns), at)
+
+
+def _forecast(model: Model, pre: Array, post: Array, group: Array) -> tuple[Model, Forecast]:
     post = np.full((len(pre), len(model.post.covariance)), np.nan) if post is None else post
     model, people = alike((model, People(group + np.zeros(len(pre), int), pre, post)))
-    found = model.units.center + model.units.scale * model.forecast(*model.parts(people))[0]
-    return found[:, 0] if model.vector else found
+    return model, model.forecast(people)

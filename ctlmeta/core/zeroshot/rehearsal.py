@@ -38,7 +38,7 @@ def rehearse(
     for number, index in enumerate(hidden):
         rows, fit, own = inside & present[:, index], take(fits, number), y[:, number]
         if rows.sum() >= _LEAST_INSIDE and known[:, number].sum() >= _LEAST_OUTSIDE:
-            weights, level, aux = with_level(family, training, design, fit, own[:, None], 1.0 * known[:, number])
+            weights, level, aux, _ = with_level(family, training, design, fit, own[:, None], 1.0 * known[:, number])
             predicted = design[rows].mean(axis=0) @ weights[0] + level.mean[0, group]
             error = np.sqrt(level.covariance[0, group, group] + aux["noise"] / rows.sum())
             results.append(Rehearsed(index, own[rows].mean(), predicted, error, own[known[:, number]].mean()))

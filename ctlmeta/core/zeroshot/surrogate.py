@@ -9,7 +9,7 @@ from ctlmeta.core.arrays import Array, namespace, segment_sum, stack, take
 from ctlmeta.core.families import Aux, Family
 from ctlmeta.core.folds import FOLDS, deal
 from ctlmeta.core.hashing import Draws
-from ctlmeta.core.linear import ridge
+from ctlmeta.core.linear import regressions, ridge
 from ctlmeta.core.linear.regressions import ALL_ROWS, Job, Rows, fit_ridges, padded_design, prior
 from ctlmeta.core.zeroshot.level import Evidence, Level, estimate_level
 from ctlmeta.core.zeroshot.post import People, PostModel
@@ -34,12 +34,14 @@ class Outlook(NamedTuple):
     mean: Array
     variance: Array  # of the score, from the group's level and from missing post measures
     missing: Array  # share of the post measures' information that the person lacks
+    blur: Array  # the part of `variance` that is from those measures
 
 
 class Surrogate(NamedTuple):
     weights: Array  # (outputs, 1 + pre + post)
     level: Level  # with a leading axis of outputs
     aux: Aux
+    posterior: Array = None  # of a time or a scale, a root of the covariance of `weights`
 
     def transfer_variance(self, group: Array) -> Array:
         """Of each row's level, (rows, outputs)."""
@@ -48,15 +50,22 @@ class Surrogate(NamedTuple):
     def outlook(self, family: Family, people: People, post: PostModel) -> Outlook:
         xp, loadings = namespace(self, people), self.weights[:, 1 + people.pre.shape[1] :]
         filled, variance = post.complete(people, loadings)
-        scores = design_of(people, filled) @ self.weights.T + xp.asarray(self.level.mean).T[people.group]
+        design = design_of(people, filled)
+        scores = design @ self.weights.T + xp.asarray(self.level.mean).T[people.group]
         whole = ((loadings @ post.covariance) * loadings).sum(axis=1)
-        transfer = self.transfer_variance(people.group)
-        return Outlook(family.mean(self.aux, scores, variance), variance + transfer, variance / (whole + 1e-12))
+        error = self.transfer_variance(people.group)
+        error = error if self.posterior is None else error + regressions.error_variance(self.posterior, design)
+        return Outlook(family.mean(self.aux, scores, variance), variance + error, variance / (whole + 1e-12), variance)
 
 
 def design_of(people: People, filled: Array) -> Array:
     xp = namespace(people, filled)
     return xp.column_stack([xp.ones(len(filled)), people.pre, filled])
+
+
+def completed(people: People, post: PostModel) -> Array:
+    """The design, with each missing post measure at its expected value."""
+    return design_of(people, post.complete(people, np.zeros((0, people.post.shape[1])))[0])
 
 
 def pre_blocks(inputs: int, baseline: int, baselines: np.ndarray) -> np.ndarray:
@@ -80,14 +89,20 @@ def fit_surrogate(
 ) -> Surrogate:
     """Fit to all rows, and calibrate on five folds."""
     xp, people = namespace(training, y, weights), training.people
-    design = design_of(people, training.post.complete(people, np.zeros((0, people.post.shape[1])))[0])
+    design = completed(people, training.post)
     subjects = xp.arange(len(y)) if training.subjects is None else training.subjects
     fold = deal(draws.uniform(len(y)), subjects, family.strata(y), weights > 0)
-    jobs = [Job(0, left_out, stages) for left_out in (*range(FOLDS), ALL_ROWS)]
+    noise = draws.part(0).normal(regressions.DRAWS, design.shape[1])
+    # The stages are averaged, so they share their noise.
+    noise = xp.stack([noise] * len(STAGE_WEIGHTS)) if family.latent else None
+    jobs = [Job(0, left_out, stages, noise) for left_out in (*range(FOLDS), ALL_ROWS)]
     fits = blended(fit_ridges(Rows(padded_design(design), y[None], weights[None], fold), family, jobs))
     surrogate = with_level(family, training, design, take(fits, FOLDS), y, weights)
     held_out = xp.einsum("np,nop->no", design, fits.weights[fold]) + surrogate.level.mean.T[people.group]
-    return surrogate._replace(aux=family.calibrate(surrogate.aux, held_out, y, weights))
+    aux = family.calibrate(surrogate.aux, held_out, y, weights, design[:, 1:])
+    return surrogate._replace(
+        aux=aux, posterior=regressions.posterior_root(fits.draws[FOLDS]) if family.latent else None
+    )
 
 
 def blended(fits: ridge.Fit) -> ridge.Fit:

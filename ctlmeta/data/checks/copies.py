@@ -1,22 +1,24 @@
 """Finding an input that would leak a target under another name."""
 
 import numpy as np
+import pandas as pd
 from scipy.special import xlogy
 
-from ctlmeta.data.targets.target import Target, heads_of
+from ctlmeta.data.targets.target import Target
 from ctlmeta.errors import InputError
 
 ROWS = 2000  # that are enough to tell
 
 
-def refuse_copies(
-    targets: tuple[Target, ...], y: np.ndarray, known: np.ndarray, x: np.ndarray, names: list[str]
-) -> None:
+def refuse_copies(targets: tuple[Target, ...], outcomes: pd.DataFrame, x: np.ndarray, names: list[str]) -> None:
     """Refuse an input that is a target in other units or codes. `x` is NaN where missing."""
-    for index, (target, head) in enumerate(zip(targets, heads_of(targets), strict=True)):
-        rows = np.flatnonzero(known[:, index])[:ROWS]
-        outputs = y[rows, head.y_columns]
-        copied = _recoded(outputs, x[rows]) if target.labels else _rescaled(outputs[:, 0], x[rows])
+    for target in targets:
+        observed = target.observed(outcomes)
+        rows = np.flatnonzero(~np.isnan(observed[:, 0]))[:ROWS]
+        if target.labels and len(rows):
+            copied = _recoded(observed[rows], x[rows])
+        else:
+            copied = np.any([_rescaled(column, x[rows]) for column in observed[rows].T], axis=0)
         if copied.any():
             raise InputError(
                 f"The input '{names[copied.argmax()]}' is a copy of the target '{target.name}'. Leave it out."
@@ -25,7 +27,7 @@ def refuse_copies(
 
 def _rescaled(values: np.ndarray, x: np.ndarray) -> np.ndarray:
     """The inputs that lie on a line with the values, up to rounding."""
-    present = ~np.isnan(x)
+    present, values = ~np.isnan(x), (values - values.mean()) / (values.std() or 1) if len(values) else values
     count = np.maximum(present.sum(axis=0), 1)
     inputs = np.nan_to_num(x - np.nansum(x, axis=0) / count)
     spread, squares = values**2 @ present - (values @ present) ** 2 / count, (inputs**2).sum(axis=0)

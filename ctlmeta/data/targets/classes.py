@@ -1,6 +1,7 @@
 """Outcomes that are categories."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,35 +12,50 @@ from ctlmeta.data.columns.persons import rare_labels
 from ctlmeta.data.columns.values import find_labels, label_codes
 from ctlmeta.data.limits import check_limit
 from ctlmeta.data.targets.ranges import Range
-from ctlmeta.data.targets.target import Sample, Target, require_values
+from ctlmeta.data.targets.target import Predicted, Sample, Target, require_values
 from ctlmeta.errors import InputError, listing, warn
+from ctlmeta.options import SupervisedOptions
 
 _MOST_DECIMAL_LABELS = 10  # with more, the column is a measurement
 
 
 @dataclass(frozen=True)
-class Classes(Target):
+class Labelled(Target):
+    """A target whose prediction is its likeliest label."""
+
+    def point(self, predicted: Predicted) -> np.ndarray:
+        return self.classes()[self.probabilities(self.expected(predicted)).argmax(axis=1)]
+
+    def details(self, predicted: Predicted, level: float) -> dict[str, np.ndarray]:
+        chances = self.probabilities(self.expected(predicted)).T
+        return {f"prob_{label}": own for label, own in zip(self.labels, chances, strict=True)}
+
+    def classes(self) -> np.ndarray:
+        return np.array(self.labels, dtype=object if len(set(map(type, self.labels))) > 1 else None)
+
+
+@dataclass(frozen=True)
+class Classes(Labelled):
     """One or two labels take one column, and more take one each."""
 
     option = "categorical"
 
     @classmethod
-    def fit(cls, column: pd.Series, sample: Sample, declared: Range | None = None) -> "Classes":
+    def plain(cls, outcomes: pd.DataFrame, name: str, options: SupervisedOptions, columns: list[str]) -> Self:
+        return cls(name, find_labels(outcomes[name]))
+
+    def fitted(self, outcomes: pd.DataFrame, sample: Sample, declared: Range | None = None) -> Self:
         """The weights of a class with one or two people would describe them, so it is left out where others remain."""
-        name, labels = str(column.name), find_labels(column)
+        name, labels = self.name, self.labels
         require_values(name, labels)
         if sum(isinstance(label, float) for label in labels) > _MOST_DECIMAL_LABELS:
             raise InputError(f"Unknown label type: '{name}' is continuous. Use a regressor for it.")
         check_limit("classes in a target", len(labels), f"Merge those of '{name}'.")
-        rare = rare_labels(column, labels, sample.people)
+        rare = rare_labels(outcomes[name], labels, sample.people)
         if rare and len(labels) - len(rare) >= 2:
             warn(f"In '{name}', {listing(rare)} counts as unknown: fewer than {LEAST_PEOPLE} people have it.")
             labels = tuple(label for label in labels if label not in rare)
-        return cls(name, labels) if len(labels) > 1 else cls(name, labels, center=1.0, scale=0.0)
-
-    @classmethod
-    def plain(cls, column: pd.Series) -> "Classes":
-        return cls(str(column.name), find_labels(column))
+        return replace(self, labels=labels) if len(labels) > 1 else replace(self, center=1.0, scale=0.0)
 
     @property
     def family(self) -> Family:
@@ -55,21 +71,15 @@ class Classes(Target):
     def event_names(self) -> list[str]:
         return [f"{self.name}={self.labels[1]}"] if len(self.labels) == 2 else self.output_names
 
-    def observed(self, column: pd.Series) -> np.ndarray:
-        codes = label_codes(column, self.labels)[0][:, None]
+    def observed(self, outcomes: pd.DataFrame) -> np.ndarray:
+        codes = label_codes(outcomes[self.name], self.labels)[0][:, None]
         return np.where(codes < 0, np.nan, codes == np.arange(len(self.labels))[-self.width :])
 
     def bounded(self, values: np.ndarray) -> np.ndarray:
         return np.clip(values, 0.0, 1.0)
 
-    def point(self, means: np.ndarray) -> np.ndarray:
-        return self.classes()[self.probabilities(means).argmax(axis=1)]
+    def aligned(self, order: np.ndarray) -> np.ndarray | None:
+        return np.eye(len(order))[order] if len(order) > 2 else np.array([[-1.0 if order.tolist() == [1, 0] else 1.0]])
 
-    def probabilities(self, means: np.ndarray) -> np.ndarray:
-        return np.column_stack([1 - means, means]) if len(self.labels) == 2 else means
-
-    def details(self, means: np.ndarray, interval: np.ndarray | None) -> dict[str, np.ndarray]:
-        return {f"prob_{label}": own for label, own in zip(self.labels, self.probabilities(means).T, strict=True)}
-
-    def classes(self) -> np.ndarray:
-        return np.array(self.labels, dtype=object if len(set(map(type, self.labels))) > 1 else None)
+    def probabilities(self, expected: np.ndarray) -> np.ndarray:
+        return np.column_stack([1 - expected, expected]) if len(self.labels) == 2 else expected

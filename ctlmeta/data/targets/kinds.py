@@ -1,6 +1,7 @@
 """The kinds of outcome, and which one a column is."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -9,12 +10,14 @@ from ctlmeta.data.targets.classes import Classes
 from ctlmeta.data.targets.count import Count
 from ctlmeta.data.targets.number import Number
 from ctlmeta.data.targets.ranges import Range
+from ctlmeta.data.targets.scale import Scale
 from ctlmeta.data.targets.target import Sample, Target
+from ctlmeta.data.targets.time import Time
 from ctlmeta.errors import warn
 
 Kind = type[Target]
 
-KINDS: tuple[Kind, ...] = (Count, Classes, Number)  # of two options that name a column, the earlier counts
+KINDS: tuple[Kind, ...] = (Time, Scale, Count, Classes, Number)  # of two options that name a column, the earlier counts
 
 
 def usual_kind(column: pd.Series) -> Kind:
@@ -27,10 +30,18 @@ def nameless(labels: tuple[Label, ...]) -> Target:
     return Classes("y", labels) if labels else Number("y")
 
 
+def declarations(targets: Sequence[Target]) -> dict[str, Any]:
+    """The options that declare just these targets, each as what it is."""
+    found: dict[str, Any] = dict.fromkeys([*(kind.option for kind in KINDS), "exposure"])
+    for option, own in (pair for target in targets for pair in target.declaration.items()):
+        found[option] = (found[option] or {}) | own if isinstance(own, dict) else (found[option] or []) + own
+    return found
+
+
 def fit_targets(
-    outcomes: pd.DataFrame, kinds: Mapping[str, Kind], sample: Sample, ranges: Mapping[str, Range]
+    plain: Sequence[Target], outcomes: pd.DataFrame, sample: Sample, ranges: Mapping[str, Range]
 ) -> tuple[Target, ...]:
-    targets = tuple(kinds[name].fit(outcomes[name], sample, ranges.get(name)) for name in outcomes)
+    targets = tuple(each.fitted(outcomes, sample, ranges.get(each.name)) for each in plain)
     for target in targets:
         if not target.scale:
             value = target.labels[0] if target.labels else f"{target.center:g}"

@@ -1,6 +1,7 @@
 """Outcomes that are numbers."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,6 @@ import pandas as pd
 from ctlmeta.core.families import Family, Gaussian
 from ctlmeta.data.columns.extremes import Tails, outcome_is_real
 from ctlmeta.data.columns.scaling import Scaling
-from ctlmeta.data.columns.values import numbers
 from ctlmeta.data.targets.ranges import Range, possible_range
 from ctlmeta.data.targets.target import Sample, Target, require_values
 from ctlmeta.errors import InputError, warn
@@ -20,9 +20,8 @@ class Number(Target):
 
     option = "continuous"
 
-    @classmethod
-    def fit(cls, column: pd.Series, sample: Sample, declared: Range | None = None) -> "Number":
-        name, values = str(column.name), numbers(column)
+    def fitted(self, outcomes: pd.DataFrame, sample: Sample, declared: Range | None = None) -> Self:
+        name, values = self.name, self.observed(outcomes)[:, 0]
         known = ~np.isnan(values)
         values, people = values[known], sample.people[known]
         require_values(name, values)
@@ -38,7 +37,7 @@ class Number(Target):
                 raise InputError(f"The reference group needs different values of '{name}' to set a scale.")
             center, scale = float(chosen.mean()), float(chosen.std())
         low, high = (float(limit - center) / (scale or 1) for limit in limits)
-        return cls(name, (), center, scale, (low, high), *possible_range(name, values, people, declared))
+        return type(self)(name, (), center, scale, (low, high), *possible_range(name, values, people, declared))
 
     @property
     def family(self) -> Family:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -12,14 +12,37 @@ from ctlmeta.data.columns.scaling import Scaling
 from ctlmeta.data.columns.values import Label, numbers
 from ctlmeta.data.targets.ranges import Range
 from ctlmeta.errors import InputError
+from ctlmeta.options import SupervisedOptions
+
+_NUDGE = 1e-4  # of a score, for a slope by differences
 
 
 class Sample(NamedTuple):
     """What else is known of the rows that targets are fitted to."""
 
+    table: pd.DataFrame
     people: np.ndarray
     inputs: Callable[[], np.ndarray]  # the numeric ones, which only an outcome with extremes asks for
     reference: np.ndarray | None = None  # the rows whose mean and spread set the scale
+
+
+class Predicted(NamedTuple):
+    """What a model says of one target in some rows."""
+
+    aux: families.Aux
+    forecast: families.Forecast
+    table: pd.DataFrame
+
+
+class Summands(NamedTuple):
+    """What each row adds to a group's mean of each of a target's `event_names`, in the user's units."""
+
+    actual: np.ndarray  # NaN where unknown
+    predicted: np.ndarray
+    gain: Any  # of that in the forecast's mean
+    noise: np.ndarray  # variance of a person's outcome about it
+    error: Any = 0.0  # a standard error of it that all rows share, beyond their group's level
+    partial: Any = False  # marks the rows that are unknown for having been censored
 
 
 @dataclass(frozen=True)
@@ -27,6 +50,7 @@ class Target:
     """One outcome. As it stands it reads a column of numbers and leaves them as they are."""
 
     option: ClassVar[str]  # the one that declares targets of this kind
+    checked_first: ClassVar[bool] = False  # its refusals name a row, so they come before any guess at missing codes
 
     name: str
     labels: tuple[Label, ...] = ()
@@ -37,14 +61,17 @@ class Target:
     ceiling: float | None = None
 
     @classmethod
-    def fit(cls, column: pd.Series, sample: Sample, declared: Range | None = None) -> "Target":
-        """From the training rows. `declared` is the user's `bounds`."""
+    def plain(cls, outcomes: pd.DataFrame, name: str, options: SupervisedOptions, columns: list[str]) -> Self:
+        """Enough to read the column, with nothing fitted. `columns` are all that the options may name."""
+        return cls(name)
+
+    def fitted(self, outcomes: pd.DataFrame, sample: Sample, declared: Range | None = None) -> Self:
+        """To the training rows. `declared` is the user's `bounds`."""
         raise NotImplementedError
 
-    @classmethod
-    def plain(cls, column: pd.Series) -> "Target":
-        """Enough to read the column for scoring, with nothing fitted."""
-        return cls(str(column.name))
+    def at(self, horizon: Any) -> Self:
+        """With risks reported at other times, if it has any."""
+        return self
 
     @property
     def family(self) -> families.Family:
@@ -64,21 +91,47 @@ class Target:
         return None
 
     @property
+    def columns(self) -> list[str]:
+        """Those of the outcomes that it reads."""
+        return [self.name]
+
+    @property
+    def input_columns(self) -> list[str]:
+        """Those of the table that it reads, in training and in prediction."""
+        return []
+
+    @property
+    def cause(self) -> set[str]:
+        """The values of an event column that it counts, where the user named them."""
+        return set()
+
+    @property
+    def declaration(self) -> dict[str, Any]:
+        """The options that make a column this target."""
+        return {self.option: [self.name]}
+
+    @property
     def output_names(self) -> list[str]:
         """One for each score column."""
         return [self.name]
 
     @property
     def event_names(self) -> list[str]:
-        """As `output_names`, with the label that a yes-or-no target's column stands for."""
+        """One for each column of `expected`."""
         return self.output_names
 
-    def observed(self, column: pd.Series) -> np.ndarray:
-        """The values in the user's units, (rows, the family's columns). NaN where unknown."""
-        return numbers(column)[:, None]
+    @property
+    def score_names(self) -> list[str]:
+        """What each score column is the log odds, log rate or log hazard of."""
+        return self.event_names
 
-    def encode(self, column: pd.Series) -> np.ndarray:
-        values = (self.observed(column) - self.center) / (self.scale or 1)
+    def observed(self, outcomes: pd.DataFrame) -> np.ndarray:
+        """The values in the user's units, (rows, columns). NaN where unknown."""
+        return numbers(outcomes[self.name])[:, None]
+
+    def encode(self, outcomes: pd.DataFrame, table: pd.DataFrame) -> np.ndarray:
+        """The family's `y`."""
+        values = (self.observed(outcomes) - self.center) / (self.scale or 1)
         return values.clip(*self.limits) if self.limits else values
 
     def decode(self, means: np.ndarray) -> np.ndarray:
@@ -93,22 +146,73 @@ class Target:
         """Standard scores whose means are possible. A link usually sees to that."""
         return scores
 
-    def point(self, means: np.ndarray) -> np.ndarray:
+    def aligned(self, order: np.ndarray) -> np.ndarray | None:
+        """The map to its scores from those of a like target, among whose labels its own are at `order`."""
+        return np.ones((1, 1))
+
+    def expected(self, predicted: Predicted) -> np.ndarray:
+        """Expected values or probabilities in the user's units, (rows, events)."""
+        return self.bounded(self.decode(predicted.forecast.mean))
+
+    def point(self, predicted: Predicted) -> np.ndarray:
         """What `predict` gives, (rows,)."""
-        return means[:, 0]
+        return self.expected(predicted)[:, 0]
 
-    def probabilities(self, means: np.ndarray) -> np.ndarray:
+    def probabilities(self, expected: np.ndarray) -> np.ndarray:
         """A column for each label, if there are any."""
-        return means
+        return expected
 
-    def details(self, means: np.ndarray, interval: np.ndarray | None) -> dict[str, np.ndarray]:
+    def interval(self, predicted: Predicted, level: float) -> np.ndarray:
+        """For a new outcome, (rows, 2)."""
+        bounds = self.family.interval(predicted.aux, predicted.forecast.mean, predicted.forecast.variance, level)
+        return self.bounded(self.decode(bounds))
+
+    def details(self, predicted: Predicted, level: float) -> dict[str, np.ndarray]:
         """The columns of `predict_table` after the prediction, by suffix."""
-        return {} if interval is None else {"lower": interval[:, 0], "upper": interval[:, 1]}
+        return dict(zip(("lower", "upper"), self.interval(predicted, level).T, strict=True))
+
+    def summands(self, predicted: Predicted, outcomes: pd.DataFrame | None, group: np.ndarray) -> Summands:
+        expected, (mean, _, blur, _) = self.expected(predicted), predicted.forecast
+        actual = np.nan * expected if outcomes is None else self.observed(outcomes)
+        return Summands(actual, expected, self.scale, self.scale**2 * self.family.variance(predicted.aux, mean, blur))
+
+
+@dataclass(frozen=True)
+class Chances(Target):
+    """A target whose family is latent: what it reports are probabilities that follow from one score."""
+
+    @property
+    def points(self) -> np.ndarray | None:
+        """Where the family is asked for its chances."""
+        return None
+
+    @property
+    def score_names(self) -> list[str]:
+        return self.columns[-1:]
+
+    def bounded(self, values: np.ndarray) -> np.ndarray:
+        return np.clip(values, 0.0, 1.0)
+
+    def expected(self, predicted: Predicted) -> np.ndarray:
+        return self.family.chances(predicted.aux, predicted.forecast, self.points)
+
+    def summands(self, predicted: Predicted, outcomes: pd.DataFrame | None, group: np.ndarray) -> Summands:
+        return self._summands(predicted, np.full((len(group), len(self.event_names)), np.nan), self.expected)
+
+    def _summands(self, own: Predicted, actual: np.ndarray, chances: Callable[[Predicted], np.ndarray]) -> Summands:
+        found, nudged = chances(own), own._replace(forecast=own.forecast._replace(mean=own.forecast.mean + _NUDGE))
+        gain = (chances(nudged) - found) / _NUDGE
+        error = gain * self.family.own_error(own.aux, own.forecast, self.points) ** 0.5
+        return Summands(actual, found, gain, found * (1 - found), error)
 
 
 def require_values(name: str, values: Sized) -> None:
     if not len(values):
         raise InputError(f"The target '{name}' is empty in every row.")
+
+
+def outcome_columns(targets: Sequence[Target]) -> list[str]:
+    return list(dict.fromkeys(name for target in targets for name in target.columns))
 
 
 def heads_of(targets: Sequence[Target]) -> families.Heads:

@@ -12,19 +12,21 @@ from ctlmeta.core import ctl
 from ctlmeta.core.arrays import Array, Tree
 from ctlmeta.core.ctl import Inputs, dictionary
 from ctlmeta.core.ctl.features import spread_sample
+from ctlmeta.core.ctl.model import drift_inputs
+from ctlmeta.core.families import Forecast
 from ctlmeta.core.families.heads import means
 from ctlmeta.data.checks.copies import ROWS, refuse_copies
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.persons import Persons
 from ctlmeta.data.columns.roles import find_columns
 from ctlmeta.data.targets.given import refuse_other_order
-from ctlmeta.data.targets.target import Target, heads_of, known_values
+from ctlmeta.data.targets.target import Target, heads_of
 from ctlmeta.errors import InputError, warn
 from ctlmeta.estimators import units
 from ctlmeta.estimators.context.contexts import Contexts, context_columns
 from ctlmeta.estimators.context.contextual import Contextual, in_chunks
 from ctlmeta.estimators.ctl.fitted import CTLState, Predictor
-from ctlmeta.estimators.supervised import Forecast, Supervised
+from ctlmeta.estimators.supervised import Supervised, drift_notes
 from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.estimators.upstream.inherited import find_ends
 from ctlmeta.estimators.upstream.outcomes import check_outcomes, describe_use, refuse_other_outcome_units
@@ -85,7 +87,7 @@ class CTLModel(CTLOptions, Contextual, Supervised):
             check_outcomes(upstream, name, targets, table)
             refuse_other_outcome_units(upstream, name, targets, outcomes, self.same_units)
         inputs = contexts.inputs(table, encoding)
-        _refuse_copies(targets, y, inputs, encoding.names + contexts.names)
+        _refuse_copies(targets, outcomes, inputs, encoding.names + contexts.names)
 
         plan = self._plan(targets, inputs, y, persons, contexts, encoding)
         x, context_values, gaps, upstream_scores = inputs
@@ -162,7 +164,7 @@ class CTLModel(CTLOptions, Contextual, Supervised):
 
     @property
     def input_columns_(self) -> list[str]:
-        return list(dict.fromkeys([*self.encoding_.columns, *self.contexts_.columns]))
+        return list(dict.fromkeys([*self.encoding_.columns, *self.contexts_.columns, *self._exposures]))
 
     @property
     def model_(self) -> ctl.Model:
@@ -178,7 +180,11 @@ class CTLModel(CTLOptions, Contextual, Supervised):
     def roles_(self) -> dict[str, str]:
         predictors = dict.fromkeys(self.encoding_.columns, "predictor")
         context = super().roles_.items()
-        return predictors | {name: f"predictor, {role}" if name in predictors else role for name, role in context}
+        return (
+            dict.fromkeys(self._exposures, "exposure")
+            | predictors
+            | {name: f"predictor, {role}" if name in predictors else role for name, role in context}
+        )
 
     def features(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
         contexts, (x, gaps) = self.contexts_.local(), self.encoding_.transform(table)
@@ -214,7 +220,7 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         )
 
     def _roles(self, table: pd.DataFrame, targets: list[str]) -> tuple[list[str], dict[str, list[str]]]:
-        reserved = self._reserved(table, targets)
+        reserved = self._reserved(table, self._never_inputs(table, targets))
         context = context_columns(self, table, reserved)
         taken = reserved.union(*context.values())
         predictors = [name for name in table.columns if name not in taken]
@@ -239,8 +245,9 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         return np.hstack([target.bounded_scores(scores[:, head.columns]) for target, head in pairs])
 
     def _forecast(self, table: pd.DataFrame) -> Forecast:
-        scores, doubt = self.state_.predictor.scores_and_doubt(table)
-        return Forecast(means(self.model_.heads, self.model_.aux, scores), doubt)
+        inputs = self.state_.predictor.inputs(table)
+        scores, doubt = self.state_.predictor.scores_and_doubt(table, inputs)
+        return Forecast(means(self.model_.heads, self.model_.aux, scores), doubt, inputs=drift_inputs(inputs))
 
     def _models(self, table: pd.DataFrame) -> np.ndarray:
         predictor = self.state_.predictor
@@ -277,6 +284,8 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         }[self.heterogeneous_]
         for name, upstream in self.contexts_.upstreams.items():
             notes.append(describe_use(upstream, name, self.targets_))
+        names = Inputs.of(np.array([self.encoding_.names], object), np.array([self.contexts_.names], object))
+        drifting = self._drift_facts(drift_inputs(names)[0].tolist())
         candidates = self.model_.info.shares or {}
         return {
             "targets": self._target_facts(),
@@ -287,15 +296,16 @@ class CTLModel(CTLOptions, Contextual, Supervised):
             "heterogeneous": self.heterogeneous_,
             "candidates": {name: float(shares.mean()) for name, shares in candidates.items()},
             "diverged": self.n_diverged_,
-            "notes": notes,
+            "drifting": drifting,
+            "notes": [*notes, *drift_notes(drifting)],
         }
 
 
-def _refuse_copies(targets: tuple[Target, ...], y: np.ndarray, inputs: Inputs, names: list[str]) -> None:
-    rows = spread_sample(len(y), ROWS)
+def _refuse_copies(targets: tuple[Target, ...], outcomes: pd.DataFrame, inputs: Inputs, names: list[str]) -> None:
+    rows = spread_sample(len(outcomes), ROWS)
     sample = inputs.rows(rows)
     values = np.where(sample.gaps, np.nan, np.hstack([sample.x, sample.context]))
-    refuse_copies(targets, y[rows], known_values(targets, y[rows]), values, names)
+    refuse_copies(targets, outcomes.iloc[rows], values, names)
 
 
 def _row_weights(sample_weight: Any, rows: int) -> np.ndarray:

@@ -31,9 +31,8 @@ class Predictor:
     def scores(self, inputs: Inputs) -> np.ndarray:
         return in_chunks(self.model.scores, inputs, 1000 + 4 * inputs.x.shape[1])
 
-    def scores_and_doubt(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    def scores_and_doubt(self, table: pd.DataFrame, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
         """A value past the limits may act as the limit does, or carry on along the line. The gap is a variance."""
-        inputs = self.inputs(table)
         scores = self.scores(inputs)
         doubt, rows = np.zeros_like(scores), self.predictors.scaling.at_limit(inputs.x)
         for index, each in enumerate(self.contexts.modalities):
@@ -43,7 +42,7 @@ class Predictor:
             opened = replace(self, predictors=self.predictors.opened(), contexts=self.contexts.opened())
             with prefixed(None):
                 doubt[rows] = (self.scores(opened.inputs(table[rows])) - scores[rows]) ** 2
-        return scores, doubt
+        return scores, doubt + in_chunks(self.model.score_variance, inputs, 1000 + 20 * inputs.x.shape[1])
 
     def slopes(self, table: pd.DataFrame, inputs: Inputs) -> np.ndarray:
         """Standardised, (rows, outputs, predictors), with what passes through upstream predictions."""

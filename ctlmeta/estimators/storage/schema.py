@@ -50,9 +50,11 @@ ESTIMATORS = {
     "ctl": "CTLModel",
     "ctl regressor": "CTLRegressor",
     "ctl classifier": "CTLClassifier",
+    "ctl survival": "CTLSurvival",
     "zeroshot": "ZeroShotModel",
     "zeroshot regressor": "ZeroShotRegressor",
     "zeroshot classifier": "ZeroShotClassifier",
+    "zeroshot survival": "ZeroShotSurvival",
     "network": "ContextualNetwork",
 }
 ESTIMATOR_KEYS = "parameters origin state"
@@ -76,7 +78,7 @@ RECORDS = {
     "dictionary": Entry(Dictionary, "centre axes corners fidelity"),
     "ctl state": Entry(CTLState, "targets predictor dictionary archetypes modality_weights"),
     "ctl predictor": Entry(Predictor, "predictors contexts model ends"),
-    "ctl model": Entry(ctl.Model, "form heads reader params aux info uncertainty threshold vector"),
+    "ctl model": Entry(ctl.Model, "form heads reader params aux info uncertainty threshold posterior missed vector"),
     "ctl info": Entry(Info, "diverged heterogeneous shares"),
     "network state": Entry(
         NetworkState, "variables contexts means spreads features graphs dictionary modality_weights"
@@ -89,7 +91,7 @@ RECORDS = {
     "zeroshot model": Entry(zeroshot.Model, "heads post surrogates meta info units meta_share own_post vector"),
     "zeroshot info": Entry(ZeroShotInfo, "unmeasured"),
     "post model": Entry(PostModel, "weights covariance counts"),
-    "surrogate": Entry(Surrogate, "weights level aux"),
+    "surrogate": Entry(Surrogate, "weights level aux posterior"),
     "level": Entry(Level, "mean covariance"),
     "learners": Entry(MetaModel, "architecture groups params usable x_units y_units logistic"),
     "architecture": Entry(Architecture, "learner widths embedding_size activation dropout"),

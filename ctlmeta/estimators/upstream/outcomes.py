@@ -20,9 +20,9 @@ def matches(upstream: Upstream, target: Target) -> np.ndarray | None:
     for own, start in _namesakes(upstream, target):
         # Where each local label is among the upstream's.
         order = label_codes(upstream.relabelled(own.name, pd.Series(target.labels, dtype=object)), own.labels)[0]
-        if sorted(order) == list(range(len(own.labels))) and own.family.score_name == target.family.score_name:
+        alike = sorted(order) == list(range(len(own.labels))) and own.family == target.family
+        if alike and _same_event(upstream, own, target) and (signs := target.aligned(order)) is not None:
             width = sum(each.width for each in upstream.targets)
-            signs = np.eye(len(order))[order] if len(order) > 2 else [[-1.0 if order.tolist() == [1, 0] else 1.0]]
             return np.pad(signs, [(0, 0), (start, width - start - own.width)])
     return None
 
@@ -33,7 +33,12 @@ def check_outcomes(upstream: Upstream, name: str, targets: Sequence[Target], tab
         warn(f"The upstream '{name}' was fitted to these very outcomes, so intervals will be too narrow.")
     for target in others if upstream.native else ():
         own = next(_namesakes(upstream, target), (None,))[0]
-        if own and own.labels and target.labels:
+        if own and own.family == target.family and not _same_event(upstream, own, target):
+            warn(
+                f"The upstream '{name}' has another event than '{target.columns[-1]}' for '{target.name}', so it "
+                "counts as another outcome. If they are the same, map its `columns`, and name the event's value alike."
+            )
+        elif own and own.labels and target.labels:
             warn(
                 f"The upstream '{name}' has the labels {listing(own.labels)} for '{target.name}', which here has "
                 f"{listing(target.labels)}, so it counts as another outcome. If they are the same, map its `labels`."
@@ -47,7 +52,7 @@ def refuse_other_outcome_units(
     for target in targets if upstream.native and upstream.output in ("auto", "predictions") else ():
         for own, _ in _namesakes(upstream, target):
             if (scaling := own.scaling) and not target.labels and loose(upstream.local(own.name)) == loose(target.name):
-                values = target.observed(outcomes[target.name])
+                values = target.observed(outcomes)
                 refuse_other_units([target.name], values, scaling, vouched, f"the upstream '{name}'")
 
 
@@ -87,6 +92,12 @@ def fitted_to(inputs: Encoding, table: pd.DataFrame) -> bool:
     """Whether these are the rows whose means the encoding holds."""
     scores = inputs.scaling.standardize(inputs.values(table))[0]
     return bool(np.median(abs(np.nan_to_num(scores).sum(axis=0))) < 1e-6 and np.isfinite(scores).any())
+
+
+def _same_event(upstream: Upstream, own: Target, target: Target) -> bool:
+    """One time column can end in death or in relapse."""
+    named = [[loose(upstream.local(name)) for name in own.columns[1:]], list(map(loose, target.columns[1:]))]
+    return named[0] == named[1] and (not own.cause or not target.cause or own.cause == target.cause)
 
 
 def _namesakes(upstream: Upstream, target: Target) -> Iterator[tuple[Target, int]]:

@@ -11,7 +11,7 @@ from ctlmeta.core.families import Bernoulli, Categorical
 from ctlmeta.data.columns.roles import as_list, select, spelt_in
 from ctlmeta.data.columns.values import label_codes
 from ctlmeta.data.targets.kinds import nameless
-from ctlmeta.data.targets.target import Target
+from ctlmeta.data.targets.target import Target, outcome_columns
 from ctlmeta.errors import InputError, listing, suggestion
 from ctlmeta.estimators.base import Estimator
 
@@ -97,7 +97,7 @@ class Upstream:
 
     def renamed(self, table: pd.DataFrame) -> pd.DataFrame:
         """The table under the upstream's names and labels."""
-        named = {*(self.columns or ()), *(self.labels or ()), *(each.name for each in self.targets)}
+        named = {*(self.columns or ()), *(self.labels or ()), *outcome_columns(self.targets)}
         found = {own: table[local] for own in named for local in spelt_in(table, [self.local(own)])}
         return table.assign(**{own: self.relabelled(own, column) for own, column in found.items()})
 
@@ -157,7 +157,7 @@ class Upstream:
                 f"For the upstream '{name}', `columns` maps names, and `labels` has a map for each column."
             )
         if self.native and self.fitted:
-            known = [*self.model.origin_.columns, *self.own_columns(name), *(each.name for each in self.targets)]
+            known = [*self.model.origin_.columns, *self.own_columns(name), *outcome_columns(self.targets)]
             if unknown := [own for each in given for own in each if own not in known]:
                 raise InputError(f"The upstream '{name}' has no '{unknown[0]}' to map.{suggestion(unknown[0], known)}")
 

@@ -11,19 +11,22 @@ import pandas as pd
 from ctlmeta.core import zeroshot
 from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.core.arrays import Array, Tree, take
+from ctlmeta.core.families import Forecast
 from ctlmeta.core.zeroshot import People
 from ctlmeta.core.zeroshot.groups import Output
 from ctlmeta.data.checks.codes import Suspect, filled_groups
+from ctlmeta.data.checks.copies import refuse_copies
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.persons import Persons, rare_labels
 from ctlmeta.data.columns.roles import find_column
 from ctlmeta.data.columns.values import Label
+from ctlmeta.data.targets.events import declared_events
 from ctlmeta.data.targets.given import refuse_other_order
-from ctlmeta.data.targets.target import Target, heads_of
+from ctlmeta.data.targets.target import Predicted, Target, heads_of
 from ctlmeta.data.trials.measures import Groups, Measures
-from ctlmeta.data.trials.roles import find_roles, from_baseline
+from ctlmeta.data.trials.roles import Roles, find_roles, from_baseline
 from ctlmeta.errors import InputError, listing, prefixed
-from ctlmeta.estimators.supervised import Forecast, Supervised
+from ctlmeta.estimators.supervised import Supervised, drift_notes
 from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.estimators.units import coefficient_table, output_units
 from ctlmeta.estimators.upstream.upstream import Signals
@@ -68,7 +71,7 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         """Fit on the rows of every group. `y` is empty where a target was not measured."""
         refuse_other_order(X, y=y)
         table, outcomes = self.read_training(X, y)
-        roles, categorical = find_roles(self, table, list(outcomes)), self.categorical_columns(table, list(outcomes))
+        roles, categorical = self._roles(table, list(outcomes)), self.categorical_columns(table, list(outcomes))
         groups, persons = Groups.of(table[roles.group], roles.group in categorical), Persons.of(table, self)
         group = groups.codes(table[roles.group])
         if self.control is not None:
@@ -84,22 +87,31 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         known = without_small_cells(known, names, group, persons.people)
         people = people._replace(post=without_small_cells(people.post, measures.post.names, group, persons.people))
         self._require_targets(targets, known)
+        inputs = np.hstack([np.where(people.pre == 0, np.nan, people.pre), people.post])
+        refuse_copies(targets, outcomes, inputs, measures.pre.names + measures.post.names)
         self.state_ = fit_state(self._key(), self, measures, people, targets, known, persons)
         return self
 
     def predict_under(self, X: Any, group: Any) -> np.ndarray:
         """What each person's targets would be in `group`, from the pre columns alone."""
-        return self._points(self._forecast(self.read(X), group))
+        return self._points(self.predicted(self.read(X), group))
 
-    def predict_table(self, X: Any, level: float = 0.9, under: Any = None) -> pd.DataFrame:
-        """The id, then `TARGET_pred` with `TARGET_lower` and `_upper`, or with `TARGET_prob_LABEL`.
+    def predict_survival(self, X: Any, times: Any = None, under: Any = None) -> np.ndarray | list[np.ndarray]:
+        """The chance of no event by each time, (rows, times). `under` is as in `predict_under`."""
+        return self._survival(self.predicted(self.read(X), under), times)
+
+    def predicted(self, table: pd.DataFrame, under: Any = None) -> list[tuple[Target, Predicted]]:
+        return self._by_target(table, self._forecast(table, under))
+
+    def predict_table(self, X: Any, level: float = 0.9, under: Any = None, horizon: Any = None) -> pd.DataFrame:  # type: ignore[override]
+        """The id, then `TARGET_pred` with `TARGET_lower` and `_upper`, `TARGET_prob_LABEL` or `TARGET_risk_TIME`.
 
         `under` is a group to predict everyone in. With "all", each name ends in `_under_GROUP`.
         """
         table = self.read(X)
         if under != "all" or "all" in self.groups_:
-            return self._tabulate(table, self._forecast(table, under), level)
-        tables = {group: self.predict_table(X, level, group) for group in self.groups_}
+            return self._tabulate(table, self.predicted(table, under), level, horizon)
+        tables = {group: self.predict_table(X, level, group, horizon) for group in self.groups_}
         ids = self.id_columns(tables[self.groups_[0]])
         parts = [part.drop(columns=ids).add_suffix(f"_under_{group}") for group, part in tables.items()]
         return pd.concat([table[ids], *parts], axis=1)
@@ -108,7 +120,8 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         """Each group's mean, and its difference from the `control` group or else all other rows, with intervals.
 
         Values in `y` count as they are, and the rest as predicted. For a category the mean is a label's
-        share. The intervals include the error of transferring to an unmeasured group. `where` marks the rows
+        share, and for a time the risk by a horizon.
+        The intervals include the error of transferring to an unmeasured group. `where` marks the rows
         to count; in a diary the others still serve as neighbours.
         """
         check_level(level)
@@ -119,7 +132,7 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         subjects = self.persons(table).subjects[counted]
         given = None if y is None else self.read_outcomes(table, y)[counted]
         rows, control = [], None if self.control is None else state.measures.code(self.control)
-        for target, name, output in self._outputs(people, given):
+        for target, name, output in self._outputs(table[counted], people, given):
             for code, row in group_rows(target, output, people.group, subjects, level, control):
                 rows.append({"target": name, "group": self.groups_[code], **row})
         return pd.DataFrame(rows).assign(versus=None if control is None else self.groups_[control], level=level)
@@ -149,7 +162,7 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         def apply(params: Tree, inputs: People) -> Array:
             params, inputs = jax.tree.map(jax.numpy.asarray, (params, inputs))
             model = state.with_params(params)
-            return center + scale * model.forecast(*model.parts(inputs))[0]
+            return center + scale * model.forecast(inputs).mean
 
         return state.params, apply
 
@@ -186,7 +199,7 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
 
     @property
     def input_columns_(self) -> list[str]:
-        return self.measures_.columns
+        return list(dict.fromkeys([*self.measures_.columns, *self._exposures]))
 
     @property
     def model_(self) -> zeroshot.Model:
@@ -205,32 +218,34 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
     @property
     def roles_(self) -> dict[str, str]:
         roles = {self.measures_.group: "group"} | dict.fromkeys(self.measures_.post.columns, "post")
-        return {name: roles.get(name, "pre") for name in self.measures_.columns}
+        return dict.fromkeys(self._exposures, "exposure") | {
+            name: roles.get(name, "pre") for name in self.measures_.columns
+        }
 
     def features(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
         people = self.measures_.people(table)
         return {"local": people.pre, "all": np.hstack([people.pre, np.nan_to_num(people.post)])}
 
-    def _outputs(self, people: People, given: pd.DataFrame | None) -> Iterator[tuple[Target, str, Output]]:
-        """Each score column, as group means need it."""
-        own, steps = self.model_.parts(people)
-        forecast = Forecast(*self.model_.forecast(own, steps))
-        each = zip(self.targets_, heads_of(self.targets_), self.model_.surrogates, self._means(forecast), strict=True)
-        for target, head, surrogate, predicted in each:
-            family, aux, mean = head.family, surrogate.aux, forecast.mean[:, head.columns]
-            actual = np.nan * predicted if given is None else family.response(aux, target.observed(given[target.name]))
-            transfer = surrogate.transfer_variance(people.group)
-            noise = target.scale**2 * family.variance(aux, mean, (own.variance[:, head.columns] - transfer).clip(0))
-            slope, step = target.scale * family.slope(aux, mean), target.scale * steps[:, head.columns]
+    def _outputs(
+        self, table: pd.DataFrame, people: People, given: pd.DataFrame | None
+    ) -> Iterator[tuple[Target, str, Output]]:
+        """Each of the targets' events, as group means need it."""
+        steps, predicted = self.model_.parts(people)[1], self._by_target(table, self.model_.forecast(people))
+        for (target, own), head, surrogate in zip(
+            predicted, heads_of(self.targets_), self.model_.surrogates, strict=True
+        ):
+            found, step = target.summands(own, given, people.group), steps[:, head.columns]
+            slope = found.gain * head.family.slope(own.aux, own.forecast.mean)
+            parts = found.actual, found.predicted, slope, found.noise, found.gain * step, found.error, found.partial
             for n, name in enumerate(target.event_names):
-                columns = (part[:, n] for part in (actual, predicted, slope, noise, step))
-                yield target, name, Output._make([*columns, surrogate.level.covariance[n]])
+                columns = (part[:, n] for part in np.broadcast_arrays(*parts))
+                yield target, name, Output._make([*columns, surrogate.level.covariance[n % target.width]])
 
     def _forecast(self, table: pd.DataFrame, under: Any = None) -> Forecast:
         """A value past the limits may act as the limit does, or carry on along the line. The gap is a variance."""
         model, measures = self.model_, self.measures_
         people = measures.people(table, under)
-        forecast = Forecast(*model.forecast(*model.parts(people)))
+        forecast = model.forecast(people)
         limited = measures.pre.scaling.at_limit(people.pre) | measures.post.scaling.at_limit(people.post)
         if measures.residuals or limited.any():
             with prefixed(None):
@@ -239,13 +254,18 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
             forecast = forecast._replace(variance=forecast.variance + gap**2)
         return forecast
 
+    def _roles(self, table: pd.DataFrame, targets: list[str]) -> Roles:
+        return find_roles(self, table, self._never_inputs(table, targets))
+
     def _read_columns(self, table: pd.DataFrame, targets: list[str]) -> list[str]:
-        roles = find_roles(self, table, targets)
+        roles = self._roles(table, targets)
         return [name for name in [*roles.pre, *roles.post] if name in table]
 
     def _suspects(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> Iterator[Suspect]:
         if (group := find_column(self.group, table, "group")) is not None:
-            yield from filled_groups(outcomes, table[group])
+            # An arm with short follow-up is rightly censored at one time.
+            times = declared_events(self._declaring(outcomes).event, [*table.columns, *outcomes])
+            yield from filled_groups(outcomes.drop(columns=list(times), errors="ignore"), table[group])
         yield from super()._suspects(table, outcomes)
 
     def _ranges(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> dict[str, Any]:
@@ -259,14 +279,18 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
     def signals(self, table: pd.DataFrame, output: str, name: str) -> Signals:
         if output not in ("auto", "predictions"):
             raise InputError(f"The upstream '{name}' is a zero-shot model: it has predictions, not {output}.")
-        each = zip(self.targets_, self.state_.aux, self._means(self._forecast(table)), strict=True)
-        return Signals(None, np.hstack([target.family.link(aux, means) for target, aux, means in each]))
+        scores = [
+            each.bounded_scores(each.family.link(own.aux, own.forecast.mean)) for each, own in self.predicted(table)
+        ]
+        center, scale = output_units(self.targets_)
+        return Signals(None, center + scale * np.hstack(scores))
 
     def _as_fitted(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> pd.DataFrame:
         return from_baseline(outcomes, table, self.measures_.baseline, self.outcome)
 
     def _facts(self) -> dict[str, Any]:
         measures = self.measures_
+        drifting = self._drift_facts(measures.pre.names + measures.post.names)
         return {
             "targets": self._target_facts(),
             "groups": list(self.groups_),
@@ -276,5 +300,6 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
             "tasks": {name: list(tasks) for name, tasks in self.tasks_.items()},
             "tuned": self.state_.trials[0] if self.state_.trials else None,
             "checks": [asdict(check) for check in self.checks_],
-            "notes": [line for check in self.checks_ for line in check.sentences()],
+            "drifting": drifting,
+            "notes": [*(line for check in self.checks_ for line in check.sentences()), *drift_notes(drifting)],
         }

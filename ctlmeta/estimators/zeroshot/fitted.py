@@ -12,9 +12,8 @@ from ctlmeta.core.families import Aux
 from ctlmeta.core.zeroshot import People
 from ctlmeta.core.zeroshot.model import Info
 from ctlmeta.core.zeroshot.surrogate import Training
-from ctlmeta.data.checks.copies import refuse_copies
 from ctlmeta.data.columns.persons import Persons, in_small_cells
-from ctlmeta.data.targets.target import Target, known_values
+from ctlmeta.data.targets.target import Target
 from ctlmeta.data.trials.measures import Measures
 from ctlmeta.data.trials.tasks import task_names
 from ctlmeta.errors import InputError, listing, warn
@@ -66,8 +65,6 @@ def fit_state(
     persons: Persons,
 ) -> ZeroShotState:
     """`y` is the targets' encoded columns, NaN where unknown."""
-    inputs = np.hstack([np.where(people.pre == 0, np.nan, people.pre), people.post])
-    refuse_copies(targets, y, known_values(targets, y), inputs, measures.pre.names + measures.post.names)
     plan = plan_of(options, measures, people, targets, y, persons)
 
     def planned(trial: dict[str, Any]) -> zeroshot.Plan:

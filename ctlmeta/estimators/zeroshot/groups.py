@@ -36,6 +36,7 @@ def group_rows(
         counts = {
             "rows": int(inside.sum()),
             "measured": len(seen),
-            "measured_mean": seen.mean() if len(seen) else np.nan,
+            # Events are known sooner than survivals, so under censoring the known rows are no fair sample.
+            "measured_mean": seen.mean() if len(seen) and not output.partial[inside].any() else np.nan,
         }
         yield int(code), counts | dict(zip(names, [*mean.tolist(), *difference.tolist()], strict=True))

@@ -48,8 +48,9 @@ class GroupFindings:
         predicted, observed = model.predict_table(table), None if y is None else model.read_outcomes(table, y)
         values, anova = [], {}
         for target in model.targets_:
-            column = pd.Series(np.nan, table.index) if observed is None else observed[target.name]
-            actual = target.observed(column)
+            actual = target.observed(
+                pd.DataFrame(np.nan, table.index, target.columns) if observed is None else observed
+            )
             shown = target.labels[-target.width :]
             names = [(f"{target.name}={label}", f"{target.name}_prob_{label}") for label in shown]
             for (name, key), own in zip(names or [(target.name, f"{target.name}_pred")], actual.T, strict=True):

@@ -99,7 +99,7 @@ def _hidden_means(problem: Problem, split: Split, model: Any, level: float) -> I
         if (rows := split.test & known[target.name]).any() and len(target.labels) != 1:
             found = model.group_means(table, level=level, where=rows).set_index("target")
             # A label that the fit never saw is none of its events.
-            actual = np.nan_to_num(target.observed(real[target.name])[rows]).mean(axis=0)
+            actual = np.nan_to_num(target.observed(real)[rows]).mean(axis=0)
             for name, mean in zip(target.event_names, actual, strict=True):
                 own = {key: found.at[name, key] for key in ("group", "rows", "mean", "lower", "upper")}
                 yield {"target": name, **own, "actual": mean}

@@ -11,7 +11,7 @@ from ctlmeta.data.columns.persons import Persons
 from ctlmeta.data.columns.roles import as_table, find_column, loose
 from ctlmeta.data.columns.values import Label, label_codes
 from ctlmeta.data.targets.given import as_targets, refuse_other_order
-from ctlmeta.data.targets.kinds import KINDS
+from ctlmeta.data.targets.kinds import declarations
 from ctlmeta.data.targets.target import Target
 from ctlmeta.data.trials.roles import find_roles, from_baseline
 from ctlmeta.errors import InputError, listing, warn
@@ -30,10 +30,10 @@ class Outcome:
     target: Target | None = None  # reads its column
 
     @classmethod
-    def of(cls, column: pd.Series, target: Target) -> "Outcome":
+    def of(cls, outcomes: pd.DataFrame, target: Target) -> "Outcome":
         if not target.labels:
-            return cls(target.name, target.kind, target.observed(column)[:, 0], target)
-        codes = label_codes(column, target.labels)[0]
+            return cls(target.name, target.kind, target.observed(outcomes)[:, 0], target)
+        codes = label_codes(outcomes[target.name], target.labels)[0]
         return cls(target.name, target.kind, np.where(codes < 0, np.nan, codes), target)
 
     @property
@@ -117,9 +117,8 @@ class Problem:
         if self.method == NETWORK:
             return model
         inputs = [name for name in model.categorical_columns(self.table, list(self.y)) if name not in self.y]
-        declared = {kind.option: [each.name for each in outcomes if type(each.target) is kind] for kind in KINDS}
-        declared["categorical"] = inputs + declared["categorical"]
-        return model.set_params(**{option: names or None for option, names in declared.items()})
+        declared = declarations([each.target for each in outcomes if each.target])
+        return model.set_params(**declared | {"categorical": inputs + (declared["categorical"] or []) or None})
 
     def hidden(self, shown: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The table and targets with every target cell blanked outside the `shown` rows."""
@@ -153,7 +152,7 @@ def _outcomes(model: Any, table: pd.DataFrame, y: pd.DataFrame) -> tuple[Outcome
         return (Outcome(NETWORK, NETWORK, np.zeros(len(table))),)
     if model.method == "zeroshot":
         y = from_baseline(y, table, find_roles(model, table, list(y)).baseline, model.outcome)
-    outcomes = tuple(Outcome.of(y[name], kind.plain(y[name])) for name, kind in model.target_kinds(table, y).items())
+    outcomes = tuple(Outcome.of(y, target) for target in model.plain_targets(table, y))
     for outcome in outcomes:
         if len(np.unique(outcome.values[outcome.known])) < 2:
             raise InputError(f"The target '{outcome.name}' is empty or has one value, so there is nothing to score.")

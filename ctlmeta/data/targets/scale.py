@@ -1,0 +1,101 @@
+"""Outcomes that are ordered scales."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ctlmeta.core.families import Family, Ordinal
+from ctlmeta.data.columns.roles import as_list, find_columns
+from ctlmeta.data.columns.values import Label, find_labels, label_codes, parse, row_name
+from ctlmeta.data.limits import check_limit
+from ctlmeta.data.targets.classes import Labelled
+from ctlmeta.data.targets.ranges import Range
+from ctlmeta.data.targets.target import Chances, Predicted, Sample, Summands, require_values
+from ctlmeta.errors import InputError, listing, suggestion
+from ctlmeta.options import SupervisedOptions
+
+
+@dataclass(frozen=True)
+class Scale(Chances, Labelled):
+    """Its labels are in the user's order, lowest first, whether or not anybody has them."""
+
+    option = "ordinal"
+    checked_first = True
+
+    @classmethod
+    def plain(cls, outcomes: pd.DataFrame, name: str, options: SupervisedOptions, columns: list[str]) -> Self:
+        orders = options.ordinal.items() if isinstance(options.ordinal, Mapping) else ()
+        given = next((own for key, own in orders if name in find_columns(key, columns, "ordinal")), None)
+        column = outcomes[name]
+        order = (
+            [part.strip() for part in given.split(",")] if isinstance(given, str) and given else as_list(given or None)
+        )
+        order = order or _own_order(column)
+        check_limit("classes in a target", len(order), f"Merge those of '{name}', or treat it as a number.")
+        if len(order) < 2 or len(find_labels(pd.Series(order, dtype=object), exact=True, blank_only=True)) < len(order):
+            raise InputError(f"The scale of '{name}' needs two labels or more, each once; not {listing(order)}.")
+        return cls(name, _as_in(column, order))
+
+    def fitted(self, outcomes: pd.DataFrame, sample: Sample, declared: Range | None = None) -> Self:
+        places = self.observed(outcomes)
+        require_values(self.name, places[~np.isnan(places)])
+        return self
+
+    @property
+    def family(self) -> Family:
+        return Ordinal(len(self.labels))
+
+    @property
+    def declaration(self) -> dict[str, Any]:
+        return {"ordinal": {self.name: list(self.labels)}}
+
+    @property
+    def event_names(self) -> list[str]:
+        return [f"{self.name}={label}" for label in self.labels]
+
+    @property
+    def score_names(self) -> list[str]:
+        return [f"a higher {self.name}"]
+
+    def observed(self, outcomes: pd.DataFrame) -> np.ndarray:
+        """Each row's place on the scale, from zero."""
+        column = outcomes[self.name]
+        places, strays = label_codes(column, self.labels)
+        if strays:
+            row = row_name(column, int((label_codes(column, strays[:1])[0] == 0).argmax()))
+            raise InputError(
+                f"'{self.name}' has '{strays[0]}' in {row}, which is not on its scale: {listing(self.labels, 20)}."
+                f"{suggestion(strays[0], self.labels)} Correct it, add it to `ordinal`, or declare it missing."
+            )
+        return np.where(places < 0, np.nan, places)[:, None]
+
+    def aligned(self, order: np.ndarray) -> np.ndarray | None:
+        steps = set(np.diff(order).tolist())
+        return np.array([list(steps)], float) if steps in ({1}, {-1}) else None
+
+    def summands(self, predicted: Predicted, outcomes: pd.DataFrame | None, group: np.ndarray) -> Summands:
+        places = np.full((len(group), 1), np.nan) if outcomes is None else self.observed(outcomes)
+        return self._summands(predicted, (places == np.arange(len(self.labels))) + 0 * places, self.expected)
+
+
+def _own_order(column: pd.Series) -> list[Label]:
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered:
+        return column.cat.categories.tolist()
+    labels = list(find_labels(column))
+    if (values := parse(pd.Series(labels, dtype=object))).isna().any():
+        raise InputError(
+            f"Give the labels of '{column.name}' in order, lowest first, as in "
+            f'--ordinal "{column.name}=LOW,MIDDLE,HIGH". It has {listing(labels)}.'
+        )
+    return [labels[place] for place in np.argsort(values.to_numpy())]
+
+
+def _as_in(column: pd.Series, order: list[Any]) -> tuple[Label, ...]:
+    """Labels typed as text are numbers where the column's are, so that predictions can be compared with it."""
+    labels = pd.Series(order, dtype=object)
+    if column.dtype.kind in "iuf" and parse(labels).notna().all():
+        labels = parse(labels)
+    return tuple(find_labels(labels.iloc[[place]], blank_only=True)[0] for place in range(len(order)))

@@ -1,0 +1,161 @@
+"""Outcomes that are times to an event, some of them censored."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ctlmeta.core.anonymity import LEAST_PEOPLE
+from ctlmeta.core.families import Clock, Family, Hazard
+from ctlmeta.data.columns.roles import as_list, loose
+from ctlmeta.data.columns.values import Label, label_key, numbers, parse, row_name
+from ctlmeta.data.targets.events import Event, declared_events
+from ctlmeta.data.targets.ranges import Range
+from ctlmeta.data.targets.target import Chances, Predicted, Sample, Summands, require_values
+from ctlmeta.errors import InputError, listing, warn
+from ctlmeta.options import SupervisedOptions
+
+_BEYOND = 1.25  # times the end of follow-up, which is blurred, and so a little early
+_MOST_HORIZONS = 100
+
+
+@dataclass(frozen=True)
+class Time(Chances):
+    """Fitted in periods. What is reported is the risk of the event by each horizon."""
+
+    option = "event"
+    checked_first = True
+
+    event: str = ""
+    happened: tuple[Label, ...] = ()  # the event's labels, where the user named them
+    horizons: tuple[float, ...] = ()
+    ends: tuple[float, ...] = ()  # of the periods
+
+    @classmethod
+    def plain(cls, outcomes: pd.DataFrame, name: str, options: SupervisedOptions, columns: list[str]) -> Self:
+        event = declared_events(options.event, columns)[name]
+        return cls(name, event=event.column, happened=event.labels, horizons=as_horizons(options.horizon))
+
+    def fitted(self, outcomes: pd.DataFrame, sample: Sample, declared: Range | None = None) -> Self:
+        time, event = self.observed(outcomes).T
+        require_values(self.name, time[~np.isnan(time)])
+        self._check_events(outcomes, event, sample.people)
+        clock = Clock.of(time, event, sample.people)
+        quartiles = np.quantile(np.ceil(clock.periods(time[event == 1])).clip(1), [0.25, 0.5, 0.75], method="lower")
+        usual = sorted({float(f"{clock.ends[int(each) - 1]:.2g}") for each in quartiles})
+        return replace(self, ends=tuple(clock.ends.tolist())).at(self.horizons or usual)
+
+    def at(self, horizon: Any) -> Self:
+        horizons = as_horizons(horizon) or self.horizons
+        if horizons[-1] > _BEYOND * self.ends[-1]:
+            raise InputError(
+                f"The horizon {horizons[-1]:g} lies past the follow-up of '{self.name}', which ends near "
+                f"{self.ends[-1]:.3g}. Give it in the units of that column."
+            )
+        return replace(self, horizons=horizons)
+
+    @property
+    def family(self) -> Family:
+        return Hazard()
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.name, self.event]
+
+    @property
+    def cause(self) -> set[str]:
+        return {loose(label_key(label)) for label in self.happened}
+
+    @property
+    def declaration(self) -> dict[str, Any]:
+        return {"event": {self.name: Event(self.event, self.happened).text}}
+
+    @property
+    def event_names(self) -> list[str]:
+        return [f"{self.event} by {self.name} {horizon:g}" for horizon in self.horizons]
+
+    @property
+    def clock(self) -> Clock:
+        return Clock(np.array(self.ends))
+
+    @property
+    def points(self) -> np.ndarray:
+        return self.clock.periods(np.array(self.horizons))
+
+    def observed(self, outcomes: pd.DataFrame) -> np.ndarray:
+        """The time, then 1 for the event. Someone who was censored at zero was never observed."""
+        time, event = numbers(outcomes[self.name]), Event(self.event, self.happened).read(outcomes, self.name)
+        if (time < 0).any():
+            row = int((time < 0).argmax())
+            raise InputError(
+                f"'{self.name}' has {time[row]:g} in {row_name(outcomes[self.name], row)}, but a time cannot be "
+                "negative. Correct it, or declare it missing."
+            )
+        return np.where((time + event > 0)[:, None], np.column_stack([time, event]), np.nan)
+
+    def encode(self, outcomes: pd.DataFrame, table: pd.DataFrame) -> np.ndarray:
+        time, event = self.observed(outcomes).T
+        return np.column_stack([self.clock.periods(time), event])
+
+    def survival(self, predicted: Predicted, times: Any) -> np.ndarray:
+        times = np.ravel(np.asarray(self.horizons if times is None else times, float))
+        if not (times >= 0).all():
+            raise InputError(f"times must be zero or more, not {times[~(times >= 0)][0]:g}.")
+        if times.max(initial=0) > _BEYOND * self.ends[-1]:
+            warn(
+                f"Follow-up of '{self.name}' ends near {self.ends[-1]:.3g}. After that, survival is held where it was."
+            )
+        return 1 - self.family.chances(predicted.aux, predicted.forecast, self.clock.periods(times))
+
+    def point(self, predicted: Predicted) -> np.ndarray:
+        return predicted.forecast.mean[:, 0]
+
+    def details(self, predicted: Predicted, level: float) -> dict[str, np.ndarray]:
+        risks = self.expected(predicted)
+        bounds = Hazard().chance_bounds(predicted.aux, predicted.forecast, self.points, level)
+        return {
+            f"risk_{horizon:g}{suffix}": column
+            for number, horizon in enumerate(self.horizons)
+            for suffix, column in zip(("", "_lower", "_upper"), (risks[:, number], *bounds[:, number].T), strict=True)
+        }
+
+    def summands(self, predicted: Predicted, outcomes: pd.DataFrame | None, group: np.ndarray) -> Summands:
+        """Someone who was censored before a horizon has the risk that remained from then on."""
+        if outcomes is None:
+            return super().summands(predicted, None, group)
+        (time, event), horizons = self.observed(outcomes).T[..., None], np.array(self.horizons)
+        lived = np.minimum(self.clock.periods(np.nan_to_num(time)), self.points)
+
+        def remaining(own: Predicted) -> np.ndarray:
+            return 1 - (1 - self.expected(own)) / (1 - self.family.chances(own.aux, own.forecast, lived)).clip(1e-12)
+
+        actual = np.where((event == 1) & (time <= horizons), 1.0, np.where(time >= horizons, 0.0, np.nan))
+        return self._summands(predicted, actual, remaining)._replace(partial=np.isnan(actual) & (lived > 0))
+
+    def _check_events(self, outcomes: pd.DataFrame, event: np.ndarray, people: np.ndarray) -> None:
+        if (count := len(np.unique(people[event == 1]))) < LEAST_PEOPLE:
+            named = f", which is {listing(self.happened)}" if self.happened else ""
+            raise InputError(
+                f"In '{self.event}', {f'only {count} of the people have' if count else 'no row has'} the event{named}. "
+                f"With {'so few' if count else 'no'} events '{self.name}' cannot be modelled: it needs {LEAST_PEOPLE}."
+            )
+        timed, marks = (
+            ~np.isnan(numbers(outcomes[self.name])),
+            Event(self.event, self.happened).read(outcomes, self.name),
+        )
+        if (blank := timed & np.isnan(marks)).any() and not (marks == 0).any():
+            raise InputError(
+                f"'{self.event}' marks events and is otherwise empty, as in "
+                f"{row_name(outcomes[self.name], blank.argmax())}. "
+                "Write 0 where a time is censored, and leave the time empty too where nothing is known."
+            )
+        if untimed := (~timed & (marks == 1)).sum():
+            warn(f"{untimed:,} events in '{self.event}' have no '{self.name}'. Leaving them out lowers the risks.")
+
+
+def as_horizons(given: Any) -> tuple[float, ...]:
+    values = parse(pd.Series(given.split(",") if isinstance(given, str) else as_list(given), dtype=object))
+    if not ((values > 0) & (values < np.inf)).all() or len(values) > _MOST_HORIZONS:
+        raise InputError(f"horizon takes up to {_MOST_HORIZONS} times above zero, such as 365,730; not {given!r}.")
+    return tuple(np.unique(values.to_numpy(float)).tolist())
