@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctlmeta.core.anonymity import LEAST_PEOPLE, landmarks, shared_rows
+from ctlmeta.core.anonymity import LEAST_PEOPLE, landmarks, shared_rows, shared_values
 from ctlmeta.core.arrays import Array, namespace
 
 PERIODS = 24  # the most; a fit always has this many, of which the last may be empty
@@ -35,6 +35,9 @@ class Clock(NamedTuple):
         ends = landmarks(followed, np.ones(1), crowd)[0]
         if count := min(len(events) // max(_EVENTS_EACH, crowd), PERIODS - 1):
             within = landmarks(events, np.arange(1, count + 1) / count, max(crowd, len(events) // count // 2))[:, 0]
+            # A visit with few events must not share a period with the crowded one after it.
+            visits = shared_values(events[:, 0], crowd)
+            within = visits if len(visits) < PERIODS and np.isin(events, visits).mean() > 0.9 else within
             filled = np.diff(np.searchsorted(events[:, 0], within, "right"), prepend=0) >= crowd
             ends = np.append(within[filled & (within < ends)], ends)
         # Just past a tied time, so that rounding cannot move its events into the next period.
