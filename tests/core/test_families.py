@@ -1,7 +1,6 @@
 """A new family is covered by one line in `CASES`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
@@ -10,78 +9,41 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from ctlmeta.core import ctl, families, zeroshot
+from ctlmeta.core import families
 from ctlmeta.core.arrays import namespace
-from ctlmeta.core.families import Bernoulli, Categorical, Family, Gaussian, NegativeBinomial
+from ctlmeta.core.families import Bernoulli, Categorical, Family, Gaussian, Hazard, NegativeBinomial, Ordinal
+from ctlmeta.core.families.family import Forecast
+from ctlmeta.core.families.periods import PERIODS
 
 ROWS = 40
+HAZARD, CUTS = np.linspace(0.02, 0.1, PERIODS), np.array([-1.0, 0.2, 1.5])
+CUMULATIVE = np.append(0, HAZARD.cumsum())
 
 
-@dataclass(frozen=True)
-class Weibull(Family):
-    """Censored times, which the core has never heard of. `y` is (time, event), and the mean is a relative hazard."""
-
-    name = "time"
-
-    @property
-    def columns(self):
-        return 2
-
-    def loss(self, aux, scores, y):
-        return (self._cumulative(aux, scores, y) - y[:, 1:] * scores)[..., 0]
-
-    def derivatives(self, aux, scores, y):
-        return self._cumulative(aux, scores, y) - y[:, 1:], self._cumulative(aux, scores, y)
-
-    def mean(self, aux, scores, variance=0.0):
-        return namespace(scores).exp(scores + variance / 2)
-
-    def link(self, aux, mean):
-        return namespace(mean).log(mean)
-
-    def slope(self, aux, mean):
-        return mean
-
-    def variance(self, aux, mean, doubt):
-        return mean**2 * doubt
-
-    def start(self, y, weights):
-        return {"shape": namespace(y, weights).ones((), y.dtype)}
-
-    def origin(self, y, weights):
-        return namespace(y, weights).log(weights @ y[:, 1:] / (weights @ y[:, :1]))
-
-    def update(self, aux, scores, y, weights, freedom):
-        """A Newton step in the shape."""
-        logs, cumulative, events = self._log_times(y)[:, 0], self._cumulative(aux, scores, y)[:, 0], y[:, 1]
-        rise = weights @ (events / aux["shape"] + (events - cumulative) * logs)
-        return {"shape": aux["shape"] + rise / (weights @ (events / aux["shape"] ** 2 + cumulative * logs**2))}
-
-    def response(self, aux, y):
-        """One plus the martingale residual."""
-        return 1 + y[:, 1:] - self._cumulative(aux, 0.0, y)
-
-    def valid(self, mean):
-        return mean.clip(1e-4)
-
-    def strata(self, y):
-        return y[:, 1]
-
-    def _log_times(self, y):
-        return namespace(y).log(y[:, :1].clip(1e-6))
-
-    def _cumulative(self, aux, scores, y):
-        return namespace(aux, scores, y).exp(aux["shape"] * self._log_times(y) + scores)
-
-
-def censored_times(rng, scores, shape=1.5):
-    event, end = (rng.exponential(size=scores.shape) / np.exp(scores)) ** (1 / shape), rng.uniform(0.3, 3, scores.shape)
+def censored_times(rng, scores):
+    event = np.interp(rng.exponential(np.exp(-scores)), CUMULATIVE, np.arange(PERIODS + 1))
+    end = rng.uniform(2, PERIODS, scores.shape)
     return np.hstack([np.minimum(event, end), event < end])
 
 
-def censored_density(scores, y, shape=1.5):
-    times = stats.weibull_min(shape, scale=np.exp(-scores / shape))
-    return np.where(y[:, 1:], times.logpdf(y[:, :1]), times.logsf(y[:, :1]))
+def censored_density(scores, y):
+    """An event lies somewhere in its period."""
+
+    def survival(time):
+        return stats.expon.sf(np.interp(time, np.arange(PERIODS + 1), CUMULATIVE), scale=np.exp(-scores))
+
+    time = y[:, :1]
+    return np.log(np.where(y[:, 1:], survival(np.ceil(time) - 1) - survival(np.ceil(time)), survival(time)))
+
+
+def label_density(scores, y):
+    below = stats.logistic.cdf(np.concatenate([[-np.inf], CUTS, [np.inf]]), scores)
+    return np.log(np.take_along_axis(np.diff(below), y.astype(int), axis=1))
+
+
+def exposed_counts(rng, scores):
+    exposure = rng.uniform(0.2, 3, scores.shape)
+    return np.hstack([rng.negative_binomial(2, 2 / (2 + exposure * np.exp(scores))), exposure])
 
 
 class Case(NamedTuple):
@@ -101,7 +63,10 @@ CASES = [
     Case(NegativeBinomial(), {"dispersion": 0.5, "noise": 1.5},
          lambda rng, s: rng.negative_binomial(2, 2 / (2 + np.exp(s))),
          lambda s, y: stats.nbinom.logpmf(y, 2, 2 / (2 + np.exp(s)))),
-    Case(Weibull(), {"shape": 1.5}, censored_times, censored_density),
+    Case(NegativeBinomial(exposed=True), {"dispersion": 0.5, "noise": 1.5}, exposed_counts,
+         lambda s, y: stats.nbinom.logpmf(y[:, :1], 2, 2 / (2 + y[:, 1:] * np.exp(s)))),
+    Case(Hazard(), {"hazard": HAZARD}, censored_times, censored_density),
+    Case(Ordinal(4), {"cuts": CUTS}, lambda rng, s: np.searchsorted(CUTS, rng.logistic(s)), label_density),
 ]
 # fmt: on
 
@@ -153,48 +118,46 @@ def test_the_link_inverts_the_mean(case):
 def test_numpy_and_jax_agree(case):
     family, aux, scores, y = sample(case)
 
-    def everything(aux, scores, y, weights):
-        mean, doubt, kept = family.mean(aux, scores), 0.1 * scores**2, family.calibrate(aux, scores, y, weights)
-        return {
+    def everything(aux, scores, y, weights, inputs):
+        mean, doubt = family.mean(aux, scores), 0.1 * scores**2
+        kept, forecast = family.calibrate(aux, scores, y, weights, inputs), Forecast(mean, doubt, doubt / 2, inputs)
+        found = {
             "fitting": (family.loss(aux, scores, y), family.derivatives(aux, scores, y), family.unit(aux)),
-            "starting": (family.start(y, weights), family.origin(y, weights), family.response(aux, y)),
+            "starting": (family.start(y, weights), family.origin(y, weights), family.response(aux, y, weights)),
             "parameters": (family.update(aux, scores, y, weights, 2.0), kept, family.strata(y)),
             "link": (family.link(aux, mean), family.slope(aux, mean), family.valid(mean)),
-            "doubt": (family.mean(aux, scores, doubt), family.variance(kept, mean, doubt)),
-            "interval": family.interval(kept, mean, doubt, 0.9),
+            "doubt": (family.mean(aux, scores, doubt), family.interval(kept, mean, doubt, 0.9)),
         }
+        if not family.latent:
+            return found, family.variance(kept, mean, doubt)
+        at = np.array([0.5, 7.0])
+        chances = family.chances(kept, forecast, at), family.own_error(kept, forecast, at)
+        return found, chances, family.coupling(aux, scores, y, weights)
 
-    arguments = aux, scores, y, 1.0 * (np.arange(ROWS) % 3)
+    arguments = aux, scores, y, 1.0 * (np.arange(ROWS) % 3), np.sin(np.arange(2.0 * ROWS)).reshape(ROWS, 2)
     plain, traced = everything(*arguments), jax.jit(everything)(*arguments)
     assert namespace(plain) is np
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-5), plain, traced)
 
 
-def test_ctl_recovers_planted_log_hazard_ratios_with_a_family_from_outside_the_core():
-    rng = np.random.default_rng(0)
-    x, context = rng.normal(size=(2000, 3)), rng.normal(size=(2000, 2))
-    planted = np.array([0.7, -0.4, 0.0]) + np.outer(np.tanh(context[:, 0]), [0.0, 0.0, 0.6])
-    y = censored_times(rng, (planted * x).sum(axis=1, keepdims=True))
-    model = ctl.fit(jax.random.key(0), ctl.plan(x, context, y, families=[Weibull()]), x, context, y)
-    slopes = ctl.coefficients(model, context)[:, 0, 1:]
-    assert 0.2 < 1 - y[:, 1].mean() < 0.4
-    np.testing.assert_allclose(slopes.mean(axis=0), planted.mean(axis=0), atol=0.08)
-    assert np.sqrt(((slopes - planted) ** 2).mean(axis=0)).max() < 0.12
-    assert model.aux[0]["shape"] == pytest.approx(1.5, abs=0.1)
-    assert model.info.heterogeneous.all()
-    assert model.info.diverged == 0
+@pytest.mark.parametrize("case", [case for case in CASES if case.family.latent], ids=lambda case: case.family.name)
+def test_coupling_gives_the_curvature_of_the_profile_likelihood(case):
+    family, aux, scores, y = sample(case)
+    # Large weights drown the weak priors on the family's own parameters.
+    weights, design = 1e4 * (1 + np.arange(ROWS) % 3), np.random.default_rng(2).normal(1, size=(ROWS, 2))
 
+    def best(scores):
+        found = aux
+        for _ in range(20):
+            found = family.update(found, scores, y, weights, 0.0)
+        return found
 
-def test_zero_shot_transfers_hazards_with_a_family_from_outside_the_core():
-    rng, group = np.random.default_rng(0), np.arange(800) % 4
-    pre, noise = rng.normal(size=(2, 800, 3))
-    post = (pre + 0.5 * group[:, None] - 0.75 + noise) / 1.5
-    planted = post @ [0.7, -0.4, 0.3]
-    y = np.where(group[:, None] == 3, np.nan, censored_times(rng, planted[:, None]))
-    model = zeroshot.fit(
-        jax.random.key(0), zeroshot.plan(pre, post, group, y, families=[Weibull()]), pre, post, group, y
-    )
-    errors = np.log(zeroshot.predict(model, pre, post, group)[:, 0]) - planted
-    assert np.sqrt((errors[group == 3] ** 2).mean()) < 0.3 * planted.std()
-    assert model.surrogates[0].aux["shape"] == pytest.approx(1.5, abs=0.15)
-    assert np.isfinite(zeroshot.predict(model, pre, None, 3)).all()
+    def gradient(step):
+        moved = scores + design @ step[:, None]
+        return design.T @ (weights * family.derivatives(best(moved), moved, y)[0][:, 0])
+
+    expected = np.array([gradient(step) - gradient(-step) for step in 1e-4 * np.eye(2)]) / 2e-4
+    fixed = design.T * weights * family.derivatives(best(scores), scores, y)[1][:, 0] @ design
+    coupled = design.T @ family.coupling(best(scores), scores, y, weights)
+    np.testing.assert_allclose(fixed - coupled @ coupled.T, expected, atol=1e-3 * expected.max())
+    assert abs(fixed - expected).max() > 0.5 * expected.max()

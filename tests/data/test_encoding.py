@@ -5,10 +5,10 @@ import pytest
 from ctlmeta.data.checks.copies import refuse_copies
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.targets.classes import Classes
-from ctlmeta.data.targets.kinds import fit_targets
 from ctlmeta.data.targets.number import Number
-from ctlmeta.data.targets.target import Sample, known_values
+from ctlmeta.data.targets.target import Sample
 from ctlmeta.errors import InputError
+from ctlmeta.options import SupervisedOptions
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame({"age": RNG.normal(50, 9, 40), "site": np.resize(["a", "b", "c"], 40), "race": [1, 2, 3, 4] * 10})
@@ -25,14 +25,11 @@ def test_free_text_is_refused():
 
 
 def check_copies(target, other, categorical):
-    outcomes = pd.DataFrame({"y": target})
-    targets, encoding = (
-        fit_targets(outcomes, {"y": Classes if categorical else Number}, Sample(np.arange(len(outcomes)), None), {}),
-        Encoding.fit(pd.DataFrame({"x": other}), ["x"]),
-    )
-    scores = encoding.standardize(pd.DataFrame({"x": other}))
-    y = targets[0].encode(outcomes["y"])
-    refuse_copies(targets, y, known_values(targets, y), scores, encoding.names)
+    outcomes, table = pd.DataFrame({"y": target}), pd.DataFrame({"x": other})
+    target = (Classes if categorical else Number).plain(outcomes, "y", SupervisedOptions(), ["x", "y"])
+    target = target.fitted(outcomes, Sample(table, np.arange(len(table)), None))
+    encoding = Encoding.fit(table, ["x"])
+    refuse_copies((target,), outcomes, encoding.standardize(table), encoding.names)
 
 
 @pytest.mark.parametrize(

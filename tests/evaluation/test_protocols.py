@@ -72,7 +72,7 @@ def test_outcomes_are_scored_as_the_model_defines_them():
 def test_a_target_keeps_its_kind_in_a_fold_that_lacks_a_value():
     y = pd.DataFrame({"count": [2, *[0, 1] * 59, 0]})
     problem = Problem.of(ctl(), COHORT, y)
-    assert problem.fresh(list(problem.outcomes)).target_kinds(COHORT[1:], y[1:]) == dict.fromkeys(y, Number)
+    assert problem.fresh(list(problem.outcomes)).plain_targets(COHORT[1:], y[1:]) == (Number("count"),)
 
 
 @pytest.mark.parametrize(
