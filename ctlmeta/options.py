@@ -137,13 +137,13 @@ class SupervisedOptions(Options):
         None, dict, "A count's time at risk.", PREPARATION, metavar="[COUNT=]COL"
     )
     event: Mapping[Column, Column] | None = option(
-        None, dict, "A censored time, and its event column. Repeatable.", PREPARATION, metavar="TIME=EVENT"
+        None, dict, "A censored time and its event column, or time=status=2.", PREPARATION, metavar="TIME=EVENT"
     )
     horizon: Sequence[float] | float | None = option(
         None, list, "Times at which risks are reported.", PREPARATION, metavar="TIMES"
     )
     ordinal: Mapping[Column, Any] | Columns = option(
-        None, dict, "An ordered scale, lowest first. Repeatable.", PREPARATION, metavar="COL=LABELS"
+        None, dict, "An ordered scale, lowest first. Repeatable.", PREPARATION, metavar="COL[=LABELS]"
     )
     bounds: Mapping[Column, Any] | None = option(
         None, dict, "The least and most that a target can be. Repeatable.", PREPARATION, metavar="COL=LOW,HIGH"

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ctlmeta.data.study import read_study, study_files
+from ctlmeta.data.study import as_entries, read_study, study_files
 from ctlmeta.errors import InputError
 from ctlmeta.options import (
     MODEL,
@@ -27,6 +27,7 @@ from ctlmeta.options import (
 Command = Callable[..., None]
 
 _CODES = ("missing", "real")
+_SHORT_FORMS = (*_CODES, "exposure", "ordinal")  # may be given without a table
 _ALWAYS = (*_CODES, "same_units")
 
 
@@ -94,7 +95,7 @@ def study_flags(*options: type, only: Collection[str] = (), targets: bool = True
         )
     ]
     if targets:
-        help = "Outcomes. An empty cell means not measured."
+        help = "Outcomes, empty if not measured. See also --event."
         added.append(
             parameter("targets", list[str] | None, None, "--target", metavar="COLS", help=help, rich_help_panel=ROLES)
         )
@@ -106,8 +107,7 @@ def study_flags(*options: type, only: Collection[str] = (), targets: bool = True
             for each in declared:
                 if (value := _value(each, given.pop(each.name))) is not None:
                     old = study.get(key_of(each))
-                    if each.name in _CODES and old is not None and not isinstance(old, dict):
-                        old = {"*": old}
+                    old = as_entries(each.name, old) if each.name in _SHORT_FORMS else old
                     study[key_of(each)] = old | value if isinstance(old, dict) else value
             command(study=study | {"files": [study_file, *study_files(study)]}, **given)
 
@@ -163,8 +163,8 @@ def _value(declared: Field, given: Any) -> Any:
     form = declared.metadata["form"]
     if given is None or given == []:
         return None
-    if declared.name in _CODES:
-        return _codes(given)
+    if declared.name in _READERS:
+        return _READERS[declared.name](given)
     if declared.name == "join":
         return [file for value in given for file in ([value] if Path(value).exists() else listed([value]))]
     if form is dict and declared.name == "baseline":
@@ -190,6 +190,41 @@ def _codes(values: list[str]) -> dict[str, list[str]]:
             codes.setdefault(column, []).append(part)
     return codes
 
+
+def horizons(values: list[str]) -> list[float]:
+    try:
+        return [int(part) if part.isdecimal() else float(part) for part in listed(values)]
+    except ValueError:
+        typed = ",".join(values)
+        raise InputError(f"--horizon takes numbers in the time's own units, such as 365,730; not '{typed}'.") from None
+
+
+def _events(values: list[str]) -> dict[str, str]:
+    """From "time=died", "time=status=1,2" and "os_days=os,pfs_days=pfs"."""
+    parts = [part for value in values for part in _split(value)]
+    return pairs(parts, "--event", "TIME=EVENT")
+
+
+def _scales(values: list[str]) -> dict[str, list[str]]:
+    """From "rating=poor,fair,good", and "stage,grade" for those that have their own order."""
+    bare = as_entries("ordinal", listed([value for value in values if "=" not in value]))
+    labelled = pairs([value for value in values if "=" in value], "--ordinal", "COL=LABELS")
+    return bare | {name: listed([labels]) for name, labels in labelled.items()}
+
+
+def _exposures(values: list[str]) -> dict[str, str]:
+    """From "years" and "falls=days". The one for every count comes first, as the last to name a count is its own."""
+    parts = sorted((part for value in values for part in _split(value)), key=lambda part: "=" in part)
+    return pairs([part if "=" in part else f"*={part}" for part in parts], "--exposure", "COL or COUNT=COL")
+
+
+def _split(value: str) -> list[str]:
+    """At each comma that starts another NAME=VALUE."""
+    return re.split(r",(?=[^,=]+=)", value)
+
+
+_READERS: dict[str, Callable[[list[str]], Any]] = dict.fromkeys(_CODES, _codes)
+_READERS |= {"horizon": horizons, "event": _events, "ordinal": _scales, "exposure": _exposures}
 
 # For a command that reads rows for a fitted model: pass its `study` on to `table_for`.
 reading_flags = study_flags(targets=False)

@@ -21,7 +21,7 @@ _MOST_WARNINGS = 30
 
 
 @command(app, "init trial.xlsx -o study.toml")
-@study_flags(ZeroShotOptions, only=("id", "subject", "group"))
+@study_flags(ZeroShotOptions, only=("id", "subject", "group", "event", "horizon", "ordinal", "count", "exposure"))
 def init(
     data: Data,
     study: Study,

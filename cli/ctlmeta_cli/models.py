@@ -9,13 +9,14 @@ import typer
 from ctlmeta.data.output.writing import check_outputs
 from ctlmeta.data.study import Study
 from ctlmeta.errors import InputError
-from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelFile, listed, pairs, reading_flags
+from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelFile, horizons, listed, pairs, reading_flags
 from ctlmeta_cli.printing import cell, print_facts, print_json, print_table, print_text
+from ctlmeta_cli.results import with_outcomes
 from ctlmeta_cli.running import command
 
 app = typer.Typer()
 
-_NOT_FACTS = ("notes", "checks", "inputs", "candidates", "diverged", "dictionary_fidelity")
+_NOT_FACTS = ("notes", "checks", "inputs", "candidates", "diverged", "dictionary_fidelity", "drifting", "curved")
 _MOST_INPUTS = 60
 
 
@@ -32,6 +33,9 @@ def predict(
         str | None,
         typer.Option(metavar="GROUP|all", help="Zero-shot: predict everyone in this group, from pre columns."),
     ] = None,
+    horizon: Annotated[
+        list[str] | None, typer.Option(metavar="TIMES", help="Report risks at these times, not the model's own.")
+    ] = None,
     level: Level = 0.9,
     keep: Annotated[list[str] | None, typer.Option(metavar="COLS", help="Also copy these columns of DATA.")] = None,
     arrays: Arrays = None,
@@ -46,7 +50,12 @@ def predict(
     model = load_for(model_file, study)
     if under is not None and model.method != "zeroshot":
         raise InputError(f"--under needs a zero-shot model, and {model_file} is a {model.method} model.")
-    settings = {"level": level} | ({} if under is None else {"under": under})
+    if horizon and model.method == "network":
+        raise InputError(f"--horizon needs a model of a censored time, and {model_file} is a network.")
+    # A study file may serve several models, so its horizon counts only for one that has a time.
+    times = horizons(horizon) if horizon else study.get("horizon") if getattr(model, "event", None) else None
+    given = {"level": level, "under": under, "horizon": times}
+    settings = {name: value for name, value in given.items() if value is not None}
     result = predict_file(model, data, files, study, listed(keep or []), **settings)
     if output:
         write_csv(output, result)
@@ -65,7 +74,8 @@ def inspect(model_file: ModelFile, as_json: Json = False) -> None:
     if as_json:
         return print_json(summary)
     settings = {name: value for name, value in summary["settings"].items() if name not in summary}
-    print_facts({name: value for name, value in (summary | {"settings": settings}).items() if name not in _NOT_FACTS})
+    facts = with_outcomes(summary) | {"settings": settings}
+    print_facts({name: value for name, value in facts.items() if name not in _NOT_FACTS})
     inputs = list(summary["inputs"].items())
     print()
     print_table(["Input", "In training"], [[name, _held(**held)] for name, held in inputs[:_MOST_INPUTS]])

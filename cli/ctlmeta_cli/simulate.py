@@ -14,10 +14,14 @@ app = typer.Typer()
 
 @command(app, "simulate zeroshot -o trial")
 def simulate(
-    kind: Annotated[
-        Literal["zeroshot", "ctl", "transfer"], typer.Argument(metavar="KIND", help="zeroshot, ctl or transfer.")
+    design: Annotated[
+        Literal["zeroshot", "ctl", "transfer"], typer.Argument(metavar="DESIGN", help="zeroshot, ctl or transfer.")
     ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")],
+    kind: Annotated[
+        Literal["time", "count", "ordinal"] | None,
+        typer.Option("--kind", metavar="KIND", help="Of the outcome: time, count or ordinal; else a number."),
+    ] = None,
     rows: Annotated[int | None, typer.Option(metavar="N", min=20, max=5_000_000, help="Number of people.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seed of every random choice.")] = 0,
     as_json: Json = False,
@@ -25,7 +29,7 @@ def simulate(
     """Write a simulated study, with its truth."""
     from ctlmeta.data.simulation import write_simulation
 
-    files = [str(path) for path in write_simulation(kind, output, rows=rows, seed=seed)]
+    files = [str(path) for path in write_simulation(design, output, rows=rows, seed=seed, target_kind=kind)]
     if as_json:
         print_json({"simulated": True, "files": files})
     else:

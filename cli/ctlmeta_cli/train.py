@@ -10,7 +10,7 @@ from ctlmeta.data.study import Study
 from ctlmeta.options import METHODS
 from ctlmeta_cli.flags import Data, Json, Level, study_flags, without
 from ctlmeta_cli.printing import print_facts, print_json, print_text
-from ctlmeta_cli.results import print_tables
+from ctlmeta_cli.results import print_tables, with_outcomes
 from ctlmeta_cli.running import command
 
 app = typer.Typer(
@@ -57,7 +57,8 @@ def _add(method: str, help: str, example: str) -> None:
             summary["group_means"] = model.group_means(opened.table, opened.y, level)
         if as_json:
             return print_json(summary)
-        print_facts({name: summary[name] for name in (*_SHOWN, "model") if summary.get(name)})
+        facts = with_outcomes(summary)
+        print_facts({name: facts[name] for name in (*_SHOWN, "model") if facts.get(name)})
         if method == "zeroshot":
             print_tables(group_tables(summary["group_means"]))
         for note in summary["notes"]:

@@ -9,6 +9,7 @@ import pandas as pd
 from ctlmeta.core.arrays import sigmoid, softmax
 from ctlmeta.data.output.csv_output import csv_text
 from ctlmeta.data.output.writing import make_folder, write_bytes
+from ctlmeta.data.simulated_outcomes import Drawn, draw_outcome
 from ctlmeta.data.study import study_text
 from ctlmeta.errors import InputError
 
@@ -21,12 +22,14 @@ class Simulated(NamedTuple):
     truth: pd.DataFrame  # row for row: what a perfect model would know
 
 
-def simulate_trial(rows: int = 240, *, seed: int = 0, direct_effect: float = 0.0, blank: bool = True) -> Simulated:
+def simulate_trial(
+    rows: int = 240, *, seed: int = 0, direct_effect: float = 0.0, blank: bool = True, target_kind: str | None = None
+) -> Simulated:
     """A four-arm trial in which the arms shift a hidden fitness that every measure reflects.
 
     The diet arm never took the endurance test, unless `blank` is false. `direct_effect` moves that arm's
     endurance, in within-arm standard deviations, without a trace in any post measure: it breaks the
-    method's assumption.
+    method's assumption. A `target_kind` of "time", "count" or "ordinal" takes the place of endurance.
     """
     rng = np.random.default_rng(seed)
     arm = rng.permutation(np.resize(list(ARMS), rows))
@@ -51,7 +54,10 @@ def simulate_trial(rows: int = 240, *, seed: int = 0, direct_effect: float = 0.0
         "post": [f"{name}_post" for name in instruments],
         "baseline": {f"{name}_post": f"{name}_pre" for name in instruments},
     }
-    return Simulated(table, study, pd.DataFrame({"id": table["id"], "endurance": endurance, "expected": expected}))
+    if target_kind is None:
+        return Simulated(table, study, pd.DataFrame({"id": table["id"], "endurance": endurance, "expected": expected}))
+    drawn = draw_outcome(target_kind, (expected - 32) / 8, rng)
+    return _instead(Simulated(table, study, table[["id"]].assign(**drawn.outcomes)), drawn)
 
 
 def simulate_cohort(
@@ -66,11 +72,13 @@ def simulate_cohort(
     noise: float = 0.5,
     outcome: int = 0,
     draw: int = 0,
+    target_kind: str | None = None,
 ) -> Simulated:
     """A cohort in which context mixes a few planted linear models.
 
     Subtypes are softmax(tanh(c)·W), with `informative` rows of W drawn N(0, sharpness²). One `seed` is one
     population: its outcomes share subtypes and part of their archetypes, and each `draw` has other people.
+    With a `target_kind` of "time", "count" or "ordinal", the coefficients are log hazard, rate or odds ratios.
     """
     population, own, people = (np.random.default_rng(key) for key in ([seed, 0], [seed, 1, outcome], [seed, 2, draw]))
     mixing = sharpness * population.normal(size=(informative, archetypes))
@@ -83,12 +91,32 @@ def simulate_cohort(
     table.insert(0, "id", np.char.add(f"S{draw}-", np.arange(1, rows + 1).astype(str)))
     table["y"] = (x * theta).sum(axis=1) + noise * people.normal(size=rows)
     study = {"id": "id", "targets": ["y"], "predictors": x_names, "context": {"clinical": c_names}}
-    return Simulated(table, study, pd.concat([table["id"], pd.DataFrame(theta, columns=x_names)], axis=1))
+    cohort = Simulated(table, study, pd.concat([table["id"], pd.DataFrame(theta, columns=x_names)], axis=1))
+    if target_kind is None:
+        return cohort
+    return _instead(cohort, draw_outcome(target_kind, (x * theta).sum(axis=1), people))
 
 
-def simulate_transfer(rows: int = 150, *, seed: int = 0, upstream_rows: int = 3000) -> tuple[Simulated, Simulated]:
+def _instead(simulated: Simulated, drawn: Drawn) -> Simulated:
+    """With another outcome in place of the number, measured in the same people."""
+    table, study, truth = simulated
+    (number,) = study["targets"]
+    outcomes = pd.DataFrame(drawn.outcomes).where(table[number].notna(), axis=0)
+    table = table.drop(columns=number).assign(**drawn.inputs).join(outcomes)
+    return Simulated(table, study | drawn.keys, truth.assign(**drawn.truth))
+
+
+def simulate_transfer(
+    rows: int = 150, *, seed: int = 0, upstream_rows: int = 3000, target_kind: str | None = None
+) -> tuple[Simulated, Simulated]:
     """A large upstream cohort and a small local one, with different outcomes and the same subtypes."""
-    shape: dict[str, Any] = {"seed": seed, "predictors": 10, "contexts": 50, "informative": 10}
+    shape: dict[str, Any] = {
+        "seed": seed,
+        "predictors": 10,
+        "contexts": 50,
+        "informative": 10,
+        "target_kind": target_kind,
+    }
     return simulate_cohort(upstream_rows, outcome=1, draw=1, **shape), simulate_cohort(rows, **shape)
 
 
@@ -111,9 +139,11 @@ def simulate_network(
     return pd.DataFrame(np.hstack([z, c]), columns=names), edges
 
 
-def write_simulation(kind: str, folder: str | Path, *, rows: int | None = None, seed: int = 0) -> list[Path]:
+def write_simulation(
+    kind: str, folder: str | Path, *, rows: int | None = None, seed: int = 0, target_kind: str | None = None
+) -> list[Path]:
     """Write data.csv, study.toml and truth.csv; for "transfer" also the same three with `upstream_` in front."""
-    size: dict[str, Any] = {"seed": seed} | ({"rows": rows} if rows else {})
+    size: dict[str, Any] = {"seed": seed, "target_kind": target_kind} | ({"rows": rows} if rows else {})
     if kind == "transfer":
         studies = dict(zip(("upstream_", ""), simulate_transfer(**size), strict=True))
     else:

@@ -20,6 +20,8 @@ Study = dict[str, Any]
 # Keys that are no estimator's parameter.
 OWN_KEYS = ("targets", "never_hold_out")
 _LISTS = ("targets", "predictors", "pre", "post", "variables", "categorical", "missing", "real", "join")
+# The tables of outcomes, each with the keys that are also likely names of its columns.
+_OUTCOME_TABLES = {"event": ("time",), "exposure": ("count",), "ordinal": ()}
 _SLASHES = 'In TOML a backslash starts an escape. Write paths with forward slashes, such as "C:/data/genes.csv".'
 
 
@@ -67,7 +69,7 @@ def check_keys(study: Study, source: str, also: Collection[str] = ()) -> None:
     for key in study:
         if key not in known:
             raise InputError(f"{source} has an unknown key '{key}'.{suggestion(key, known)}")
-    for table in ("baseline", "upstream"):
+    for table in ("baseline", "upstream", "event"):
         if not isinstance(study.get(table) or {}, Mapping):
             raise InputError(f"In {source}, '{table}' must be a table: a line [{table}], then NAME = VALUE lines.")
     for each in fields(ReadingOptions):
@@ -77,9 +79,12 @@ def check_keys(study: Study, source: str, also: Collection[str] = ()) -> None:
 def _refuse_misplaced(study: Study, path: str) -> None:
     """In TOML, a line added at the end of the file lands in the last table."""
     settings = {key_of(each) for kind in METHODS.values() for each in fields(kind) if each.metadata["form"] is not list}
-    for table in ("context", "baseline"):
+    for table in ("context", "baseline", *_OUTCOME_TABLES):
+        # A modality may well be called count.
+        lists = (*_LISTS, "horizon", *(("count", "continuous", "ordinal") if table in _OUTCOME_TABLES else ()))
         for key, value in study[table].items() if isinstance(study.get(table), dict) else ():
-            if key in _LISTS or (key in settings and not isinstance(value, list)):
+            column = key in _OUTCOME_TABLES.get(table, ()) and isinstance(value, str)
+            if not column and (key in lists or (key in settings and not isinstance(value, list))):
                 raise InputError(f"In {path}, '{key}' is inside [{table}]. Move it above the first line in brackets.")
 
 
@@ -88,6 +93,15 @@ def _refuse_escapes(study: Study, path: str) -> None:
     for file in study_files(study):
         if re.search(r"[\x00-\x1f]", file):
             raise InputError(f"In {path}, the path {json.dumps(file, ensure_ascii=False)} is misread. {_SLASHES}")
+
+
+def as_entries(key: str, value: Any) -> dict[Any, Any]:
+    """A key's short form as a table: scales have no labels yet, and any other value is for every column."""
+    if value is None or isinstance(value, Mapping):
+        return dict(value or {})
+    if key == "ordinal":
+        return {name: [] for name in (value if isinstance(value, list | tuple) else [value])}
+    return {"*": value}
 
 
 def study_files(study: Study) -> list[str]:

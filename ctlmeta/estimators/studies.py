@@ -16,6 +16,14 @@ from ctlmeta.data.files.layout import rows_without_values
 from ctlmeta.data.files.reading import read_table
 from ctlmeta.data.output.writing import PathLike
 from ctlmeta.data.study import Study, array_files, check_keys, parameters, read_study, reading_options
+from ctlmeta.data.study_targets import (
+    declared_targets,
+    find_targets,
+    in_value_labels,
+    numeric_columns,
+    with_events,
+    worded_scales,
+)
 from ctlmeta.errors import InputError, listing, prefixed
 from ctlmeta.estimators.archetypes import ArchetypeEstimate, estimate_archetypes
 from ctlmeta.estimators.base import Estimator
@@ -25,13 +33,13 @@ from ctlmeta.estimators.upstream.upstream import Upstream
 from ctlmeta.options import ContextOptions
 
 _ESTIMATORS = {"zeroshot": "ZeroShotModel", "ctl": "CTLModel", "network": "ContextualNetwork"}
-_NAMING = ("id", "group", "targets", "variables")
+_NAMING = ("id", "group", "targets", "variables", "event", "ordinal", "count")
 
 
 class OpenStudy(NamedTuple):
     model: Any  # not yet fitted
     table: pd.DataFrame
-    y: pd.DataFrame | None  # None for a network
+    y: pd.DataFrame | None  # each time has its event column beside it; None for a network
 
     def fit(self) -> Any:
         return self.model.fit(self.table, self.y)
@@ -50,10 +58,10 @@ def open_study(method: str, data: PathLike | pd.DataFrame, study: PathLike | Stu
     model.check_options()
     if method == "network":
         return OpenStudy(model, table, None)
-    if not study.get("targets"):
+    if not (targets := find_targets(study, table)):
         raise InputError("No target is named. Give --target COLUMN, or `targets` in the study file.")
-    labels = [name for key in ("id", "subject", "group") for name in find_columns(study.get(key), table, key)]
-    return OpenStudy(model, table, table[find_columns(study["targets"], table, "targets", labels)])
+    model.set_params(**in_value_labels(study, table))
+    return OpenStudy(model, table, table[with_events(targets, study, table)])
 
 
 def load_for(path: PathLike, study: Study) -> Any:
@@ -116,7 +124,7 @@ def _copies(model: Estimator, source: Source, study: Study, table: pd.DataFrame,
 
 
 def _read_for(model: Estimator, data: Source, study: Study, **how: Any) -> pd.DataFrame:
-    labels = [*as_list(getattr(model, "group", None)), *as_list(model.categorical)]
+    labels = [*as_list(getattr(model, "group", None)), *as_list(model.categorical), *worded_scales(model.get_params())]
     return read_table(
         data,
         model.column_name(model.subject),
@@ -147,12 +155,13 @@ def _study_table(data: PathLike | pd.DataFrame, study: Study) -> tuple[pd.DataFr
         data,
         study.get("subject"),
         id=study.get("id"),
-        categorical=[*as_list(study.get("group")), *as_list(study.get("categorical"))],
+        categorical=[*as_list(study.get("group")), *as_list(study.get("categorical")), *worded_scales(study)],
+        numeric=numeric_columns(study),
         missing=study.get("missing"),
         expected=named,
         **reading_options(study),
     )
-    table = _respelt(table, [study.get("id"), *as_list(study.get("targets"))])
+    table = _respelt(table, [study.get("id"), *as_list(study.get("targets") or declared_targets(study))])
     if arrays := array_files(study):
         return attach_arrays(table, arrays), study | {"context": study["context"] | {name: [name] for name in arrays}}
     return table, study

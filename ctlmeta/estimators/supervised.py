@@ -51,6 +51,9 @@ class Supervised(Estimator, SupervisedOptions):
         """Each target with what the model says of it, for rows from `read`."""
         return self._by_target(table, self._forecast(table))
 
+    def summary(self) -> dict[str, Any]:
+        return super().summary() | {"outcomes": {target.name: target.facts for target in self.targets_}}
+
     @property
     def targets_(self) -> tuple[Target, ...]:
         return self.state_.targets

@@ -50,7 +50,11 @@ def group_tables(means: pd.DataFrame) -> Iterator[Table]:
             [
                 str(row.group),
                 f"{row.measured:,} of {row.rows:,}",
-                number(row.measured_mean, like) if row.measured else "none",
+                "none"
+                if not row.measured
+                else "censored"
+                if math.isnan(row.measured_mean)
+                else number(row.measured_mean, like),
                 interval(row.mean, row.lower, row.upper, like=like),
                 "the control"
                 if row.group == control
@@ -61,6 +65,8 @@ def group_tables(means: pd.DataFrame) -> Iterator[Table]:
         versus = "all others pooled" if control is None else control
         header = ["Group", "Measured", "Their mean", "Mean of all", f"Difference from {versus}"]
         note = "In the mean of all, predictions stand in for whoever was not measured."
+        if part["measured_mean"][part["measured"] > 0].isna().any():
+            note += " Someone censored before the horizon counts with the risk that remained."
         note += " To compare with one group, name the control (--control)." * (control is None and len(part) > 2)
         yield Table(f"{target}: group means, with {100 * level:g}% intervals", header, rows, note)
 

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ctlmeta.data.columns.missing import by_column
-from ctlmeta.data.columns.roles import SHAPING, find_column, find_columns, is_unnamed, loose, matching
+from ctlmeta.data.columns.roles import SHAPING, as_list, find_column, find_columns, is_unnamed, loose, matching
 from ctlmeta.data.columns.values import find_labels, label_codes, tidy
+from ctlmeta.data.drafting.outcomes import Outcomes
 from ctlmeta.data.drafting.screening import Profile, screen
 from ctlmeta.data.drafting.time_marks import words
 from ctlmeta.data.drafting.timing import Timing, When, baseline_pairs, time_names
@@ -20,6 +21,7 @@ from ctlmeta.data.drafting.visit_timing import time_visits
 from ctlmeta.data.files.reading import read_table
 from ctlmeta.data.output.writing import PathLike
 from ctlmeta.data.study import Study, joined_files, reading_options, toml_line
+from ctlmeta.data.study_targets import numeric_columns, worded_scales
 from ctlmeta.errors import listing
 
 _GROUP = re.compile(r"(^|[^a-z])(group|grp|arm|treatment|trt|treat|condition|intervention)([^a-z]|$)")
@@ -34,6 +36,11 @@ _COMMENTS = {
     "id": "Labels rows. Never an input.",
     "subject": "Rows that share it stay together in folds.",
     "targets": "The outcomes. An empty cell means not measured.",
+    "count": "Targets that count events.",
+    "exposure": "The column of each row's time at risk, for counts.",
+    "horizon": "The times at which risks are reported.",
+    "event": 'Each censored time, and the column that says whether it ended in the event. "status=2" names the value.',
+    "ordinal": "Each ordered scale, with its labels from lowest to highest.",
     "group": "Each person's group.",
     "pre": "Inputs from before or during treatment. Move anything that was measured afterwards to post.",
     "post": "Measures from after treatment, taken in every group.",
@@ -69,9 +76,10 @@ def draft_study(
     group = find_column(study.get("group"), table, "group") or _guess_group(usable)
     unmeasured = _unmeasured(table[group], usable) if group else []
     guessed = unmeasured or [each.name for each in usable if _TARGET.fullmatch(loose(each.name))]
-    targets = study["targets"] = find_columns(study.get("targets"), table, "targets") or guessed
+    outcomes = Outcomes(table, study, [each for each in usable if each.name != group], guessed)
+    targets, problems = study["targets"], problems + outcomes.problems
     timings = time_names([name for name in table if name not in by_visit], targets) | by_visit
-    inputs = [each for each in usable if each.name not in targets]
+    inputs = [each for each in usable if each.name not in outcomes.never_inputs]
     later = any(timings[each.name].when is When.LATER for each in inputs)
     method = method or ("zeroshot" if "group" in study or (group and (unmeasured or later)) else "ctl")
     if method == "zeroshot":
@@ -88,12 +96,13 @@ def draft_study(
     needed = ("targets", "group", "post") if method == "zeroshot" else ("targets", "predictors")
     problems += [f"Nothing stands out as {key}. Fill it in." for key in needed if not study[key]]
     problems += [problem for each in profiles if each.name not in named for problem in each.problems]
-    return Draft(method, study, problems, _text(method, study, problems, profiles))
+    return Draft(method, study, problems, _text(method, study, outcomes.offers, problems, profiles))
 
 
 def _read(data: PathLike | pd.DataFrame, study: Study) -> tuple[pd.DataFrame, dict[str, Timing]]:
     """The table, and what its visits say of its columns, which only the long table can tell."""
     options: dict[str, Any] = reading_options(study) | {"id": study.get("id"), "missing": study.get("missing")}
+    options |= {"numeric": numeric_columns(study), "categorical": worded_scales(study)}
     if not study.get("visit"):
         return read_table(data, **options), {}
     long = read_table(data, **{key: value for key, value in options.items() if key not in ("visit", "join")})
@@ -183,23 +192,42 @@ def _abridged(names: list[str], every: list[str]) -> list[str]:
     return [item for glob, run in runs.items() for item in ([glob] if glob in globs else run)]
 
 
-def _text(method: str, study: Study, problems: list[str], profiles: list[Profile]) -> str:
+def _text(method: str, study: Study, offers: list[Study], problems: list[str], profiles: list[Profile]) -> str:
     lines = _comment("A draft, guessed from the columns' names and values. Check every role, then run")
     lines += [f"#   ctlmeta evaluate {method} DATA --study THIS_FILE", ""]
     if problems:
         lines += ["# What looks wrong:", *(line for each in problems for line in _comment(each, "  - ")), ""]
+    every = {key: value for each in [*offers, study] for key, value in each.items()}
     # TOML wants the tables last.
-    order = [*_COMMENTS, *study]
-    for key in sorted(study, key=lambda key: (isinstance(study[key], dict), order.index(key))):
+    order = [*_COMMENTS, *every]
+    for key in sorted(every, key=lambda key: (isinstance(every[key], dict), order.index(key))):
         lines += _comment(_COMMENTS.get(key, ""))
         if key == "missing" and not study[key]:
             lines += ["# missing = [-99]", ""]
-        elif isinstance(study[key], dict):
-            lines += [f"[{key}]", *(_entry(name, value) for name, value in study[key].items()), ""]
-        else:
-            lines += [_entry(key, study[key]), ""]
+            continue
+        if isinstance(every[key], dict):
+            lines.append(f"[{key}]" if key in study else f"# [{key}]")
+        lines += [_entry(*entry) for entry in _entries(key, study)]
+        lines += [*_offered(key, study, offers), ""]
     lines += [f"# The {len(profiles):,} columns:", *_described(profiles[:_DESCRIBED])]
     return "\n".join(lines + ["#   ..."] * (len(profiles) > _DESCRIBED)) + "\n"
+
+
+def _entries(key: str, study: Study) -> list[tuple[str, Any]]:
+    if key not in study:
+        return []
+    return list(study[key].items()) if isinstance(study[key], dict) else [(key, study[key])]
+
+
+def _offered(key: str, study: Study, offers: list[Study]) -> list[str]:
+    """As comments. TOML takes each name once, so some can only replace a line."""
+    offered, active = [entry for each in offers for entry in _entries(key, each)], dict(_entries(key, study))
+    if offered and all(name == key and isinstance(value, list) for name, value in offered):
+        offered = [(key, [*as_list(study.get(key)), *(item for _, value in offered for item in value)])]
+    lines = [f"# {toml_line(*entry).rstrip()}" for entry in offered]
+    return ["# To settle it, put one of these in place of the line above:"] * any(
+        n in active for n, _ in offered
+    ) + lines
 
 
 def _entry(key: str, value: Any) -> str:

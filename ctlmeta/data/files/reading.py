@@ -61,6 +61,7 @@ class _Request:
     like: Mapping[str, Any] | None
     every_row: bool
     verbatim: Sequence[str]
+    numeric: Columns
     joined: bool = False
 
     def id_columns(self, names: list[str]) -> list[str]:
@@ -85,6 +86,7 @@ def read_table(
     *,
     id: Column | None = None,
     categorical: Columns = None,
+    numeric: Columns = None,
     missing: Missing = None,
     expected: Sequence[str] = (),
     like: Mapping[str, Any] | None = None,
@@ -102,6 +104,8 @@ def read_table(
         Columns that stay as written, with their leading zeros. Long tables and joins go by `id`.
     categorical
         Columns that become numbers only where that changes no spelling.
+    numeric
+        Columns that stay numbers in spite of value labels. Unlike those in `codes`, they may be absent.
     missing
         Codes to blank: a list, or a dict of lists by column.
     expected
@@ -116,7 +120,7 @@ def read_table(
         See `ctlmeta.options.ReadingOptions`.
     """
     reading, ids = ReadingOptions(**options), [*as_list(text), *as_list(id)]
-    request = _Request(reading, ids, as_list(categorical), expected, missing, like, every_row, verbatim)
+    request = _Request(reading, ids, as_list(categorical), expected, missing, like, every_row, verbatim, numeric)
     given = as_pandas(source)
     if isinstance(given, pd.DataFrame):
         read = _Read(as_table(given), {}, given.attrs.get(VALUE_LABELS, {}))
@@ -223,7 +227,7 @@ def _with_categories(table: pd.DataFrame, codebook: Codebook, request: _Request)
         return _Read(table, {}, {})
     table, names, codes = request.blanked(table, codebook.labels), list(table), request.options.codes
     numbers = matching(codes, names) if request.joined else find_columns(codes, table, "codes")
-    barred = {*numbers, *request.id_columns(names)}
+    barred = {*numbers, *matching(request.numeric, names), *request.id_columns(names)}
     chosen = matching(request.remembered("labelled", value_labels.fully_labelled(table, codebook.labels)), names)
     # New rows for a model are what its training rows were, whatever their level in this file.
     marked = value_labels.nominal_codes(table, codebook) if request.like is None else []

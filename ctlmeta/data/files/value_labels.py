@@ -1,13 +1,13 @@
 """From the numbers of an SPSS, Stata or SAS file to the categories that they stand for."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from ctlmeta.data.columns.missing import by_column
-from ctlmeta.data.columns.roles import loose, matching
+from ctlmeta.data.columns.roles import VALUE_LABELS, loose, matching
 from ctlmeta.data.columns.values import label_key
 from ctlmeta.options import Missing
 
@@ -63,6 +63,27 @@ def occurring(table: pd.DataFrame, labels: ValueLabels) -> ValueLabels:
         codes = [code for code, shown in _shown(labels[name]).items() if code in values or shown in values]
         found[name] = {code: labels[name][code] for code in codes}
     return {name: each for name, each in found.items() if each}
+
+
+def as_held(column: pd.Series, typed: Iterable[Any]) -> list[Any]:
+    """Values that were typed as numbers or as labels, as whichever of the two the column holds."""
+    labels = _labels_of(column)
+    shown = _shown(labels)
+    held = shown if isinstance(column.dtype, pd.CategoricalDtype) else {code: label_key(code) for code in labels}
+    # A label may itself be a number, and then counts first.
+    meant = {_spelling(code): held[code] for code in labels} | {_spelling(shown[code]): held[code] for code in labels}
+    return [meant.get(_spelling(each), each) for each in typed]
+
+
+def in_coded_order(column: pd.Series) -> list[str]:
+    """The column's labels in the order of their numbers, if it was read as labels."""
+    shown = _shown(_labels_of(column))
+    whole = set(column.dropna()) <= set(shown.values()) and not any(isinstance(code, str) for code in shown)
+    return [shown[code] for code in sorted(shown)] if whole else []
+
+
+def _labels_of(column: pd.Series) -> Mapping[Any, str]:
+    return column.attrs.get(VALUE_LABELS, {}).get(column.name, {})
 
 
 def _are_codes(values: pd.Series, labels: Mapping[Any, str]) -> bool:

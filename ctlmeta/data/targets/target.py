@@ -111,6 +111,12 @@ class Target:
         return {self.option: [self.name]}
 
     @property
+    def facts(self) -> dict[str, Any]:
+        """Its kind, and whatever else its declaration says of it."""
+        said = {option: own[self.name] for option, own in self.declaration.items() if isinstance(own, dict)}
+        return {"kind": self.kind, **said}
+
+    @property
     def output_names(self) -> list[str]:
         """One for each score column."""
         return [self.name]

@@ -72,6 +72,10 @@ class Time(Chances):
         return {"event": {self.name: Event(self.event, self.happened).text}}
 
     @property
+    def facts(self) -> dict[str, Any]:
+        return super().facts | {"horizons": list(self.horizons)}
+
+    @property
     def event_names(self) -> list[str]:
         return [f"{self.event} by {self.name} {horizon:g}" for horizon in self.horizons]
 
