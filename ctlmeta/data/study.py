@@ -22,6 +22,7 @@ OWN_KEYS = ("targets", "never_hold_out")
 _LISTS = ("targets", "predictors", "pre", "post", "variables", "categorical", "missing", "real", "join")
 # The tables of outcomes, each with the keys that are also likely names of its columns.
 _OUTCOME_TABLES = {"event": ("time",), "exposure": ("count",), "ordinal": ()}
+_NAMES_FIRST = ("ordinal",)  # their short form lists the names of their table, not a value for all
 _SLASHES = 'In TOML a backslash starts an escape. Write paths with forward slashes, such as "C:/data/genes.csv".'
 
 
@@ -99,7 +100,7 @@ def as_entries(key: str, value: Any) -> dict[Any, Any]:
     """A key's short form as a table: scales have no labels yet, and any other value is for every column."""
     if value is None or isinstance(value, Mapping):
         return dict(value or {})
-    if key == "ordinal":
+    if key in _NAMES_FIRST:
         return {name: [] for name in (value if isinstance(value, list | tuple) else [value])}
     return {"*": value}
 

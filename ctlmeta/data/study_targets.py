@@ -56,17 +56,16 @@ def with_events(targets: list[str], study: Study, table: pd.DataFrame) -> list[s
 
 def in_value_labels(study: Study, table: pd.DataFrame) -> Study:
     """The keys that value labels change. A value may be typed as its number or its label; numbers order a scale."""
-    events, scales = declared_events(study.get("event"), list(table)), {}
+    events, scales = declared_events(study.get("event"), list(table)), as_entries("ordinal", study.get("ordinal"))
     held = {time: Event(own.column, tuple(as_held(table[own.column], own.labels))) for time, own in events.items()}
-    typed = {
-        name: as_list(labels)
-        for key, labels in as_entries("ordinal", study.get("ordinal")).items()
-        for name in find_columns(key, table, "ordinal")
+    typed = {name: labels for key, labels in scales.items() for name in find_columns(key, table, "ordinal")}
+    orders = {
+        name: order
+        for name, labels in typed.items()
+        if (order := as_held(table[name], as_list(labels)) or in_coded_order(table[name])) != as_list(labels)
     }
-    for name, labels in typed.items():
-        scales[name] = as_held(table[name], labels) or in_coded_order(table[name])
     changed = {"event": {time: own.text for time, own in held.items()}} if held != events else {}
-    return changed | ({"ordinal": scales} if scales != typed else {})
+    return changed | ({"ordinal": typed | orders} if orders else {})
 
 
 def _times_of(column: str, events: Mapping[str, Event], named: Iterable[str]) -> list[str]:

@@ -90,7 +90,7 @@ def find_columns(wanted: Columns, table: Iterable[Any], role: str, never: Collec
     """
     names = list(dict.fromkeys(table))
     known, found = set(names), []
-    for item in _rejoined(as_list(wanted), names):
+    for item in rejoined(as_list(wanted), names):
         if isinstance(item, Integral):
             if not -len(names) <= int(item) < len(names):
                 raise InputError(f"{role} names position {item}, but the table has {len(names)} columns.")
@@ -103,7 +103,7 @@ def find_columns(wanted: Columns, table: Iterable[Any], role: str, never: Collec
 
 def matching(wanted: Columns, names: Sequence[str]) -> list[str]:
     """Like `find_columns`, for a setting that may also name columns which this table lacks."""
-    items = _rejoined(as_list(wanted), names)
+    items = rejoined(as_list(wanted), names)
     positions = {int(item) % max(len(names), 1) for item in items if isinstance(item, Integral)}
     spelt = {loose(item) for item in items if not isinstance(item, Integral)}
     globs = re.compile("|".join(translate(item) for item in spelt if re.search(r"[*?[]", item)) or "(?!)")
@@ -198,7 +198,7 @@ def looks_like_id(table: pd.DataFrame, name: str) -> bool:
     return column.nunique() >= 10 and bool(person or column.is_unique) and not (values % 1 > 0).any()
 
 
-def _rejoined(items: list[Any], names: Sequence[str]) -> list[Any]:
+def rejoined(items: list[Any], names: Sequence[str]) -> list[Any]:
     """A list typed with commas has split any name that holds one."""
     for name in (name for name in names if "," in name) if len(items) > 1 else ():
         parts, typed = [loose(part) for part in name.split(",")], [isinstance(i, str) and loose(i) for i in items]

@@ -81,7 +81,8 @@ def draft_study(
     timings = time_names([name for name in table if name not in by_visit], targets) | by_visit
     inputs = [each for each in usable if each.name not in outcomes.never_inputs]
     later = any(timings[each.name].when is When.LATER for each in inputs)
-    method = method or ("zeroshot" if "group" in study or (group and (unmeasured or later)) else "ctl")
+    lacking = set(unmeasured) & set(targets)
+    method = method or ("zeroshot" if "group" in study or (group and (lacking or later)) else "ctl")
     if method == "zeroshot":
         inputs = [each for each in inputs if each.name != group and each.name not in unmeasured]
         study |= {"group": group or "", **_zero_shot_roles(inputs, targets, timings, list(table))}
@@ -225,7 +226,7 @@ def _offered(key: str, study: Study, offers: list[Study]) -> list[str]:
     if offered and all(name == key and isinstance(value, list) for name, value in offered):
         offered = [(key, [*as_list(study.get(key)), *(item for _, value in offered for item in value)])]
     lines = [f"# {toml_line(*entry).rstrip()}" for entry in offered]
-    return ["# To settle it, put one of these in place of the line above:"] * any(
+    return ["# To settle it, put one of these in place of the line of that name above:"] * any(
         n in active for n, _ in offered
     ) + lines
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.data.columns.missing import blank_codes
-from ctlmeta.data.columns.roles import as_list, find_columns, loose
+from ctlmeta.data.columns.roles import as_list, find_columns, loose, matching
 from ctlmeta.data.columns.values import find_labels, numbers
 from ctlmeta.data.drafting.event_pairs import find_pairs
 from ctlmeta.data.drafting.scale_order import worded_order
@@ -16,7 +16,7 @@ from ctlmeta.data.drafting.screening import Profile
 from ctlmeta.data.drafting.time_marks import words
 from ctlmeta.data.files.value_labels import in_coded_order
 from ctlmeta.data.study import Study, as_entries
-from ctlmeta.data.study_targets import find_targets
+from ctlmeta.data.study_targets import declared_targets, find_targets
 from ctlmeta.data.targets.events import Event, declared_events
 from ctlmeta.errors import InputError, listing, prefixed
 
@@ -28,6 +28,7 @@ _COUNT = re.compile(
 _AT_RISK = re.compile(r"\b((person|patient) ?(years|yrs|months|days|time)|py(ea)?rs|at risk|exposure (time|days))\b")
 _WATCHED = re.compile(r"exposure|(fu|follow ?up|observ[a-z]*) ?(time|days|weeks|months|years)?|.* (observed|followed)")
 _MOST_STEPS = 11
+_DOUBTS = {"count": "Is '{}' a count?", "ordinal": "Is '{}' an ordered scale, with labels to list from low to high?"}
 
 
 class Outcomes:
@@ -40,20 +41,22 @@ class Outcomes:
         self.offers: list[Study] = []
         self.never_inputs: set[str] = set()
         self._settle_times(find_targets(study, table), guessed)
-        said = ("event", "ordinal", "count", "continuous", "categorical")
-        declared = {name for key in said for name in find_columns(study.get(key), table, key)}
+        said = [*declared_targets(study), *as_list(study.get("continuous")), *as_list(study.get("categorical"))]
+        declared = matching(said, list(table))
         # Screening has listed whatever is wrong with the labels.
         with prefixed(None):
             for name in (name for name in study["targets"] if name in self.profiles and name not in declared):
                 for key, value, sure in _likely_kinds(self.table[name], self.profiles[name]):
-                    self._add(name, key, value, sure)
+                    self._add(key, value, None if sure else _DOUBTS[key].format(name))
         self._settle_exposure()
 
     def _settle_times(self, named: list[str], guessed: list[str]) -> None:
         given = declared_events(self.study.get("event"), list(self.table))
         taken = {*given, *(event.column for event in given.values())}
-        taken.update(*(find_columns(self.study.get(key), self.table, key) for key in ("ordinal", "count")))
-        pairs, strays = find_pairs(self.table, [p for p in self.profiles.values() if p.name not in taken], named)
+        taken.update(matching(declared_targets(self.study), list(self.table)))
+        pairs, strays, doubtful = find_pairs(
+            self.table, [p for p in self.profiles.values() if p.name not in taken], named
+        )
         # An event column that was named without its time is wanted as a yes or no.
         targets = named or [next((t for t in pairs if pairs[t] == name), name) for name in guessed] or list(pairs)
         events = {time: Event(pairs[time]) for time in targets if time in pairs} | given
@@ -66,7 +69,9 @@ class Outcomes:
                 f"'{time}' and '{pairs[time]}' look like a censored time and its event, so neither is an input. "
                 f"To model that time, run init with --target {_quoted(time)}."
             )
-        strays = [name for name in strays if name not in targets] if events or pairs else []
+        for time, event in doubtful.items():
+            self._add("event", {time: event}, f"Is '{time}' a time, censored as '{event}' says?")
+        strays = [name for name in strays if name not in targets] if events or pairs or doubtful else []
         if strays:
             self.problems.append(f"Left out, as they look like times or events: {listing(strays)}.")
         self.never_inputs |= {*targets, *pairs, *pairs.values(), *strays}
@@ -91,10 +96,9 @@ class Outcomes:
             )
         return event
 
-    def _add(self, name: str, key: str, value: Any, sure: bool) -> None:
-        if not sure:
-            what = "a count" if isinstance(value, list) else "an ordered scale"
-            self.problems.append(f"Is '{name}' {what}? Then check the lines for {key} below, and remove their #.")
+    def _add(self, key: str, value: Any, doubt: str | None) -> None:
+        if doubt:
+            self.problems.append(f"{doubt} Then check the draft's lines for {key}, and remove their #.")
             self.offers.append({key: value})
         elif isinstance(value, list):
             self.study[key] = as_list(self.study.get(key)) + value

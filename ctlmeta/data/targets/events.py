@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ctlmeta.data.columns.roles import as_list, find_column, find_columns, loose
+from ctlmeta.data.columns.roles import as_list, find_column, find_columns, loose, rejoined
 from ctlmeta.data.columns.values import Label, find_labels, label_codes, label_key, row_name
 from ctlmeta.errors import InputError, listing
 
@@ -38,7 +38,8 @@ class Event(NamedTuple):
         """1 for the event, 0 for censoring, and NaN where unknown."""
         column = outcomes[self.column]
         found = find_labels(column)
-        codes, events = label_codes(column, found)[0], self.labels or self._usual(column, found, time)
+        named = rejoined(list(self.labels), list(map(str, found)))
+        codes, events = label_codes(column, found)[0], named or self._usual(column, found, time)
         happened = label_codes(pd.Series(found, dtype=object).map(_as_number), list(map(_as_number, events)))[0] >= 0
         return np.append(happened, np.nan)[codes]
 
