@@ -20,6 +20,7 @@ POST_BLOCK = 0.3
 EACH_COLUMN, COLUMN_STRENGTH = 0.3, 0.5  # a column's own variance starts at this share of its block's
 STAGE_WEIGHTS = np.array([0.6, 0.4])  # of the fits with a penalty for each block, and for each column
 _LEAST_CURVATURE = 0.02  # so that a group without events still has a finite residual
+_LEVEL_STEPS = 3  # more, for a time or a scale: one step takes a hazard ratio of 4 for a log ratio of 3
 
 
 class Training(NamedTuple):
@@ -97,7 +98,12 @@ def fit_surrogate(
     noise = xp.stack([noise] * len(STAGE_WEIGHTS)) if family.latent else None
     jobs = [Job(0, left_out, stages, noise) for left_out in (*range(FOLDS), ALL_ROWS)]
     fits = blended(fit_ridges(Rows(padded_design(design), y[None], weights[None], fold), family, jobs))
-    surrogate = with_level(family, training, design, take(fits, FOLDS), y, weights)
+    fit = take(fits, FOLDS)
+    surrogate = with_level(family, training, design, fit, y, weights)
+    for _ in range(_LEVEL_STEPS if family.latent else 0):
+        level = surrogate.level.mean.T
+        aux = family.update(surrogate.aux, design @ fit.weights.T + level[people.group], y, weights, 0.0)
+        surrogate = with_level(family, training, design, fit._replace(aux=aux), y, weights, level)
     held_out = xp.einsum("np,nop->no", design, fits.weights[fold]) + surrogate.level.mean.T[people.group]
     aux = family.calibrate(surrogate.aux, held_out, y, weights, design[:, 1:])
     return surrogate._replace(
@@ -111,12 +117,13 @@ def blended(fits: ridge.Fit) -> ridge.Fit:
 
 
 def with_level(
-    family: Family, training: Training, design: Array, fit: ridge.Fit, y: Array, weights: Array
+    family: Family, training: Training, design: Array, fit: ridge.Fit, y: Array, weights: Array, near: Array = 0.0
 ) -> Surrogate:
-    """Estimate every group's level around a fit."""
+    """Estimate every group's level around a fit, by a Newton step from the levels `near` (groups, outputs)."""
     xp, post, group = namespace(training, fit), training.post, training.people.group
     member = (group == xp.arange(len(post.counts))[:, None]) * weights
-    gradient, bend = family.derivatives(fit.aux, design @ fit.weights.T, y)
+    near = near + xp.zeros((len(member), family.width))
+    gradient, bend = family.derivatives(fit.aux, design @ fit.weights.T + near[group], y)
     profile, levels = post.shifts - member.sum(axis=1) @ post.shifts / member.sum(), []
     for output, loadings in enumerate(fit.weights[:, -profile.shape[1] :]):
         own, read = bend[:, output].clip(_LEAST_CURVATURE), loadings != 0
@@ -126,7 +133,7 @@ def with_level(
             shift=profile @ loadings,
             likeness=(profile * read) @ profile.T / read.sum().clip(1),
             blind=(post.counts == 0) @ abs(loadings) / (abs(loadings).sum() + 1e-12),
-            residual=residual,
+            residual=near[:, output] + residual,
             precision=member @ own / design_effect(within, group, training.subjects, len(member)),
             explained=loadings @ post.covariance @ loadings,
         )
