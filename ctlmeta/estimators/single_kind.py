@@ -19,7 +19,7 @@ from ctlmeta.data.targets.given import as_targets, refuse_other_order
 from ctlmeta.data.targets.kinds import KINDS, Kind
 from ctlmeta.data.targets.number import Number
 from ctlmeta.data.targets.scale import Scale
-from ctlmeta.data.targets.target import Predicted, Target
+from ctlmeta.data.targets.target import Predicted, Target, outcome_columns
 from ctlmeta.data.targets.time import Time
 from ctlmeta.errors import InputError, listing
 from ctlmeta.estimators.ctl.estimator import CTLModel
@@ -108,18 +108,28 @@ class Survival(OneKind):
 
     def predict_survival_function(self, X: Any, return_array: bool = False) -> np.ndarray:
         """For scikit-survival's scorers: a function of time for each row, or its values at `unique_times_`."""
-        curves = self._survival(self.predicted(self.read(X))[:1], self.unique_times_)
-        return np.asarray(curves if return_array else [SurvivalCurve(self.unique_times_, each) for each in curves])
+        times = self.unique_times_
+        curves = self._survival(self.predicted(self.read(X))[:1], times)
+        return np.asarray(curves if return_array else [SurvivalCurve(times, each) for each in curves])
+
+    def predict_cumulative_hazard_function(self, X: Any, return_array: bool = False) -> np.ndarray:
+        """Likewise, for minus the log of survival."""
+        times, curves = self.unique_times_, _cumulative(self.predict_survival_function(X, return_array=True))
+        return np.asarray(curves if return_array else [HazardCurve(times, each) for each in curves])
 
     def named_outcomes(self, table: pd.DataFrame, y: Any) -> pd.DataFrame:
-        given = as_targets(y, table)
-        if self.event is None and self.targets_[0].name not in given:
-            given = given[list(time_and_event(given))]
+        given, names = as_targets(y, table), outcome_columns(self.targets_)
+        if given.shape[1] == len(names) == 2 and set(given) != set(names):
+            given = given[list(time_and_event(given))].set_axis(names, axis=1)
         return super().named_outcomes(table, given)
 
     def _outcomes(self, table: pd.DataFrame, y: Any) -> pd.DataFrame:
         outcomes = super()._outcomes(table, y)
         events = declared_events(self._declaring(outcomes).event, [*table.columns, *outcomes])
+        if self.event is None and isinstance(y, pd.DataFrame):
+            # Only an array vouches for a column called "censored".
+            time, event = time_and_event(outcomes)
+            Event(event).read(outcomes, time)
         if strays := [
             name for name in outcomes if name not in events and name not in [e.column for e in events.values()]
         ]:
@@ -131,7 +141,7 @@ class Survival(OneKind):
             return self
         time, event = time_and_event(outcomes)
         # In scikit-survival's arrays the event comes first and is true, whatever its name.
-        pinned = event == outcomes.columns[0] and outcomes[event].dtype.kind == "b"
+        pinned = event == outcomes.columns[0] and outcomes[event].dtype.kind == "b" and Event(event).doubtful
         return copy(self).set_params(event={time: Event(event, (True,) * pinned).text})
 
     def _score(self, target: Target, own: Predicted, outcomes: pd.DataFrame, weights: np.ndarray) -> float:
@@ -140,15 +150,22 @@ class Survival(OneKind):
         return concordance(weights[None, known], time[known], event[known], target.point(own)[known])[0]
 
 
-@dataclass(frozen=True)
-class SurvivalCurve:
-    """One row's chance `y` of no event by the times `x`. Call it with any others."""
+@dataclass(frozen=True, eq=False)
+class HazardCurve:
+    """One row's cumulative hazard `y` at the times `x`. Call it with any others."""
 
     x: np.ndarray
     y: np.ndarray
 
     def __call__(self, times: Any) -> Any:
-        return np.exp(np.interp(times, np.append(0.0, self.x), np.log(np.append(1.0, self.y).clip(1e-300))))
+        return np.interp(times, np.append(0.0, self.x), np.append(0.0, self.y))
+
+
+class SurvivalCurve(HazardCurve):
+    """Here `y` is the chance of no event."""
+
+    def __call__(self, times: Any) -> Any:
+        return np.exp(-HazardCurve(self.x, _cumulative(self.y))(times))
 
 
 class CTLRegressor(Regressor, CTLModel, BaseEstimator):
@@ -177,6 +194,13 @@ class ZeroShotClassifier(Classifier, ZeroShotModel, BaseEstimator):
 
 class ZeroShotSurvival(Survival, ZeroShotModel, BaseEstimator):
     """`ZeroShotModel` for censored times. `predict` is a risk score, higher for earlier events."""
+
+    def idle_options(self) -> dict[str, str]:
+        return super().idle_options() | {"outcome": f"in {self.role}"}
+
+
+def _cumulative(survival: np.ndarray) -> np.ndarray:
+    return -np.log(survival.clip(1e-300))
 
 
 def _probabilities(predicted: list[tuple[Target, Predicted]]) -> np.ndarray | list[np.ndarray]:

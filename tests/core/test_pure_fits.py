@@ -1,5 +1,6 @@
 """Whole fits as pure functions. All tests of a method share one table, and so its compilations."""
 
+import os
 from functools import cache
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 from ctlmeta.core import ctl, zeroshot
+from ctlmeta.core.families import Clock, Hazard, Ordinal
 
 ROWS = 320
 KEYS = jax.random.split(jax.random.key(0), 2)
@@ -155,3 +157,23 @@ def test_wide_predictors_give_the_same_under_jit_where_no_empty_slot_is_skipped(
 
     np.testing.assert_allclose(jax.jit(slopes)(KEYS[0]), slopes(KEYS[0]), atol=0.01)
     assert slopes(KEYS[0])[7] == pytest.approx(3, abs=0.5)
+
+
+@pytest.mark.parametrize("name", ["default", "zero-shot"])
+def test_times_and_scales_give_the_same_chances_under_jit_and_vmap(name):
+    method, _, inputs, y, truth = PROBLEMS[name]()
+    scores, clock = (y[0] - truth.mean()) / truth.std(), Clock(np.linspace(0.1, 2, 20))
+    time = np.random.default_rng(0).exponential(size=ROWS) / np.exp(scores)
+    y = np.column_stack([clock.periods(time), time < 2, np.round(scores).clip(-1, 1) + 1])
+    plan = method.plan(*inputs, y, families=[Hazard(), Ordinal(3)])
+
+    def run(key, weights):
+        model = method.fit(key, plan, *inputs, y, weights)
+        return method.chances(model, *inputs, np.array([2.5, 10])), method.chances(model, *inputs, outcome=1)
+
+    assert [each.shape for each in jax.eval_shape(jax.vmap(run), KEYS, WEIGHTS)] == [(2, ROWS, 2), (2, ROWS, 3)]
+    if not os.environ.get("CTLMETA_ALL_CHECKS"):
+        return  # Tracing takes a tenth of the time of compiling.
+    expected = np.stack([np.hstack(run(*each)) for each in zip(KEYS, WEIGHTS, strict=True)])
+    np.testing.assert_allclose(np.dstack(jax.jit(jax.vmap(run))(KEYS, WEIGHTS)), expected, atol=0.005, equal_nan=False)
+    assert np.corrcoef(expected[0, :, 0], truth)[0, 1] > 0.7

@@ -16,13 +16,12 @@ def refuse_copies(targets: tuple[Target, ...], outcomes: pd.DataFrame, x: np.nda
         observed = target.observed(outcomes)
         rows = np.flatnonzero(~np.isnan(observed[:, 0]))[:ROWS]
         if target.labels and len(rows):
-            copied = _recoded(observed[rows], x[rows])
+            found = [_recoded(observed[rows], x[rows])]
         else:
-            copied = np.any([_rescaled(column, x[rows]) for column in observed[rows].T], axis=0)
-        if copied.any():
-            raise InputError(
-                f"The input '{names[copied.argmax()]}' is a copy of the target '{target.name}'. Leave it out."
-            )
+            found = [_rescaled(column, x[rows]) for column in observed[rows].T]
+        for own, copied in zip(target.columns, found, strict=False):
+            if copied.any():
+                raise InputError(f"The input '{names[copied.argmax()]}' is a copy of the target '{own}'. Leave it out.")
 
 
 def _rescaled(values: np.ndarray, x: np.ndarray) -> np.ndarray:

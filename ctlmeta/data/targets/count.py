@@ -33,16 +33,15 @@ class Count(Target):
     def plain(cls, outcomes: pd.DataFrame, name: str, options: SupervisedOptions, columns: list[str]) -> Self:
         given = options.exposure if isinstance(options.exposure, Mapping) else {name: options.exposure}
         own = [column for key, column in given.items() if key == "*" or name in find_columns(key, columns, "exposure")]
-        return cls(name, exposure=find_column(own[-1] if own else None, columns, "exposure"))
+        if (exposure := find_column(own[-1] if own else None, columns, "exposure")) == name:
+            raise InputError(f"'{name}' cannot be its own exposure. Name the column of each row's time at risk.")
+        return cls(name, exposure=exposure)
 
     def fitted(self, outcomes: pd.DataFrame, sample: Sample, declared: Range | None = None) -> Self:
-        counts = self.observed(outcomes)
-        number = Number(self.name).fitted(outcomes, sample._replace(reference=None), declared or (0, np.inf))
+        counts, sample = self.observed(outcomes), sample._replace(reference=None)
         if self.exposure:
-            exposures = self._with_exposures(counts, sample.table)[:, 1]
-            require_values(self.exposure, exposures[~np.isnan(exposures)])
-            # A count grows with its exposure, so it has no usual size, and no range but from zero.
-            return replace(self, center=-float(np.log(2) * np.round(np.log2(np.nanmean(exposures)))), floor=0.0)
+            return self._fitted_to_rates(counts, sample)
+        number = Number(self.name).fitted(outcomes, sample, declared or (0, np.inf))
         if not number.scale:
             warn(f"'{self.name}' is {number.center:g} in every row, so that is what is predicted.")
             return replace(self, floor=number.center, ceiling=number.center)
@@ -101,10 +100,12 @@ class Count(Target):
     def encode(self, outcomes: pd.DataFrame, table: pd.DataFrame) -> np.ndarray:
         if not self.exposure:
             return super().encode(outcomes, table)
-        return self._with_exposures(self.observed(outcomes), table) * [1, np.exp(self.center)]
+        counts, exposures = (self._with_exposures(self.observed(outcomes), table) * [1, np.exp(self.center)]).T
+        most = self.limits[1] * exposures.clip(1) if self.limits else None
+        return np.column_stack([counts.clip(0, most), exposures])
 
-    def decode(self, means: np.ndarray) -> np.ndarray:
-        return means * np.exp(self.center)
+    def of_means(self) -> Self:
+        return replace(self, center=0.0, scale=float(np.exp(self.center)))
 
     def bounded_scores(self, scores: np.ndarray) -> np.ndarray:
         means = self.family.mean({}, scores)
@@ -126,14 +127,27 @@ class Count(Target):
 
     def summands(self, predicted: Predicted, outcomes: pd.DataFrame | None, group: np.ndarray) -> Summands:
         """With an exposure, the measured rows of a group average to its events over its time at risk."""
-        found, unit = super().summands(predicted, outcomes, group), np.exp(self.center)
-        if not self.exposure:
+        found = super().summands(predicted, outcomes, group)
+        if not self.exposure or outcomes is None:
             return found
         counts, exposures = self._with_exposures(found.actual, predicted.table).T
         rows = pd.DataFrame({"counts": counts, "exposures": exposures}).groupby(group).transform("mean")
         rate = rows["counts"] / rows["exposures"]
         actual = (rate + (counts - rate * exposures) / rows["exposures"]).to_numpy()[:, None]
-        return Summands(actual, found.predicted, unit, unit**2 * found.noise)
+        return found._replace(actual=actual)
+
+    def _fitted_to_rates(self, counts: np.ndarray, sample: Sample) -> Self:
+        """A count grows with its exposure, so it has no range but from zero, and its limit grows with a long one."""
+        require_values(self.name, counts[~np.isnan(counts)])
+        if blank := ((counts >= 0) & np.isnan(self.exposures(sample.table))).sum():
+            warn(f"{blank:,} values of '{self.name}' are left out, as their rows have no '{self.exposure}'.")
+        known, exposures = self._with_exposures(counts, sample.table).T
+        require_values(str(self.exposure), exposures[~np.isnan(exposures)])
+        usual = 2 ** np.round(np.log2(np.nanmedian(exposures)))
+        damped = pd.DataFrame({self.name: known / (exposures / usual).clip(1)})
+        number = Number(self.name).fitted(damped, sample, (0, np.inf))
+        limits = (0.0, float(number.decode(np.array(number.limits))[1])) if number.scale else ()
+        return replace(self, center=-float(np.log(usual)), limits=limits, floor=0.0)
 
     def _with_exposures(self, counts: np.ndarray, table: pd.DataFrame) -> np.ndarray:
         """(rows, 2), NaN for a row that lacks either, or was never at risk."""

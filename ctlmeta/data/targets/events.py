@@ -14,7 +14,7 @@ from ctlmeta.errors import InputError, listing
 _YES, _NO = {"1", "true", "t", "yes", "y"}, {"0", "false", "f", "no", "n"}
 _HAPPENED = {"event", "dead", "died", "death", "deceased"}
 _CENSORED = {"censored", "censor", "alive", "living", "no event"}
-_REVERSED = re.compile(r"(?<![a-z])(cens(or(ed|ing)?)?|cnsr|alive|survived)(?![a-z])")  # 1 may then mean either
+_REVERSED = re.compile(r"censor|(?<![a-z])(is)?(cens|cnsr|alive|surviv(ed|or))(?![a-z])|free$")
 _NAMED = re.compile(r"event|status|dead|death|died|cens|cnsr")
 
 
@@ -34,6 +34,15 @@ class Event(NamedTuple):
     def text(self) -> str:
         return f"{self.column}={','.join(map(label_key, self.labels))}" if self.labels else self.column
 
+    @property
+    def doubtful(self) -> bool:
+        """Whether, by the column's name, 1 may as well mean censored."""
+        return bool(_REVERSED.search(loose(self.column)))
+
+    @property
+    def cause(self) -> set[str]:
+        return {loose(label_key(_as_number(label))) for label in self.labels}
+
     def read(self, outcomes: pd.DataFrame, time: str) -> np.ndarray:
         """1 for the event, 0 for censoring, and NaN where unknown."""
         column = outcomes[self.column]
@@ -47,7 +56,7 @@ class Event(NamedTuple):
         """The labels that mean the event, where they can mean nothing else."""
         words = [loose(label_key(label)) for label in found]
         coded = set(words) <= _YES | _NO
-        if coded and not (words and _REVERSED.search(loose(self.column))):
+        if coded and not (words and self.doubtful):
             return [label for label, word in zip(found, words, strict=True) if word in _YES]
         if set(words) <= _HAPPENED | _CENSORED or (len(words) == 2 and len(_CENSORED & set(words)) == 1):
             return [label for label, word in zip(found, words, strict=True) if word not in _CENSORED]

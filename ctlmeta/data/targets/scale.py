@@ -29,11 +29,12 @@ class Scale(Chances, Labelled):
     def plain(cls, outcomes: pd.DataFrame, name: str, options: SupervisedOptions, columns: list[str]) -> Self:
         orders = options.ordinal.items() if isinstance(options.ordinal, Mapping) else ()
         given = next((own for key, own in orders if name in find_columns(key, columns, "ordinal")), None)
+        if isinstance(given, set | frozenset):
+            raise InputError(f"A set has no order. Give the scale of '{name}' as a list, lowest first.")
+        if isinstance(given, str):
+            given = [part.strip() for part in given.split(",")] if given else None
         column = outcomes[name]
-        order = (
-            [part.strip() for part in given.split(",")] if isinstance(given, str) and given else as_list(given or None)
-        )
-        order = order or _own_order(column)
+        order = as_list(given) or _own_order(column)
         check_limit("classes in a target", len(order), f"Merge those of '{name}', or treat it as a number.")
         if len(order) < 2 or len(find_labels(pd.Series(order, dtype=object), exact=True, blank_only=True)) < len(order):
             raise InputError(f"The scale of '{name}' needs two labels or more, each once; not {listing(order)}.")

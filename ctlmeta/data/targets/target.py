@@ -140,8 +140,13 @@ class Target:
         values = (self.observed(outcomes) - self.center) / (self.scale or 1)
         return values.clip(*self.limits) if self.limits else values
 
+    def of_means(self) -> Self:
+        """With the `center` and `scale` of its means, where those of its scores are others."""
+        return self
+
     def decode(self, means: np.ndarray) -> np.ndarray:
-        return self.center + self.scale * means
+        units = self.of_means()
+        return units.center + units.scale * means
 
     def bounded(self, values: np.ndarray) -> np.ndarray:
         """Values in the user's units, kept within the possible range."""
@@ -180,7 +185,8 @@ class Target:
     def summands(self, predicted: Predicted, outcomes: pd.DataFrame | None, group: np.ndarray) -> Summands:
         expected, (mean, _, blur, _) = self.expected(predicted), predicted.forecast
         actual = np.nan * expected if outcomes is None else self.observed(outcomes)
-        return Summands(actual, expected, self.scale, self.scale**2 * self.family.variance(predicted.aux, mean, blur))
+        unit = self.of_means().scale
+        return Summands(actual, expected, unit, unit**2 * self.family.variance(predicted.aux, mean, blur))
 
 
 @dataclass(frozen=True)

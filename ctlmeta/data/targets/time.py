@@ -8,8 +8,8 @@ import pandas as pd
 
 from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.core.families import Clock, Family, Hazard
-from ctlmeta.data.columns.roles import as_list, loose
-from ctlmeta.data.columns.values import Label, label_key, numbers, parse, row_name
+from ctlmeta.data.columns.roles import as_list
+from ctlmeta.data.columns.values import Label, numbers, parse, row_name
 from ctlmeta.data.targets.events import Event, declared_events
 from ctlmeta.data.targets.ranges import Range
 from ctlmeta.data.targets.target import Chances, Predicted, Sample, Summands, require_values
@@ -41,14 +41,16 @@ class Time(Chances):
         time, event = self.observed(outcomes).T
         require_values(self.name, time[~np.isnan(time)])
         self._check_events(outcomes, event, sample.people)
+        if len(np.unique(sample.people[(event == 1) & (time > 0)])) < LEAST_PEOPLE:
+            raise InputError(f"'{self.name}' is zero for nearly every event. Give it in finer units.")
         clock = Clock.of(time, event, sample.people)
         quartiles = np.quantile(np.ceil(clock.periods(time[event == 1])).clip(1), [0.25, 0.5, 0.75], method="lower")
-        usual = sorted({float(f"{clock.ends[int(each) - 1]:.2g}") for each in quartiles})
+        usual = sorted({_round_time(clock.ends[int(each) - 1], time) for each in quartiles})
         return replace(self, ends=tuple(clock.ends.tolist())).at(self.horizons or usual)
 
     def at(self, horizon: Any) -> Self:
-        horizons = as_horizons(horizon) or self.horizons
-        if horizons[-1] > _BEYOND * self.ends[-1]:
+        horizons = as_horizons(horizon.get(self.name) if isinstance(horizon, dict) else horizon) or self.horizons
+        if horizons[-1] > self.reach:
             raise InputError(
                 f"The horizon {horizons[-1]:g} lies past the follow-up of '{self.name}', which ends near "
                 f"{self.ends[-1]:.3g}. Give it in the units of that column."
@@ -65,7 +67,7 @@ class Time(Chances):
 
     @property
     def cause(self) -> set[str]:
-        return {loose(label_key(label)) for label in self.happened}
+        return Event(self.event, self.happened).cause
 
     @property
     def declaration(self) -> dict[str, Any]:
@@ -80,6 +82,11 @@ class Time(Chances):
         return [f"{self.event} by {self.name} {horizon:g}" for horizon in self.horizons]
 
     @property
+    def reach(self) -> float:
+        """The last time for which it can give a risk."""
+        return _BEYOND * self.ends[-1]
+
+    @property
     def clock(self) -> Clock:
         return Clock(np.array(self.ends))
 
@@ -89,6 +96,8 @@ class Time(Chances):
 
     def observed(self, outcomes: pd.DataFrame) -> np.ndarray:
         """The time, then 1 for the event. Someone who was censored at zero was never observed."""
+        if outcomes[self.name].dtype.kind in "Mm":
+            raise InputError(f"'{self.name}' holds dates or durations. Give it as a number, such as days of follow-up.")
         time, event = numbers(outcomes[self.name]), Event(self.event, self.happened).read(outcomes, self.name)
         if (time < 0).any():
             row = int((time < 0).argmax())
@@ -103,10 +112,11 @@ class Time(Chances):
         return np.column_stack([self.clock.periods(time), event])
 
     def survival(self, predicted: Predicted, times: Any) -> np.ndarray:
-        times = np.ravel(np.asarray(self.horizons if times is None else times, float))
+        given = np.ravel(self.horizons if times is None else times)
+        times = given.astype(float) if given.dtype.kind in "iuf" else parse(pd.Series(given)).to_numpy(float)
         if not (times >= 0).all():
-            raise InputError(f"times must be zero or more, not {times[~(times >= 0)][0]:g}.")
-        if times.max(initial=0) > _BEYOND * self.ends[-1]:
+            raise InputError(f"times must be numbers, zero or more; not {given[~(times >= 0)][0]}.")
+        if times.max(initial=0) > self.reach:
             warn(
                 f"Follow-up of '{self.name}' ends near {self.ends[-1]:.3g}. After that, survival is held where it was."
             )
@@ -156,6 +166,12 @@ class Time(Chances):
             )
         if untimed := (~timed & (marks == 1)).sum():
             warn(f"{untimed:,} events in '{self.event}' have no '{self.name}'. Leaving them out lowers the risks.")
+
+
+def _round_time(end: float, time: np.ndarray) -> float:
+    """The time of a visit stays as it is, since a horizon just before it would miss all its events."""
+    visit = time[np.isclose(time, end, rtol=1e-8, atol=0)]
+    return float(visit.max() if len(visit) >= LEAST_PEOPLE else f"{end:.2g}")
 
 
 def as_horizons(given: Any) -> tuple[float, ...]:

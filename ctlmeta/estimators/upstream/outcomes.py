@@ -38,6 +38,11 @@ def check_outcomes(upstream: Upstream, name: str, targets: Sequence[Target], tab
                 f"The upstream '{name}' has another event than '{target.columns[-1]}' for '{target.name}', so it "
                 "counts as another outcome. If they are the same, map its `columns`, and name the event's value alike."
             )
+        elif own and own.labels and set(own.labels) == set(target.labels):
+            warn(
+                f"The upstream '{name}' does not order the labels of '{target.name}' as this model does, so it counts "
+                "as another outcome. If they are the same, declare `ordinal` alike in both."
+            )
         elif own and own.labels and target.labels:
             warn(
                 f"The upstream '{name}' has the labels {listing(own.labels)} for '{target.name}', which here has "

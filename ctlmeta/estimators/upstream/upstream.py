@@ -89,7 +89,9 @@ class Upstream:
     def own_columns(self, name: str) -> list[str]:
         """The inputs, under the upstream's names."""
         if self.native:
-            return self.model.input_columns_
+            # Its signals are rates, which need no exposure.
+            roles = self.model.roles_
+            return [column for column in self.model.input_columns_ if roles.get(column) != "exposure"]
         known = self.inputs if self.inputs is not None else getattr(self.model, "feature_names_in_", None)
         if known is None:
             raise InputError(f"The upstream '{name}' does not know its columns. Pass Upstream(model, inputs=[...]).")

@@ -116,7 +116,9 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         parts = [part.drop(columns=ids).add_suffix(f"_under_{group}") for group, part in tables.items()]
         return pd.concat([table[ids], *parts], axis=1)
 
-    def group_means(self, X: Any, y: Any = None, level: float = 0.9, where: Any = None) -> pd.DataFrame:
+    def group_means(
+        self, X: Any, y: Any = None, level: float = 0.9, where: Any = None, horizon: Any = None
+    ) -> pd.DataFrame:
         """Each group's mean, and its difference from the `control` group or else all other rows, with intervals.
 
         Values in `y` count as they are, and the rest as predicted. For a category the mean is a label's
@@ -126,13 +128,14 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         """
         check_level(level)
         refuse_other_order(X, y=y, where=where)
+        self._refuse_idle(self.targets_, horizon)
         table, state = self.read(X), self.state_
         counted = slice(None) if where is None else np.asarray(where, bool)
         people = take(state.measures.people(table), counted)
         subjects = self.persons(table).subjects[counted]
         given = None if y is None else self.read_outcomes(table, y)[counted]
         rows, control = [], None if self.control is None else state.measures.code(self.control)
-        for target, name, output in self._outputs(table[counted], people, given):
+        for target, name, output in self._outputs(table[counted], people, given, horizon):
             for code, row in group_rows(target, output, people.group, subjects, level, control):
                 rows.append({"target": name, "group": self.groups_[code], **row})
         return pd.DataFrame(rows).assign(versus=None if control is None else self.groups_[control], level=level)
@@ -147,7 +150,7 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
             raise InputError("Per-person coefficients need a model fitted with learner='ctl'.")
         people, meta = state.measures.people(table, group), self.model_.meta
         scores, slopes = meta.scores(people.pre, people.group), meta.coefficients(people.pre, people.group)
-        return coefficient_table(state.targets, state.measures.pre, state.measures.extended(table), scores, slopes)
+        return coefficient_table(self._of_means, state.measures.pre, state.measures.extended(table), scores, slopes)
 
     def inputs(self, X: Any, under: Any = None) -> People:
         """Rows as the standardised arrays that the function from `to_jax` takes; `under` is as in `predict_under`."""
@@ -155,9 +158,9 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         return self.measures_.people(table, under)
 
     def to_jax(self) -> tuple[Tree, Callable[[Tree, People], Array]]:
-        """The parameters, and a pure `apply(params, inputs)` for predictions or probabilities (rows, outputs)."""
+        """The parameters, and a pure `apply(params, inputs)` for means or latent scores (rows, outputs)."""
         self._require_fitted()
-        state, (center, scale) = self.state_, output_units(self.targets_)
+        state, (center, scale) = self.state_, output_units(self._of_means)
 
         def apply(params: Tree, inputs: People) -> Array:
             params, inputs = jax.tree.map(jax.numpy.asarray, (params, inputs))
@@ -222,18 +225,24 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
             name: roles.get(name, "pre") for name in self.measures_.columns
         }
 
+    @property
+    def _of_means(self) -> tuple[Target, ...]:
+        """The base learner and the forecast give means, not scores."""
+        return tuple(target.of_means() for target in self.targets_)
+
     def features(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
         people = self.measures_.people(table)
         return {"local": people.pre, "all": np.hstack([people.pre, np.nan_to_num(people.post)])}
 
     def _outputs(
-        self, table: pd.DataFrame, people: People, given: pd.DataFrame | None
+        self, table: pd.DataFrame, people: People, given: pd.DataFrame | None, horizon: Any
     ) -> Iterator[tuple[Target, str, Output]]:
         """Each of the targets' events, as group means need it."""
         steps, predicted = self.model_.parts(people)[1], self._by_target(table, self.model_.forecast(people))
         for (target, own), head, surrogate in zip(
             predicted, heads_of(self.targets_), self.model_.surrogates, strict=True
         ):
+            target = target.at(horizon)
             found, step = target.summands(own, given, people.group), steps[:, head.columns]
             slope = found.gain * head.family.slope(own.aux, own.forecast.mean)
             parts = found.actual, found.predicted, slope, found.noise, found.gain * step, found.error, found.partial
