@@ -12,7 +12,7 @@ import pytest
 
 from ctlmeta.core.families import FAMILIES
 from ctlmeta.data.targets.kinds import KINDS
-from ctlmeta.evaluation.scores.metrics import BY_KIND
+from ctlmeta.evaluation.kinds import BY_KIND
 from ctlmeta.options import SupervisedOptions
 
 ROOT = Path(__file__).parents[1]

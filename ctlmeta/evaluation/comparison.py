@@ -8,20 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctlmeta.data.targets.target import outcome_columns
 from ctlmeta.errors import DataWarning
 from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.evaluation import provenance, wording
 from ctlmeta.evaluation.explanation import Explanation, explain
+from ctlmeta.evaluation.kinds.outcome import Outcome
 from ctlmeta.evaluation.results import Evaluation
 from ctlmeta.evaluation.scores.resampling import Resampling
 from ctlmeta.evaluation.scores.scoring import score_rows, subsets
-from ctlmeta.evaluation.scores.verdicts import judge
+from ctlmeta.evaluation.scores.verdicts import Verdict, judge
 from ctlmeta.evaluation.splits import upstreams
-from ctlmeta.evaluation.splits.contenders import choose_contenders
-from ctlmeta.evaluation.splits.held_out import hold_out
+from ctlmeta.evaluation.splits.contenders import choose_contenders, title_of
+from ctlmeta.evaluation.splits.held_out import Predictions, hold_out
 from ctlmeta.evaluation.splits.predicting import fit_model
 from ctlmeta.evaluation.splits.problem import Problem
-from ctlmeta.evaluation.splits.protocols import Protocol, choose_protocol
+from ctlmeta.evaluation.splits.protocols import Protocol, as_scored, choose_protocol
 from ctlmeta.options import Columns, check_level
 
 
@@ -87,7 +89,8 @@ def evaluate(
         protocol = choose_protocol(
             problem, rng, folds=folds, repeats=repeats, split=split, site=site, never_hold_out=never_hold_out
         )
-        contenders = choose_contenders(problem.model, baselines, problem.outcomes)
+        problem = as_scored(problem, protocol)
+        contenders, unfit = choose_contenders(problem.model, baselines, problem.outcomes)
         parts = subsets(problem, protocol, by)
         refit = _exposed(problem, protocol)
         predictions, roles, hidden_means = hold_out(problem, protocol, contenders, refit, level)
@@ -95,15 +98,19 @@ def evaluate(
         explanation = _explained(problem, rows, refit, level) if explained else None
 
     resampling = Resampling.draw(rng, problem.subjects, protocol.units, protocol.inflation)
-    verdicts = {each.name: judge([each], predictions, resampling, protocol.unit) for each in problem.outcomes}
+
+    def verdict(*outcomes: Outcome) -> Verdict:
+        return judge(outcomes, predictions, resampling, protocol.unit, title_of(contenders, outcomes))
+
+    verdicts = {each.name: verdict(each) for each in problem.outcomes}
     scores: list[dict[str, Any]] = []
     for each in problem.outcomes:
-        baseline = verdicts[each.name].baseline
-        scores += score_rows(each, predictions[each.name], baseline, parts, resampling, protocol.column)
-    tested = np.any([results[contenders[0].name].tested for results in predictions.values()], axis=0)
+        scores += score_rows(
+            each, predictions[each.name], verdicts[each.name].baseline, parts, resampling, protocol.column
+        )
     return Evaluation(
         method=problem.method,
-        verdict=judge(problem.outcomes, predictions, resampling, protocol.unit),
+        verdict=verdict(*problem.outcomes),
         verdicts=verdicts,
         scores=pd.DataFrame(scores),
         contenders=tuple(contenders),
@@ -112,9 +119,9 @@ def evaluate(
         hidden_means=hidden_means,
         protocol=protocol,
         level=level,
-        counts=_counts(problem, tested),
+        counts=_counts(problem, predictions),
         columns=provenance.missing_values(problem.table, problem.y, roles),
-        assumptions=wording.assumptions(problem, protocol, contenders, refit),
+        assumptions=wording.assumptions(problem, protocol, contenders, refit, unfit),
         warnings=noted,
         workings=wording.workings(problem.model, [each.target for each in problem.outcomes if each.target]),
         methods=wording.methods(problem, protocol, contenders, resampling.draws, level),
@@ -125,12 +132,14 @@ def evaluate(
 
 
 def _explained(problem: Problem, rows: np.ndarray, refit: upstreams.Refits, level: float) -> Explanation:
-    fitted = fit_model(problem, rows, refit)
-    targets = [target.name for target in getattr(fitted, "targets_", ())]
+    settings = {"horizon": horizon} if (horizon := getattr(problem.model, "horizon", None)) is not None else {}
+    fitted = fit_model(problem, rows, refit, **settings)
+    targets = outcome_columns(getattr(fitted, "targets_", ()))
     return explain(fitted, problem.table[rows], problem.y[targets][rows] if targets else None, level=level)
 
 
-def _counts(problem: Problem, tested: np.ndarray) -> dict[str, int]:
+def _counts(problem: Problem, predictions: Predictions) -> dict[str, int]:
+    tested = np.any([next(iter(results.values())).tested for results in predictions.values()], axis=0)
     return {
         "rows": len(problem.table),
         "subjects": int(problem.subjects.max()) + 1,

@@ -7,10 +7,10 @@ import pandas as pd
 
 from ctlmeta.data.output.plain import plain
 from ctlmeta.evaluation.explanation import Explanation
+from ctlmeta.evaluation.kinds.outcome import Outcome
 from ctlmeta.evaluation.scores.verdicts import Verdict
-from ctlmeta.evaluation.splits.contenders import Contender
+from ctlmeta.evaluation.splits.contenders import Contender, title_of
 from ctlmeta.evaluation.splits.held_out import Predictions
-from ctlmeta.evaluation.splits.problem import Outcome
 from ctlmeta.evaluation.splits.protocols import Protocol
 
 
@@ -25,9 +25,10 @@ class Evaluation:
     scores
         A row for each target, set of rows (`by` and `level`, empty for all rows), model and metric: the
         `estimate`, and its `difference` from the target's best baseline, each with a 95% interval. Where
-        either is NaN, `note` says why.
+        either is NaN, `note` says why. A score at a horizon is named like `brier_at_365`.
     predictions
-        `predictions[target][model].values` is (repeats, rows, 1 or labels), NaN where a row was not held out.
+        `predictions[target][model].values` is (repeats, rows, 1 or labels or horizons), NaN where a row was not
+        held out.
     hidden_means
         Zero-shot: each hidden group's predicted `mean` and its interval, beside the `actual` one.
     columns
@@ -59,6 +60,10 @@ class Evaluation:
     def __repr__(self) -> str:
         return f"<Evaluation: {self.verdict.sentences[0]}>"
 
+    def title(self, name: str, *outcomes: Outcome) -> str:
+        """A model's name as a reader sees it, such as "population, Cox", for some outcomes or else all."""
+        return title_of(self.contenders, outcomes or self.outcomes)(name)
+
     def table(self, metric: str, by: str = "") -> pd.DataFrame:
         """One metric's estimates, with a column for each model."""
         chosen = self.scores[(self.scores["metric"] == metric) & (self.scores["by"] == by)]
@@ -72,6 +77,7 @@ class Evaluation:
             "verdict": _verdict(self.verdict),
             "targets": {
                 each.name: {"kind": each.kind, "labels": each.labels, "verdict": _verdict(self.verdicts[each.name])}
+                | ({"horizons": horizons} if (horizons := each.horizons(each.target)) else {})
                 for each in self.outcomes
             },
             "protocol": {"name": self.protocol.name, "description": self.protocol.description},

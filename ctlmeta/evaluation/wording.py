@@ -71,9 +71,15 @@ def model_assumptions(model: Any) -> list[str]:
 
 
 def assumptions(
-    problem: Problem, protocol: Protocol, contenders: Sequence[Contender], refit: Collection[str]
+    problem: Problem,
+    protocol: Protocol,
+    contenders: Sequence[Contender],
+    refit: Collection[str],
+    unfit: Sequence[Contender],
 ) -> list[str]:
     lines = model_assumptions(problem.model)
+    cohorts = {split.name: split.test for split in protocol.splits}
+    lines += dict.fromkeys(line for outcome in problem.outcomes for line in outcome.assumptions(cohorts))
     if problem.subjects.max() + 1 == len(problem.table):
         lines.append("No person has two rows. If some have several rows, name the subject column.")
     if protocol.units is None:
@@ -93,6 +99,7 @@ def assumptions(
             f"The upstream {listing(frozen)} saw no outcome of these people. A partial overlap cannot be detected "
             "from a model, and would make the scores too good."
         )
+    lines += [f"The baseline '{each.name}' was left out: {each.unfit}." for each in unfit]
     if problem.method != NETWORK and all(each.quick for each in contenders):
         lines.append("The baselines are the quick ones. A forest or boosting (--baselines all) might do better.")
     lines.append(
@@ -103,7 +110,7 @@ def assumptions(
 
 
 def methods(problem: Problem, protocol: Protocol, contenders: Sequence[Contender], draws: int, level: float) -> str:
-    rivals = "; ".join(each.name for each in contenders[1:])
+    rivals = "; ".join(each.title(problem.outcomes) for each in contenders[1:])
     sentences = [f"We evaluated {MODELS[problem.method]}, on {len(problem.table):,} rows.", protocol.description]
     if problem.method == "zeroshot":
         sentences.append(
@@ -118,9 +125,17 @@ def methods(problem: Problem, protocol: Protocol, contenders: Sequence[Contender
             f"All were scored by the {problem.model.kind} network's loss on the same standardised variables."
         )
     else:
+        if not all(outcome.methods for outcome in problem.outcomes):
+            sentences.append("Linear baselines are ridge or L2-penalised logistic regressions.")
+        sentences += dict.fromkeys(outcome.methods for outcome in problem.outcomes if outcome.methods)
+        sentences += [
+            f"The horizons of '{each.name}' were {', '.join(f'{horizon:g}' for horizon in horizons)}."
+            for each in problem.outcomes
+            if (horizons := each.horizons(each.target))
+        ]
         sentences.append(
-            "Linear baselines are ridge or L2-penalised logistic regressions. Baselines were tuned by cross-validation "
-            "within the training rows, with training means in place of missing inputs."
+            "Baselines were tuned by cross-validation within the training rows, with training means in place of "
+            "missing inputs."
         )
     if any(each.learner == "clusters" for each in contenders):
         sentences.append("Clusters came from k-means on the context: two to four by silhouette, or one if too small.")

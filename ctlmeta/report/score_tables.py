@@ -6,32 +6,33 @@ from typing import Any
 
 import pandas as pd
 
+from ctlmeta.evaluation.kinds.outcome import Outcome
 from ctlmeta.evaluation.results import Evaluation
-from ctlmeta.evaluation.scores.metrics import METRICS
-from ctlmeta.evaluation.splits.problem import Outcome
+from ctlmeta.evaluation.scores.metrics import at_horizon, metric, split_key
 from ctlmeta.report.tables import Table, interval, number
 
-_BY_LEVEL = ("r2", "auc", "mean_error", "coverage")
-
-
-def target_title(outcome: Outcome) -> str:
-    return f"{outcome.name}={outcome.labels[1]}" if outcome.width == 2 else outcome.name
+_BY_LEVEL = ("r2", "auc", "concordance", "mean_error", "coverage")
 
 
 def evaluation_tables(evaluation: Evaluation, full: bool = True) -> Iterator[Table]:
-    """Unless `full`, the second table of each target has the model and its best baseline only."""
+    """Unless `full`, each target's tables after the first have the model and its best baseline only."""
     if len(evaluation.outcomes) > 1:
         errors = evaluation.verdict.errors
-        note = "Each target's MSE or Brier score is counted in units of the mean's estimate, then averaged."
-        rows = [[each.name, each.sees, interval(*errors[each.name], like=1)] for each in evaluation.contenders]
+        note = "Each target's error is counted in units of the mean's estimate, then averaged."
+        rows = [
+            [each.title(evaluation.outcomes), each.sees, interval(*errors[each.name], like=1)]
+            for each in evaluation.contenders
+        ]
         yield Table("All targets", ["Model", "Sees", "Error"], rows, note)
     for outcome in evaluation.outcomes:
         scores = evaluation.scores[evaluation.scores["target"] == outcome.name]
-        overall, verdict = scores[scores["by"] == ""], evaluation.verdicts[outcome.name]
-        main = [outcome.loss_name, *(name for name in overall["metric"].unique() if METRICS[name].main)]
-        yield _main(evaluation, outcome, overall, main)
-        shown = overall if full else overall[overall["model"].isin([verdict.model, verdict.baseline])]
-        yield _further(evaluation, outcome, shown[~shown["metric"].isin(main)])
+        timed, verdict = scores["metric"].map(lambda key: bool(split_key(key)[1])), evaluation.verdicts[outcome.name]
+        overall, shown = scores["by"] == "", full | scores["model"].isin([verdict.model, verdict.baseline])
+        main = [outcome.loss_name, *(key for key in scores["metric"][overall & ~timed].unique() if metric(key).main)]
+        yield _main(evaluation, outcome, scores[overall], main)
+        if timed.any():
+            yield _by_horizon(evaluation, outcome, scores[overall & shown & timed])
+        yield _further(evaluation, outcome, scores[overall & shown & ~timed & ~scores["metric"].isin(main)])
         for by, part in scores[scores["by"] != ""].groupby("by", sort=False):
             yield _by_level(evaluation, outcome, str(by), part)
 
@@ -54,7 +55,7 @@ def _main(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame, keys: 
     verdict, cells, loss = evaluation.verdicts[outcome.name], _cells(scores, "model"), outcome.loss_name
     rows = [
         [
-            each.name,
+            each.title([outcome]),
             each.sees,
             _estimate(cells[each.name, loss]),
             "best baseline" if each.name == verdict.baseline else _difference(cells[each.name, loss]),
@@ -62,21 +63,41 @@ def _main(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame, keys: 
         ]
         for each in evaluation.contenders
     ]
-    labels = [METRICS[key].label for key in keys]
-    title = f"{target_title(outcome)}: {scores['rows'].iloc[0]:,} held-out rows, with 95% confidence intervals"
+    labels = [metric(key).label for key in keys]
+    title = f"{outcome.title}: {scores['rows'].iloc[0]:,} held-out rows, with 95% confidence intervals"
     own = [verdict.sentences[0]] if len(evaluation.outcomes) > 1 else []
+    if horizons := ", ".join(_horizons(scores)):
+        own.append(f"The Brier score is weighted for censoring, and averaged over the horizons: {horizons}.")
     note = " ".join([*own, *_notes(keys), *_reasons(scores[scores["metric"].isin(keys)])])
     return Table(title, ["Model", "Sees", labels[0], "Less the best baseline's", *labels[1:]], rows, note)
+
+
+def _by_horizon(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame) -> Table:
+    best, cells, rows = evaluation.verdicts[outcome.name].baseline, _cells(scores, "model"), []
+    keys = list(dict.fromkeys(split_key(key)[0] for key in scores["metric"]))
+    for horizon in _horizons(scores):
+        for name in scores["model"].unique():
+            loss, *others = (cells[name, at_horizon(key, float(horizon))] for key in keys)
+            difference = "best baseline" if name == best else _difference(loss)
+            rows.append(
+                [horizon, evaluation.title(name, outcome), _estimate(loss), difference, *map(_estimate, others)]
+            )
+    first, *labels = (metric(key).label for key in keys)
+    header = ["Horizon", "Model", first, "Less the best baseline's", *labels]
+    return Table(f"{outcome.title}: at each horizon", header, rows, " ".join([*_notes(keys), *_reasons(scores)]))
 
 
 def _further(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame) -> Table:
     cells, keys = _cells(scores, "model"), list(scores["metric"].unique())
     if "group_mean_error" in keys:
         keys = [key for key in keys if key != "mean_error"]
-    rows = [[name, *(_estimate(cells.get((name, key))) for key in keys)] for name in scores["model"].unique()]
+    rows = [
+        [evaluation.title(name, outcome), *(_estimate(cells.get((name, key))) for key in keys)]
+        for name in scores["model"].unique()
+    ]
     notes = _notes(keys)
     header = ["Model", *(_label(evaluation, key) for key in keys)]
-    return Table(f"{target_title(outcome)}: further checks", header, rows, " ".join([*notes, *_reasons(scores)]))
+    return Table(f"{outcome.title}: further checks", header, rows, " ".join([*notes, *_reasons(scores)]))
 
 
 def _by_level(evaluation: Evaluation, outcome: Outcome, by: str, scores: pd.DataFrame) -> Table:
@@ -93,11 +114,25 @@ def _by_level(evaluation: Evaluation, outcome: Outcome, by: str, scores: pd.Data
         ]
         for level in own["level"].unique()
     ]
-    header = [by, "Rows", METRICS[loss].label, f"Less {verdict.baseline}", *(_label(evaluation, key) for key in keys)]
+    header = [
+        by,
+        "Rows",
+        metric(loss).label,
+        f"Less {evaluation.title(verdict.baseline, outcome)}",
+        *(_label(evaluation, key) for key in keys),
+    ]
     notes = [f"Each interval is for that {evaluation.protocol.unit} alone."] if by == evaluation.protocol.column else []
     notes += _notes(keys)
-    title = f"{target_title(outcome)}: the {verdict.model} model by {by}"
+    if outcome.horizons(outcome.target):
+        header.append("Horizons")
+        rows = [[*row, ", ".join(_horizons(scores[scores["level"] == row[0]]))] for row in rows]
+        notes.append("Each row is scored at the horizons to which it was followed, and is left out if there are none.")
+    title = f"{outcome.title}: the {verdict.model} model by {by}"
     return Table(title, header, rows, " ".join([*notes, *_reasons(own)]))
+
+
+def _horizons(scores: pd.DataFrame) -> list[str]:
+    return list(dict.fromkeys(horizon for key in scores["metric"] if (horizon := split_key(key)[1])))
 
 
 def _cells(scores: pd.DataFrame, key: str) -> dict[tuple[str, str], Any]:
@@ -105,14 +140,14 @@ def _cells(scores: pd.DataFrame, key: str) -> dict[tuple[str, str], Any]:
 
 
 def _label(evaluation: Evaluation, key: str) -> str:
-    return f"{evaluation.level:.0%} interval coverage" if key == "coverage" else METRICS[key].label
+    return f"{evaluation.level:.0%} interval coverage" if key == "coverage" else metric(key).label
 
 
 def _estimate(row: Any) -> str:
     if row is None:
         return "none given"
-    unitless = METRICS[row.metric].scale in ("share", "below one") or row.metric.startswith("calibration")
-    like = 1 if unitless else row.estimate if METRICS[row.metric].scale == "positive" else None
+    unitless = metric(row.metric).scale in ("share", "below one") or row.metric.startswith("calibration")
+    like = 1 if unitless else row.estimate if metric(row.metric).scale == "positive" else None
     return interval(row.estimate, row.lower, row.upper, like=like)
 
 
@@ -122,14 +157,14 @@ def _difference(row: Any) -> str:
 
 
 def _notes(keys: list[str]) -> list[str]:
-    return [METRICS[key].note for key in keys if METRICS[key].note]
+    return [metric(key).note for key in keys if metric(key).note]
 
 
 def _reasons(scores: pd.DataFrame) -> list[str]:
     noted = scores[scores["note"] != ""]
     return list(
         dict.fromkeys(
-            f"{METRICS[row.metric].label} is undefined where {row.note}."
+            f"{metric(row.metric).label} is undefined where {row.note}."
             if math.isnan(row.estimate)
             else f"In places there are {row.note}."
             for row in noted.itertuples()

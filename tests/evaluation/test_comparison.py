@@ -14,12 +14,12 @@ from ctlmeta.core import members
 from ctlmeta.data.simulation import simulate_cohort, simulate_trial
 from ctlmeta.data.targets.number import Number
 from ctlmeta.evaluation import evaluate
+from ctlmeta.evaluation.kinds.numbers import Numbers
 from ctlmeta.evaluation.scores.resampling import Resampling
 from ctlmeta.evaluation.scores.verdicts import judge
 from ctlmeta.evaluation.splits import upstreams
 from ctlmeta.evaluation.splits.held_out import HeldOut
 from ctlmeta.evaluation.splits.predicting import Predicted
-from ctlmeta.evaluation.splits.problem import Outcome
 from ctlmeta.evaluation.splits.protocols import Split
 
 pytestmark = pytest.mark.filterwarnings("ignore::ctlmeta.DataWarning")
@@ -143,7 +143,7 @@ def test_a_network_that_flips_with_context_beats_one_for_all():
 )
 def test_the_verdict_counts_groups_not_people(errors, expected):
     units = np.arange(400) % 4
-    outcome, results = Outcome("y", "continuous", np.zeros(400), Number("y")), {}
+    outcome, results = Numbers("y", "continuous", np.zeros(400), Number("y")), {}
     for name, values in {"model": np.array(errors)[units], "mean": np.full(400, 3.0), "ridge": np.ones(400)}.items():
         results[name] = HeldOut.empty(outcome, 1)
         results[name].add(Split("all", units >= 0, units >= 0), Predicted(name, outcome, values[:, None]))

@@ -9,9 +9,9 @@ from sklearn.linear_model import LogisticRegression
 
 from ctlmeta.data.targets.classes import Classes
 from ctlmeta.data.targets.number import Number
+from ctlmeta.evaluation.kinds import BY_KIND
 from ctlmeta.evaluation.scores import curves, metrics
 from ctlmeta.evaluation.scores.resampling import Resampling
-from ctlmeta.evaluation.splits.problem import Outcome
 
 ROWS = 300
 ALL = np.ones(ROWS, bool)
@@ -27,10 +27,14 @@ def weights(rng):
     return np.vstack([np.ones(ROWS), rng.exponential(size=ROWS)])
 
 
+def scores(kind, values, target, *given):
+    return BY_KIND[kind]("y", kind, values, target).scores(*given)
+
+
 def test_continuous_scores_match_scikit_learn(rng, weights):
     y, units = 1e6 + rng.normal(size=ROWS), np.arange(ROWS) % 3
     predicted = y + rng.normal(size=ROWS) + units - 1
-    found = metrics.scores(Outcome("y", "continuous", y, Number("y")), predicted[:, None], weights, units)
+    found = scores("continuous", y, Number("y"), predicted[:, None], weights, units)
     expected = {"mse": reference.mean_squared_error, "mae": reference.mean_absolute_error, "r2": reference.r2_score}
     for name, score in expected.items():
         assert found[name] == pytest.approx([score(y, predicted, sample_weight=each) for each in weights])
@@ -40,7 +44,7 @@ def test_continuous_scores_match_scikit_learn(rng, weights):
 def test_binary_scores_match_scikit_learn_with_ties(rng, weights):
     p = rng.integers(1, 10, ROWS) / 10 + 0.01
     y = 1.0 * (rng.random(ROWS) < expit(0.5 + 0.6 * logit(p)))
-    found = metrics.scores(Outcome("y", "binary", y, Classes("y", (0, 1))), np.column_stack([1 - p, p]), weights)
+    found = scores("binary", y, Classes("y", (0, 1)), np.column_stack([1 - p, p]), weights)
     for name, score in {"auc": reference.roc_auc_score, "brier": reference.brier_score_loss}.items():
         assert found[name] == pytest.approx([score(y, p, sample_weight=each) for each in weights])
     assert found["accuracy"][0] == pytest.approx(reference.accuracy_score(y, p > 0.5))
@@ -54,21 +58,17 @@ def test_binary_scores_match_scikit_learn_with_ties(rng, weights):
 def test_multiclass_scores_match_scikit_learn(rng, weights):
     y = rng.integers(3, size=ROWS)
     p = softmax(rng.normal(size=(ROWS, 3)) + np.eye(3)[y], axis=1)
-    found = metrics.scores(Outcome("y", "multiclass", 1.0 * y, Classes("y", ("a", "b", "c"))), p, weights)
+    found = scores("multiclass", 1.0 * y, Classes("y", ("a", "b", "c")), p, weights)
     assert found["auc"][0] == pytest.approx(reference.roc_auc_score(y, p, multi_class="ovr"))
     assert found["brier"][0] == pytest.approx(reference.brier_score_loss(y, p))
 
 
 def test_scores_that_do_not_exist_are_nan(rng, weights):
     p = rng.random(ROWS)
-    one_class = metrics.scores(
-        Outcome("y", "binary", np.zeros(ROWS), Classes("y", (0, 1))), np.column_stack([1 - p, p]), weights
-    )
+    one_class = scores("binary", np.zeros(ROWS), Classes("y", (0, 1)), np.column_stack([1 - p, p]), weights)
     assert np.isnan([one_class[name] for name in ("auc", "calibration_slope", "calibration_intercept")]).all()
     assert np.isnan(metrics.calibration(weights, 1.0 * (p > 0.5), p)[0]).all()
-    assert np.isnan(
-        metrics.scores(Outcome("y", "continuous", np.full(ROWS, 0.1), Number("y")), p[:, None], weights)["r2"]
-    ).all()
+    assert np.isnan(scores("continuous", np.full(ROWS, 0.1), Number("y"), p[:, None], weights)["r2"]).all()
 
 
 def mean_interval(resampling, values, scale="any"):

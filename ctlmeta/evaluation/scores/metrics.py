@@ -3,12 +3,11 @@
 `weights` is (weightings, rows), and its first row is all ones. Each score is (weightings,), NaN where undefined.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, kl_div, logit
-
-from ctlmeta.evaluation.splits.problem import Outcome
+from scipy.special import expit, logit
 
 
 class Metric(NamedTuple):
@@ -19,18 +18,16 @@ class Metric(NamedTuple):
     note: str = ""  # under its table
 
 
-_LEAST_COUNT = 0.01  # a linear baseline may predict zero or less, which has no finite deviance
-
 METRICS = {
     "mse": Metric("MSE", "positive"),
     "brier": Metric("Brier", "positive"),
     "loss": Metric("Loss", "any"),
     "mae": Metric("MAE", "positive", main=True),
     "r2": Metric("R²", "below one", "the outcome has one value in these rows", main=True),
-    "poisson_deviance": Metric(
-        "Poisson deviance", "positive", main=True, note=f"Poisson deviance takes no prediction below {_LEAST_COUNT}."
-    ),
+    "poisson_deviance": Metric("Poisson deviance", "positive"),
+    "rps": Metric("RPS", "positive", note="RPS is the ranked probability score; lower is better."),
     "auc": Metric("AUC", "share", "these rows have one class", main=True),
+    "concordance": Metric("Concordance", "share", "no two of these rows can be ranked", main=True),
     "accuracy": Metric("Accuracy", "share", main=True),
     "calibration_slope": Metric(
         "Calibration slope",
@@ -39,6 +36,12 @@ METRICS = {
         note="Calibration is perfect at slope 1 and intercept 0.",
     ),
     "calibration_intercept": Metric("Calibration intercept", "any", "these rows have one class"),
+    "observed_expected": Metric(
+        "Observed/expected",
+        "positive",
+        "these rows have no event by then",
+        note="Observed/expected is the Kaplan–Meier risk over the mean predicted one; above 1, risks are too low.",
+    ),
     "mean_error": Metric("Mean error", "any", note="Mean error is predicted less observed."),
     "group_mean_error": Metric(
         "Group-mean error",
@@ -50,67 +53,37 @@ METRICS = {
         "Train–test gap", "any", "these rows were never trained on", note="The gap is held-out less training error."
     ),
 }
+_AT = "_at_"
 _SUREST = 1e-6
 
 
+def at_horizon(key: str, horizon: float) -> str:
+    return f"{key}{_AT}{horizon:g}"
+
+
+def split_key(key: str) -> tuple[str, str]:
+    """The key in `METRICS`, and the horizon if there is one."""
+    own, _, horizon = key.partition(_AT)
+    return own, horizon
+
+
+def metric(key: str) -> Metric:
+    return METRICS[split_key(key)[0]]
+
+
 def mean(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return _ratio(weights @ values, weights.sum(axis=1))
+    return ratio(weights @ values, weights.sum(axis=1))
 
 
-def scores(
-    outcome: Outcome, predicted: np.ndarray, weights: np.ndarray, units: np.ndarray | None = None
-) -> dict[str, np.ndarray]:
-    """Every score that suits the outcome, for predictions (rows, width). `units` are groups or sites."""
-    found = {outcome.loss_name: mean(weights, outcome.losses(predicted))}
-    for scorer in BY_KIND[outcome.kind]:
-        found |= scorer(outcome, predicted, weights)
-    if units is not None and outcome.target:
-        errors, member = (
-            (predicted - outcome.expanded())[:, -outcome.target.width :],
-            units[:, None] == np.unique(units),
-        )
-        missed = sum(abs(weights @ (member * column[:, None])).sum(axis=1) for column in errors.T)
-        found["group_mean_error"] = _ratio(missed / errors.shape[1], weights.sum(axis=1))
-    return found
+def mean_of_known(parts: Sequence[Any]) -> np.ndarray:
+    return ratio(np.nansum(parts, axis=0), (~np.isnan(parts)).sum(axis=0))
 
 
-def _accuracy_of_numbers(outcome: Outcome, predicted: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
-    centred, errors = outcome.values - outcome.values[0], predicted[:, 0] - outcome.values
-    spread = mean(weights, centred**2) - mean(weights, centred) ** 2
-    return {"mae": mean(weights, abs(errors)), "r2": 1 - _ratio(mean(weights, errors**2), spread)}
-
-
-def _accuracy_of_classes(outcome: Outcome, predicted: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
-    actual = outcome.expanded()
-    # Between two classes the areas are the same; among more, each present class is set against the rest.
-    present = np.flatnonzero(actual.any(axis=0))[-1 if outcome.width == 2 else 0 :]
-    return {
-        "auc": np.mean([auc(weights, actual[:, code], predicted[:, code]) for code in present], axis=0),
-        "accuracy": mean(weights, predicted.argmax(axis=1) == outcome.values),
-    }
-
-
-def _calibration(outcome: Outcome, predicted: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
-    slope, intercept = calibration(weights, outcome.values, predicted[:, 1])
-    return {"calibration_slope": slope, "calibration_intercept": intercept}
-
-
-def _deviance(outcome: Outcome, predicted: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
-    return {"poisson_deviance": mean(weights, 2 * kl_div(outcome.values, predicted[:, 0].clip(_LEAST_COUNT)))}
-
-
-def _bias(outcome: Outcome, predicted: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
-    return {"mean_error": mean(weights, (predicted - outcome.expanded())[:, -1])}
-
-
-# By the name of the outcome's family: what is scored beside its loss. Each score has an entry in METRICS.
-BY_KIND = {
-    "continuous": (_accuracy_of_numbers, _bias),
-    "count": (_accuracy_of_numbers, _deviance, _bias),
-    "binary": (_accuracy_of_classes, _calibration, _bias),
-    "multiclass": (_accuracy_of_classes,),
-    "network": (),
-}
+def group_mean_error(weights: np.ndarray, errors: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """How far each unit's mean is missed, on average over the rows and the columns of `errors`."""
+    member = units[:, None] == np.unique(units)
+    missed = sum(abs(weights @ (member * column[:, None])).sum(axis=1) for column in errors.T)
+    return ratio(missed / errors.shape[1], weights.sum(axis=1))
 
 
 def auc(weights: np.ndarray, actual: np.ndarray, score: np.ndarray) -> np.ndarray:
@@ -119,7 +92,7 @@ def auc(weights: np.ndarray, actual: np.ndarray, score: np.ndarray) -> np.ndarra
     others = others[np.argsort(score[others])]
     below = np.cumsum(np.column_stack([np.zeros(len(weights)), weights[:, others]]), axis=1)
     beaten = sum(below[:, np.searchsorted(score[others], score[cases], side)] for side in ("left", "right")) / 2
-    return _ratio((weights[:, cases] * beaten).sum(axis=1), weights[:, cases].sum(axis=1) * below[:, -1])
+    return ratio((weights[:, cases] * beaten).sum(axis=1), weights[:, cases].sum(axis=1) * below[:, -1])
 
 
 def calibration(weights: np.ndarray, actual: np.ndarray, probability: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -156,5 +129,5 @@ def _logistic(weights: np.ndarray, actual: np.ndarray, design: np.ndarray, offse
     return np.full((len(weights), size), np.nan)
 
 
-def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+def ratio(top: np.ndarray | float, bottom: np.ndarray) -> np.ndarray:
     return top / np.where(bottom > 0, bottom, np.nan)

@@ -1,7 +1,6 @@
 """The table of scores: for each target, set of rows, contender and metric."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -11,10 +10,11 @@ import pandas as pd
 from ctlmeta.data.columns.roles import find_columns
 from ctlmeta.data.columns.values import find_labels, is_numeric, label_codes, numbers
 from ctlmeta.errors import InputError
+from ctlmeta.evaluation.kinds.outcome import Outcome, Scores
 from ctlmeta.evaluation.scores import metrics
 from ctlmeta.evaluation.scores.resampling import Resampling
 from ctlmeta.evaluation.splits.held_out import HeldOut
-from ctlmeta.evaluation.splits.problem import Outcome, Problem
+from ctlmeta.evaluation.splits.problem import Problem
 from ctlmeta.evaluation.splits.protocols import Protocol
 
 _MOST_LEVELS = 50
@@ -62,19 +62,21 @@ def score_rows(
 ) -> Iterator[dict[str, Any]]:
     """Differences are from the `best` baseline, on the same rows under the same weights."""
     for part in parts:
-        rows = part.rows & results[best].tested
+        own = outcome.within(part.rows)
+        rows = part.rows & results[best].tested & own.scored
         if not rows.any():
             continue
         scope = resampling.within() if part.by == unit else resampling
         margin, weights = scope.margin(rows), scope.weights[:, rows]
-        found = {name: _scores(outcome, each, rows, part.rows, weights, scope) for name, each in results.items()}
+        found = {name: _scores(own.take(rows), each, rows, weights, scope) for name, each in results.items()}
         for name, scores in found.items():
+            scores["gap"] = _gap(outcome, results[name], part.rows, scope)
             if name in _CONSTANT and "calibration_slope" in scores:
                 # Its predictions differ between folds only, which says nothing about people.
                 scores["calibration_slope"] *= np.nan
         for name, scores in found.items():
             for key, values in scores.items():
-                metric = metrics.METRICS[key]
+                metric = metrics.metric(key)
                 estimate = margin.interval(values, metric.scale)
                 paired = name != best and key in found[best]
                 difference = margin.interval(values - found[best][key] if paired else np.nan * values)
@@ -93,18 +95,19 @@ def score_rows(
                 }
 
 
-def _scores(
-    outcome: Outcome, result: HeldOut, rows: np.ndarray, among: np.ndarray, weights: np.ndarray, scope: Resampling
-) -> dict[str, np.ndarray]:
+def _scores(actual: Outcome, result: HeldOut, rows: np.ndarray, weights: np.ndarray, scope: Resampling) -> Scores:
     """Each repeat is scored by itself: averaging their predictions first would score an ensemble instead."""
-    actual = replace(outcome, values=outcome.values[rows])
     units = None if scope.units is None else scope.units[rows]
-    each = [metrics.scores(actual, values[rows], weights, units) for values in result.values]
+    each = [actual.scores(values[rows], weights, units) for values in result.values]
     found = {key: np.mean([scores[key] for scores in each], axis=0) for key in each[0]}
     lower, upper = np.moveaxis(result.bounds[:, rows], -1, 0)
     if not np.isnan(lower).any():
         found["coverage"] = metrics.mean(weights, ((lower <= actual.values) & (actual.values <= upper)).mean(axis=0))
-    total, count = result.training
-    trained = among & (count > 0)
-    found["gap"] = found[outcome.loss_name] - metrics.mean(scope.weights[:, trained], total[trained] / count[trained])
     return found
+
+
+def _gap(outcome: Outcome, result: HeldOut, among: np.ndarray, scope: Resampling) -> np.ndarray:
+    (total, count), tested = result.training, among & result.tested
+    trained, weights = among & (count > 0), scope.weights[:, tested]
+    held_out = np.mean([metrics.mean(weights, losses[tested]) for losses in outcome.losses(result.values)], axis=0)
+    return held_out - metrics.mean(scope.weights[:, trained], total[trained] / count[trained])

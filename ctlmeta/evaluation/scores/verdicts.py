@@ -1,15 +1,15 @@
 """Is the model better than its best baseline?"""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ctlmeta.evaluation.kinds.outcome import Outcome
 from ctlmeta.evaluation.scores import metrics
 from ctlmeta.evaluation.scores.resampling import CONFIDENCE, Estimate, Margin, Resampling
 from ctlmeta.evaluation.splits.contenders import LOCAL, MEAN
 from ctlmeta.evaluation.splits.held_out import Predictions
-from ctlmeta.evaluation.splits.problem import Outcome
 
 _PHRASES = {"better": "better than", "no different": "no different from", "worse": "worse than"}
 _ROUNDING = 1e-6
@@ -17,7 +17,7 @@ _ROUNDING = 1e-6
 
 @dataclass(frozen=True)
 class Verdict:
-    """Errors are relative: each target's MSE or Brier score over that of the training mean, averaged.
+    """Errors are relative: each target's loss, such as its MSE, over that of the training mean, averaged.
 
     A network's error is its loss.
 
@@ -47,18 +47,25 @@ class Verdict:
         return " ".join(self.sentences)
 
 
-def judge(outcomes: Sequence[Outcome], predictions: Predictions, resampling: Resampling, unit: str) -> Verdict:
-    """`unit` is the word for what was held out whole, if anything was."""
+def judge(
+    outcomes: Sequence[Outcome],
+    predictions: Predictions,
+    resampling: Resampling,
+    unit: str,
+    title: Callable[[str], str] = str,
+) -> Verdict:
+    """`unit` is the word for what was held out whole, if anything was. `title` gives a baseline's name in full."""
     model, *baselines = predictions[outcomes[0].name]
     each = [_errors(outcome, predictions, resampling.weights) for outcome in outcomes]
-    errors = {name: _mean_of_known([part[name] for part in each]) for name in each[0]}
+    # A target that was tested in one group only has no score without that group.
+    errors = {name: metrics.mean_of_known([part[name] for part in each]) for name in each[0]}
     best = min(baselines, key=lambda name: errors[name][0])
     rows = np.any([predictions[outcome.name][model].tested for outcome in outcomes], axis=0)
     margin, relative = resampling.margin(rows), MEAN in errors
     difference = margin.interval(errors[model] - errors[best])
     result = _result(difference)
     sentences = [
-        f"The {model} model is {_PHRASES[result]} the best baseline ({best}).",
+        f"The {model} model is {_PHRASES[result]} the best baseline ({title(best)}).",
         f"Its held-out {'error' if relative else 'loss'} is {errors[model][0]:.3f} against {errors[best][0]:.3f}"
         f"{', where predicting the training mean scores 1' if relative else ''}: "
         f"a difference of {difference.value:+.{_digits(difference)}f} ({_span(difference)}).",
@@ -90,12 +97,6 @@ def _errors(outcome: Outcome, predictions: Predictions, weights: np.ndarray) -> 
     weights = weights[:, rows]
     errors = {name: metrics.mean(weights, outcome.losses(r.values).mean(axis=0)[rows]) for name, r in results.items()}
     return {name: values / (errors[MEAN][0] or 1 if MEAN in errors else 1) for name, values in errors.items()}
-
-
-def _mean_of_known(parts: list[np.ndarray]) -> np.ndarray:
-    """A target that was tested in one group only has no score without that group."""
-    known = ~np.isnan(parts)
-    return np.nansum(parts, axis=0) / np.where(known.any(axis=0), known.sum(axis=0), np.nan)
 
 
 def _result(difference: Estimate) -> str:

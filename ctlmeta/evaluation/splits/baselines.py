@@ -1,4 +1,4 @@
-"""What an analyst would do anyway: scikit-learn models, each tuned on its own training rows."""
+"""What an analyst would do anyway: standard models, each tuned on its own training rows."""
 
 import warnings
 from collections.abc import Callable
@@ -9,11 +9,16 @@ from sklearn import ensemble, linear_model, neighbors
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
+from ctlmeta.core.censoring import KaplanMeier
 from ctlmeta.core.folds import FOLDS, deal_with
+from ctlmeta.evaluation.splits import hazards
 
 Splits = list[tuple[np.ndarray, np.ndarray]]
+Predictor = Callable[[np.ndarray], np.ndarray]
 
 _PENALTIES = np.logspace(-3, 5, 33)
+_LEAST_EVENTS = 0.5  # that a rate is taken from, so that none is zero
+_FARTHEST = 30.0  # that a new row's log rate may lie above every training row's
 
 
 # scikit-learn 1.10 names logistic regression's penalty alpha, and warns of its inverse, C.
@@ -67,37 +72,120 @@ MODELS: dict[str, Callable[[bool, Splits, int, int], Any]] = {
         lambda rows: {"n_neighbors": sorted({max(1, min(k, rows // 2)) for k in (5, 15, 40)})},
     ),
 }
+_POISSON_LOSS = {"random forest": "estimator__criterion", "gradient boosting": "estimator__loss"}
 
 
 def fit_baseline(
-    name: str, x: np.ndarray, y: np.ndarray, classes: int = 0, subjects: np.ndarray | None = None, seed: int = 0
-) -> Callable[[np.ndarray], np.ndarray]:
+    name: str,
+    x: np.ndarray,
+    y: np.ndarray,
+    classes: int = 0,
+    subjects: np.ndarray | None = None,
+    seed: int = 0,
+    weights: np.ndarray | None = None,
+) -> Predictor:
     """Fit "mean", "median" or one of `MODELS` to standardised features without gaps.
 
     `y` holds numbers or, if `classes` is given, codes below it. The returned function gives numbers
     (rows,) or probabilities (rows, classes).
     """
     subjects = np.arange(len(y)) if subjects is None else subjects
-    counts = np.bincount(y.astype(int), minlength=classes) if classes else np.zeros(0)
+    counts = np.bincount(y.astype(int), weights, classes) if classes else np.zeros(0)
     # Tuning needs every class in every fold, so a class of a very few rows keeps its share of them.
     common = np.array([len(np.unique(subjects[y == code])) >= FOLDS for code in range(classes)], bool)
     rows = common[y.astype(int)] if classes else np.ones(len(y), bool)
     if name in ("mean", "median") or not x.shape[1] or len(np.unique(y[rows])) < 2 or len(np.unique(subjects)) < FOLDS:
-        constant = counts / len(y) if classes else np.median(y) if name == "median" else y.mean()
-        return lambda new: np.tile(constant, (len(new), 1) if classes else len(new))
-    fold = deal_with(np.random.default_rng(seed), subjects[rows], y[rows])
-    splits = [(np.flatnonzero(fold != number), np.flatnonzero(fold == number)) for number in range(FOLDS)]
-    model = MODELS[name](bool(classes), splits, int(rows.sum()), seed)
+        return _constant(counts / counts.sum() if classes else np.median(y) if name == "median" else y.mean())
+    model = MODELS[name](bool(classes), _splits(subjects[rows], y[rows], seed), int(rows.sum()), seed)
     with warnings.catch_warnings():
         # The weakest penalties of a search seldom converge, and are seldom chosen.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        model.fit(x[rows], y[rows])
+        model.fit(x[rows], y[rows], **{} if weights is None else {"sample_weight": weights[rows]})
     if not classes:
         return model.predict
 
     def probabilities(new: np.ndarray) -> np.ndarray:
-        shares = np.tile(counts / len(y), (len(new), 1))
-        shares[:, common] = model.predict_proba(new) * rows.mean()
+        shares = np.tile(counts / counts.sum(), (len(new), 1))
+        shares[:, common] = model.predict_proba(new) * (counts[common].sum() / counts.sum())
         return shares
 
     return probabilities
+
+
+def fit_rising(
+    name: str, x: np.ndarray, marks: np.ndarray, subjects: np.ndarray, seed: int, weights: np.ndarray | None = None
+) -> Predictor:
+    """A classifier for each column of `marks`, each of whose events includes the last. Sorting keeps that so.
+
+    A column without any weight gets no classifier, and no more probability than the last.
+    """
+    fits = []
+    for number, column in enumerate(marks.T):
+        own = None if weights is None else weights[:, number]
+        rows = np.ones(len(x), bool) if own is None else own > 0
+        if not rows.any():
+            break
+        fits.append(
+            fit_baseline(name, x[rows], column[rows], 2, subjects[rows], seed, own if own is None else own[rows])
+        )
+    places = np.arange(marks.shape[1]).clip(max=len(fits) - 1)
+    return lambda new: np.sort(np.column_stack([fit(new)[:, 1] for fit in fits]), axis=1)[:, places]
+
+
+def fit_rates(
+    name: str, x: np.ndarray, counts: np.ndarray, exposures: np.ndarray, subjects: np.ndarray, seed: int
+) -> Predictor:
+    """As `fit_baseline`, under a Poisson loss. The function gives counts per unit of exposure."""
+    rates = counts / exposures
+    if _too_little(name, x, subjects[counts > 0]):
+        return _constant(max(counts.sum(), _LEAST_EVENTS) / exposures.sum())
+    if name == "ridge":
+        trains = [train for train, _ in _splits(subjects, rates, seed)]
+        beta = hazards.tuned(lambda rows: hazards.Poisson(counts[rows], exposures[rows]), x, trains)
+        rate, ratios = hazards.Poisson(counts, exposures).rate(x @ beta), _ratios(x, beta)
+        return lambda new: rate * ratios(new)
+    # Dealt by whether they have any, every training set has some events.
+    model = MODELS[name](False, _splits(subjects, 1.0 * (counts > 0), seed), len(x), seed)
+    model.set_params(scoring="neg_mean_poisson_deviance", **{_POISSON_LOSS[name]: "poisson"})
+    return model.fit(x, rates, sample_weight=exposures / exposures.mean()).predict
+
+
+def fit_risks(
+    name: str,
+    x: np.ndarray,
+    time: np.ndarray,
+    event: np.ndarray,
+    horizons: np.ndarray,
+    weights: np.ndarray,
+    subjects: np.ndarray,
+    seed: int,
+) -> Predictor:
+    """Risks (rows, horizons) by Kaplan–Meier for "mean", Cox for "ridge", and else by classifiers under `weights`."""
+    if _too_little(name, x, subjects[event == 1]) or not (name == "ridge" or weights.any()):
+        return _constant(1 - KaplanMeier.of(time, event).at(horizons))
+    if name != "ridge":
+        return fit_rising(name, x, event[:, None] * (time[:, None] <= horizons), subjects, seed, weights)
+    trains = [train for train, _ in _splits(subjects, event, seed)]
+    beta = hazards.tuned(lambda rows: hazards.Cox(time[rows], event[rows]), x, trains)
+    hazard, ratios = hazards.Cox(time, event).hazard(x @ beta, horizons), _ratios(x, beta)
+    return lambda new: -np.expm1(-hazard * ratios(new)[:, None])
+
+
+def _too_little(name: str, x: np.ndarray, cases: np.ndarray) -> bool:
+    """Whether everyone gets the same prediction. `cases` are the subjects of the rows with events."""
+    return name == "mean" or not x.shape[1] or len(np.unique(cases)) < FOLDS
+
+
+def _constant(value: Any) -> Predictor:
+    return lambda new: np.tile(value, (len(new), 1) if np.ndim(value) else len(new))
+
+
+def _ratios(x: np.ndarray, beta: np.ndarray) -> Predictor:
+    """Of each new row's hazard or rate to the highest in training."""
+    highest = (x @ beta).max()
+    return lambda new: np.exp((new @ beta - highest).clip(max=_FARTHEST))
+
+
+def _splits(subjects: np.ndarray, strata: np.ndarray, seed: int) -> Splits:
+    fold = deal_with(np.random.default_rng(seed), subjects, strata)
+    return [(np.flatnonzero(fold != number), np.flatnonzero(fold == number)) for number in range(FOLDS)]

@@ -1,13 +1,16 @@
 """The model and its rivals, and what each may see."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from ctlmeta.data.columns.roles import loose
 from ctlmeta.errors import InputError, listing, suggestion
 from ctlmeta.estimators.upstream.outcomes import same_outcomes
-from ctlmeta.estimators.upstream.upstream import as_upstreams
-from ctlmeta.evaluation.splits.problem import NETWORK, Outcome
+from ctlmeta.estimators.upstream.upstream import Upstream, as_upstreams
+from ctlmeta.evaluation.kinds.outcome import Outcome
+from ctlmeta.evaluation.splits.problem import NETWORK
+from ctlmeta.evaluation.splits.upstreams import counterpart
 
 MEAN, LOCAL = "mean", "contextualized, no transfer"
 
@@ -21,10 +24,21 @@ class Contender:
     settings: tuple[tuple[str, Any], ...] = ()  # in which a ctlmeta rival differs from the model
     quick: bool = True
     own_post: bool = False
+    unfit: str = ""  # why it cannot be scored on these outcomes, if it cannot
+
+    def title(self, outcomes: Sequence[Outcome]) -> str:
+        """Its name, with what its learner is for these outcomes where they agree on one."""
+        own, *others = {each.learners.get("ridge" if self.learner == "clusters" else self.learner) for each in outcomes}
+        return f"{self.name}, {own}" if own and not others else self.name
 
 
-def choose_contenders(model: Any, wanted: str | Sequence[str], outcomes: Sequence[Outcome]) -> list[Contender]:
-    """The model first, then its baselines: "quick", "all", or names. The plainest is always there."""
+def choose_contenders(
+    model: Any, wanted: str | Sequence[str], outcomes: Sequence[Outcome]
+) -> tuple[list[Contender], list[Contender]]:
+    """The model first, then its baselines: "quick", "all", or names. The plainest is always there.
+
+    The second list has those that were left out as unfit.
+    """
     first, *rivals = _zero_shot(model) if model.method == "zeroshot" else _contextual(model, outcomes)
     names = [wanted] if isinstance(wanted, str) else list(wanted)
     known = ["quick", "all", *(rival.name for rival in rivals)]
@@ -33,7 +47,19 @@ def choose_contenders(model: Any, wanted: str | Sequence[str], outcomes: Sequenc
             f"No baseline '{unknown[0]}': choose from {listing(known, 20)}.{suggestion(unknown[0], known)}"
         )
     chosen = [each for each in rivals[1:] if "all" in names or each.name in names or ("quick" in names and each.quick)]
-    return [first, rivals[0], *chosen]
+    chosen = [replace(each, unfit=each.unfit or _unfit(each, outcomes)) for each in chosen]
+    if refused := next((each for each in chosen if each.unfit and each.name in names), None):
+        raise InputError(f"'{refused.name}' cannot be a baseline here: {refused.unfit}.")
+    return [first, rivals[0], *(each for each in chosen if not each.unfit)], [each for each in chosen if each.unfit]
+
+
+def title_of(contenders: Sequence[Contender], outcomes: Sequence[Outcome]) -> Callable[[str], str]:
+    return {each.name: each.title(outcomes) for each in contenders}.__getitem__
+
+
+def _unfit(contender: Contender, outcomes: Sequence[Outcome]) -> str:
+    reasons = ((each.name, each.unfit.get(contender.learner)) for each in outcomes)
+    return next((f"for '{name}', {reason}" for name, reason in reasons if reason), "")
 
 
 def _zero_shot(model: Any) -> list[Contender]:
@@ -75,7 +101,20 @@ def _unchanged(model: Any, outcomes: Sequence[Outcome]) -> list[Contender]:
     """Each ctlmeta upstream that predicts all these outcomes could be used as it is."""
     targets = [each.target for each in outcomes if each.target]
     return [
-        Contender(f"{name}, unchanged", "its own inputs", "upstream", name)
+        Contender(f"{name}, unchanged", "its own inputs", "upstream", name, unfit=_unlike(upstream, outcomes))
         for name, upstream in as_upstreams(model.upstream).items()
         if upstream.native and len(same_outcomes(upstream, targets)) == len(targets)
     ]
+
+
+def _unlike(upstream: Upstream, outcomes: Sequence[Outcome]) -> str:
+    """Ratios carry over where times or exposures are in other units, but risks and counts do not."""
+    for outcome in (each for each in outcomes if each.target):
+        own = upstream.targets[counterpart(upstream, outcome.target)[0]]
+        if [loose(upstream.local(name)) for name in own.input_columns] != list(
+            map(loose, outcome.target.input_columns)
+        ):
+            return f"it has another exposure for '{outcome.name}'; if that is the same, map its `columns`"
+        if reason := outcome.unlike(own):
+            return reason
+    return ""

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.errors import InputError, listing
+from ctlmeta.evaluation.kinds.outcome import Outcome
 from ctlmeta.evaluation.splits.contenders import Contender
 from ctlmeta.evaluation.splits.predicting import Predicted, fit_model, predict_split
-from ctlmeta.evaluation.splits.problem import Outcome, Problem
+from ctlmeta.evaluation.splits.problem import Problem
 from ctlmeta.evaluation.splits.protocols import Protocol, Split
 from ctlmeta.evaluation.splits.upstreams import Refits
 from ctlmeta.progress import track
@@ -34,14 +35,16 @@ class HeldOut:
 
     def add(self, split: Split, predicted: Predicted) -> None:
         outcome = predicted.outcome
-        train, test, losses = split.train & outcome.known, split.test & outcome.known, outcome.losses(predicted.values)
+        train, test = split.train & outcome.scored, split.test & outcome.scored
         if not test.any():
             return
+        losses = outcome.losses(predicted.values)
         self.values[split.repeat, test] = predicted.values[test]
         if predicted.bounds is not None:
             self.bounds[split.repeat, test] = predicted.bounds[test]
         self.training[:, train] += [losses[train], np.ones(train.sum())]
-        self.splits.append((split.name, float(losses[train].mean()), float(losses[test].mean())))
+        if train.any():
+            self.splits.append((split.name, float(losses[train].mean()), float(losses[test].mean())))
 
     @property
     def tested(self) -> np.ndarray:
@@ -94,12 +97,12 @@ def _check_test_rows(problem: Problem, split: Split, model: Any) -> None:
 def _hidden_means(problem: Problem, split: Split, model: Any, level: float) -> Iterator[dict[str, Any]]:
     """A hidden group's mean as `train` would have reported it, beside the mean of the same people's real values."""
     table, real = problem.hidden(split.train)[0], model.read_outcomes(problem.table, problem.y)
-    known = {outcome.name: outcome.known for outcome in problem.outcomes}
+    by_name = {outcome.name: outcome for outcome in problem.outcomes}
+    horizons = {each.name: at for each in model.targets_ if (at := by_name[each.name].horizons(each))}
     for target in model.targets_:
-        if (rows := split.test & known[target.name]).any() and len(target.labels) != 1:
-            found = model.group_means(table, level=level, where=rows).set_index("target")
-            # A label that the fit never saw is none of its events.
-            actual = np.nan_to_num(target.observed(real)[rows]).mean(axis=0)
-            for name, mean in zip(target.event_names, actual, strict=True):
+        outcome = by_name[target.name]
+        if (rows := split.test & outcome.scored).any() and len(target.labels) != 1:
+            found = model.group_means(table, level=level, where=rows, horizon=horizons or None).set_index("target")
+            for name, mean in outcome.real_means(target, real, rows).items():
                 own = {key: found.at[name, key] for key in ("group", "rows", "mean", "lower", "upper")}
                 yield {"target": name, **own, "actual": mean}

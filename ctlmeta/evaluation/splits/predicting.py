@@ -11,17 +11,15 @@ from sklearn.metrics import silhouette_score
 from ctlmeta.core.linear.components import principal_axes
 from ctlmeta.core.networks.objective import row_losses
 from ctlmeta.core.networks.population import free_entries, population_network
-from ctlmeta.data.columns.values import label_codes
-from ctlmeta.data.targets.target import heads_of
+from ctlmeta.data.targets.target import heads_of, outcome_columns
 from ctlmeta.errors import InputError, prefixed
-from ctlmeta.estimators.base import LEAST_ROWS
 from ctlmeta.estimators.upstream.outcomes import matches
 from ctlmeta.estimators.upstream.upstream import Upstream
-from ctlmeta.evaluation.splits.baselines import fit_baseline
+from ctlmeta.evaluation.kinds.outcome import Outcome
 from ctlmeta.evaluation.splits.contenders import Contender
-from ctlmeta.evaluation.splits.problem import NETWORK, Outcome, Problem
+from ctlmeta.evaluation.splits.problem import NETWORK, Problem
 from ctlmeta.evaluation.splits.protocols import Split
-from ctlmeta.evaluation.splits.upstreams import Refits, refitted
+from ctlmeta.evaluation.splits.upstreams import Refits, counterpart, refitted
 
 _LEAST_CLUSTER = 30
 
@@ -35,14 +33,14 @@ class Predicted(NamedTuple):
 
 def fit_model(problem: Problem, train: np.ndarray, refit: Refits, **settings: Any) -> Any:
     """A ctlmeta model that has seen the targets of the `train` rows and no others."""
-    outcomes = [each for each in problem.outcomes if (each.known & train).sum() >= LEAST_ROWS]
+    outcomes = [each for each in problem.outcomes if each.learnable(train)]
     table, y = problem.hidden(train)
     # A zero-shot model learns from the hidden group's inputs: that is the method.
     if problem.method != "zeroshot":
         table, y = table[train], y[train]
     if refit and "upstream" not in settings:
         settings["upstream"] = refitted(problem.model, refit, table, y)
-    targets = None if problem.method == NETWORK else y[[each.name for each in outcomes]]
+    targets = None if problem.method == NETWORK else y[outcome_columns([each.target for each in outcomes])]
     return problem.fresh(outcomes, **settings).fit(table, targets)
 
 
@@ -51,6 +49,7 @@ def predict_split(
 ) -> Iterator[Predicted]:
     """`model` is the first contender, already fitted. Baselines get the inputs as it prepared them."""
     table, seed = problem.hidden(split.train)[0], problem.model.random_state or 0
+    outcomes = [each for each in problem.outcomes if each.learnable(split.train)]
     features = model.features(table)
     for contender in contenders:
         if not contender.learner:
@@ -59,26 +58,23 @@ def predict_split(
             yield from _own_predictions(contender.name, fitted, table, problem.outcomes, level)
         elif contender.learner == "upstream":
             upstream = model.contexts_.upstreams[contender.inputs]
-            yield from _upstream_predictions(contender, upstream, table, problem.outcomes)
+            yield from upstream_predictions(contender, upstream, table, outcomes)
         elif problem.method == NETWORK:
             clusters = find_clusters(features["context"], split.train, seed)
             losses = _cluster_losses(model.kind, model.residuals(table), split.train, clusters)
             yield Predicted(contender.name, problem.outcomes[0], losses[:, None])
         else:
-            for outcome in problem.outcomes:
-                if (train := split.train & outcome.known).sum() < LEAST_ROWS:
-                    continue
-                learner, parts = contender.learner, np.zeros(len(table), int)
+            for outcome in outcomes:
+                train, learner, parts = split.train & outcome.known, contender.learner, np.zeros(len(table), int)
                 if learner == "clusters":
                     learner, parts = "ridge", find_clusters(features["context"], train, seed)
                 values = np.empty((len(table), outcome.width))
                 for rows in parts == np.unique(parts)[:, None]:
-                    x, y = features[contender.inputs][rows], outcome.values[rows & train]
+                    x, own = features[contender.inputs][rows], rows & train
                     x = _spanned(x, train[rows]) if learner == "ridge" else x
-                    people = problem.subjects[rows & train]
-                    predict = fit_baseline(learner, x[train[rows]], y, len(outcome.labels), people, seed)
+                    predict = outcome.take(own).baseline(learner, x[train[rows]], problem.subjects[own], seed)
                     values[rows] = predict(x).reshape(len(x), -1)
-                yield Predicted(contender.name, outcome, values)
+                yield Predicted(contender.name, outcome, outcome.scaled(values))
 
 
 def find_clusters(context: np.ndarray, train: np.ndarray, seed: int) -> np.ndarray:
@@ -108,22 +104,15 @@ def _own_predictions(
     if model.method == NETWORK:
         yield Predicted(name, outcomes[0], -model.score_samples(table)[:, None])
         return
-    columns, by_name = model.predict_table(table, level), {outcome.name: outcome for outcome in outcomes}
-    for target in model.targets_:
+    by_name = {outcome.name: outcome for outcome in outcomes}
+    for target, own in model.predicted(model.read(table)):
         outcome = by_name[target.name]
-        if not outcome.labels:
-            values = columns[[f"{target.name}_{part}" for part in ("pred", "lower", "upper")]].to_numpy(float)
-            yield Predicted(name, outcome, values[:, :1], values[:, 1:])
-            continue
-        # A class that the training rows lack keeps a probability of zero.
-        values = np.zeros((len(table), outcome.width))
-        places = label_codes(pd.Series(target.labels, dtype=object), outcome.labels)[0]
-        values[:, places] = columns[[f"{target.name}_prob_{label}" for label in target.labels]]
-        yield Predicted(name, outcome, values)
+        bounds = target.interval(own, level) if outcome.numeric else None
+        yield Predicted(name, outcome, outcome.predictions(target, own), bounds)
 
 
 @prefixed(None)
-def _upstream_predictions(
+def upstream_predictions(
     contender: Contender, upstream: Upstream, table: pd.DataFrame, outcomes: Sequence[Outcome]
 ) -> list[Predicted]:
     scores, found = upstream.signals(contender.inputs, table).scores, []
@@ -136,9 +125,20 @@ def _upstream_predictions(
         assert target
         if (same := matches(upstream, target)) is None:
             raise InputError(f"In one split, the upstream '{contender.inputs}' lacks a label of '{target.name}'.")
-        means = target.family.mean({}, scores @ same.T)
-        found.append(Predicted(contender.name, outcome, target.probabilities(means)))
+        if target.family.latent or target.input_columns:
+            values = _own_chances(upstream, contender.inputs, table, outcome)
+        else:
+            values = target.probabilities(target.family.mean({}, scores @ same.T))
+        found.append(Predicted(contender.name, outcome, values))
     return found
+
+
+def _own_chances(upstream: Upstream, name: str, table: pd.DataFrame, outcome: Outcome) -> np.ndarray:
+    """Where a score says nothing without the upstream's own baseline hazard or cuts, or the row's exposure."""
+    number, sign = counterpart(upstream, outcome.target)
+    target, own = upstream.model.predicted(upstream.model.read(upstream.arguments(name, table)))[number]
+    # The upstream's labels may be other words, or run the other way.
+    return target.expected(own)[:, ::sign] if target.labels else outcome.predictions(target, own)
 
 
 def _cluster_losses(kind: str, z: np.ndarray, train: np.ndarray, clusters: np.ndarray) -> np.ndarray:

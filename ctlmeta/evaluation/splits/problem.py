@@ -9,64 +9,16 @@ from sklearn.base import clone
 
 from ctlmeta.data.columns.persons import Persons
 from ctlmeta.data.columns.roles import as_table, find_column, loose
-from ctlmeta.data.columns.values import Label, label_codes
 from ctlmeta.data.targets.given import as_targets, refuse_other_order
 from ctlmeta.data.targets.kinds import declarations
-from ctlmeta.data.targets.target import Target
+from ctlmeta.data.targets.target import Sample
 from ctlmeta.data.trials.roles import find_roles, from_baseline
 from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.estimators.base import Estimator
+from ctlmeta.evaluation.kinds import BY_KIND
+from ctlmeta.evaluation.kinds.outcome import Outcome
 
 NETWORK = "network"
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """One target. Its predictions are (..., rows, width): a number, a probability for each label, or a loss."""
-
-    name: str
-    kind: str  # the name of its family, or "network"
-    values: np.ndarray  # numbers, or positions in `labels`; NaN where unknown
-    target: Target | None = None  # reads its column
-
-    @classmethod
-    def of(cls, outcomes: pd.DataFrame, target: Target) -> "Outcome":
-        if not target.labels:
-            return cls(target.name, target.kind, target.observed(outcomes)[:, 0], target)
-        codes = label_codes(outcomes[target.name], target.labels)[0]
-        return cls(target.name, target.kind, np.where(codes < 0, np.nan, codes), target)
-
-    @property
-    def labels(self) -> tuple[Label, ...]:
-        return self.target.labels if self.target else ()
-
-    @property
-    def numeric(self) -> bool:
-        """Whether its predictions are numbers with intervals."""
-        return bool(self.target) and not self.labels
-
-    @property
-    def known(self) -> np.ndarray:
-        return ~np.isnan(self.values)
-
-    @property
-    def width(self) -> int:
-        return len(self.labels) or 1
-
-    @property
-    def loss_name(self) -> str:
-        return "mse" if self.numeric else "brier" if self.labels else "loss"
-
-    def expanded(self) -> np.ndarray:
-        """What a perfect prediction would be, (rows, width)."""
-        values = self.values[:, None]
-        return np.where(np.isnan(values), np.nan, values == np.arange(self.width)) if self.labels else values
-
-    def losses(self, predicted: np.ndarray) -> np.ndarray:
-        """Each row's squared error, Brier score or network loss."""
-        if self.kind == NETWORK:
-            return predicted[..., 0]
-        return ((predicted - self.expanded()) ** 2).sum(axis=-1) / (2 if self.width == 2 else 1)
 
 
 @dataclass(frozen=True)
@@ -98,8 +50,9 @@ class Problem:
             attrs, table = table.attrs, pd.concat([table, other.filter(table.columns)], ignore_index=True)
             table.attrs = attrs
             targets = pd.concat([targets, other_targets], ignore_index=True)
-        subjects = Persons.of(table, model).subjects
-        return cls(model, table, targets, _outcomes(model, table, targets), subjects, given_test, absent)
+        persons = Persons.of(table, model)
+        sample = Sample(table, persons.people, lambda: np.empty(0), None if given_test is None else ~given_test)
+        return cls(model, table, targets, _outcomes(model, targets, sample), persons.subjects, given_test, absent)
 
     @property
     def method(self) -> str:
@@ -118,6 +71,8 @@ class Problem:
             return model
         inputs = [name for name in model.categorical_columns(self.table, list(self.y)) if name not in self.y]
         declared = declarations([each.target for each in outcomes if each.target])
+        # A fold's follow-up may end before a horizon, so risks are asked for after the fit.
+        model.set_params(horizon=settings.get("horizon"))
         return model.set_params(**declared | {"categorical": inputs + (declared["categorical"] or []) or None})
 
     def hidden(self, shown: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -137,6 +92,10 @@ def _test_rows(model: Any, table: pd.DataFrame, y: pd.DataFrame, test: Any) -> t
         part.rename(columns=lambda name: name if name in table else spelling.get(loose(name), name))
         for part in (other, targets)
     )
+    if model.method != NETWORK:
+        # As in a fit, an event column may have been left in the table.
+        beside = [name for target in model.plain_targets(table, y) for name in target.columns[1:]]
+        targets = targets.assign(**{name: other[name] for name in beside if name in other and name not in targets})
     if set(targets) != set(y):
         if not targets.shape[1] == y.shape[1] == 1:
             raise InputError(f"The test rows have the targets {listing(targets)}, not {listing(y)}.")
@@ -147,12 +106,13 @@ def _test_rows(model: Any, table: pd.DataFrame, y: pd.DataFrame, test: Any) -> t
     return other, targets
 
 
-def _outcomes(model: Any, table: pd.DataFrame, y: pd.DataFrame) -> tuple[Outcome, ...]:
+def _outcomes(model: Any, y: pd.DataFrame, sample: Sample) -> tuple[Outcome, ...]:
+    table = sample.table
     if model.method == NETWORK:
         return (Outcome(NETWORK, NETWORK, np.zeros(len(table))),)
     if model.method == "zeroshot":
         y = from_baseline(y, table, find_roles(model, table, list(y)).baseline, model.outcome)
-    outcomes = tuple(Outcome.of(y, target) for target in model.plain_targets(table, y))
+    outcomes = tuple(BY_KIND[target.kind].of(target, y, sample) for target in model.plain_targets(table, y))
     for outcome in outcomes:
         if len(np.unique(outcome.values[outcome.known])) < 2:
             raise InputError(f"The target '{outcome.name}' is empty or has one value, so there is nothing to score.")

@@ -1,7 +1,7 @@
 """Which rows train and which are held out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,6 +76,22 @@ def choose_protocol(
     if split is not None:
         return _share(problem, rng, split)
     return _folds(problem, rng, FOLDS if folds is None else folds, repeats)
+
+
+def as_scored(problem: Problem, protocol: Protocol) -> Problem:
+    """Rows that are held out whole may have been followed in their own way. Folds are all alike."""
+    if protocol.name == "folds":
+        return problem
+    cohorts = protocol.splits[0].test.astype(int) if protocol.units is None else protocol.units
+    splits = [(split.train, split.test) for split in protocol.splits]
+    outcomes = tuple(outcome.apart(cohorts, splits) for outcome in problem.outcomes)
+    for each in outcomes:
+        if not any(each.learnable(train) and each.scored[test].any() for train, test in splits):
+            raise InputError(
+                f"No held-out rows were followed to a horizon of '{each.name}' along with the rows that were trained "
+                "on. Give an earlier horizon."
+            )
+    return replace(problem, outcomes=outcomes)
 
 
 def _groups(problem: Problem, kept: Sequence[Any]) -> Protocol:
@@ -160,9 +176,14 @@ def _checked(problem: Problem, protocol: Protocol) -> Protocol:
     known = problem.known
     tested = np.zeros(len(problem.outcomes), bool)
     for split in protocol.splits:
-        enough = known[split.train].sum(axis=0) >= LEAST_ROWS
+        enough = np.array([outcome.learnable(split.train) for outcome in problem.outcomes])
         if not enough.any():
-            raise InputError(f"Holding out '{split.name}' leaves fewer than {LEAST_ROWS} rows to learn from.")
+            few = (
+                "too few events"
+                if known[split.train].sum(axis=0).max() >= LEAST_ROWS
+                else f"fewer than {LEAST_ROWS} rows"
+            )
+            raise InputError(f"Holding out '{split.name}' leaves {few} to learn from.")
         tested |= enough & known[split.test].any(axis=0)
     if not tested.all():
         name = problem.outcomes[tested.argmin()].name
@@ -172,8 +193,7 @@ def _checked(problem: Problem, protocol: Protocol) -> Protocol:
 
 def _strata(problem: Problem) -> np.ndarray:
     """The target with the rarest class, or else the first. Rows without it are a stratum of their own."""
-    rarest = [np.nansum(each.expanded(), axis=0).min() if each.labels else np.inf for each in problem.outcomes]
-    values = problem.outcomes[int(np.argmin(rarest))].values
+    values = min(problem.outcomes, key=lambda each: each.rarest).strata
     return np.nan_to_num(values, nan=np.nanmin(values) - 1)
 
 

@@ -8,8 +8,9 @@ import pandas as pd
 from sklearn.base import clone
 
 from ctlmeta.data.columns.roles import loose, spelt_in
+from ctlmeta.data.targets.target import Target, heads_of, outcome_columns
 from ctlmeta.errors import InputError, listing
-from ctlmeta.estimators.upstream.outcomes import fitted_to, saw
+from ctlmeta.estimators.upstream.outcomes import fitted_to, matches, saw
 from ctlmeta.estimators.upstream.upstream import Upstream, as_upstreams
 
 Refits = dict[str, "Refits"]  # the upstreams to fit inside each fold, each with those of its own that need it too
@@ -30,6 +31,14 @@ def refitted(model: Any, refits: Refits, table: pd.DataFrame, y: pd.DataFrame) -
     """The model's upstreams, with those in `refits` fitted to these training rows alone."""
     upstreams = as_upstreams(model.upstream)
     return upstreams | {name: _refit(name, upstreams[name], inner, table, y) for name, inner in refits.items()}
+
+
+def counterpart(upstream: Upstream, target: Target) -> tuple[int, int]:
+    """Which of the upstream's targets is this one, and −1 if its score runs the other way, or else 1."""
+    same = matches(upstream, target)
+    assert same is not None
+    number = next(n for n, head in enumerate(heads_of(upstream.targets)) if same[:, head.columns].any())
+    return number, 1 if same.sum() > 0 else -1
 
 
 def _network_saw(upstream: Upstream, table: pd.DataFrame, targets: Sequence[str]) -> bool:
@@ -53,7 +62,7 @@ def _refit(name: str, upstream: Upstream, inner: Refits, table: pd.DataFrame, y:
         model.set_params(upstream=refitted(model, inner, own, y))
     if not upstream.supervised:
         return replace(upstream, model=model.fit(own))
-    wanted = [target.name for target in upstream.model.targets_] if upstream.fitted else list(y)
+    wanted = outcome_columns(upstream.targets) if upstream.fitted else list(y)
     if wanted == ["y"] and "y" not in own and y.shape[1] == 1:
         return replace(upstream, model=model.fit(own.drop(columns=[n for n in y if n not in table]), y))
     if absent := [target for target in wanted if target not in own]:

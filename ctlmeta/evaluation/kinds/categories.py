@@ -1,0 +1,98 @@
+"""Categories."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ctlmeta.data.columns.values import label_codes
+from ctlmeta.data.targets.target import Predicted, Sample
+from ctlmeta.evaluation.kinds.outcome import Outcome, Scores
+from ctlmeta.evaluation.scores import curves
+from ctlmeta.evaluation.scores.metrics import auc, calibration, mean
+from ctlmeta.evaluation.splits.baselines import Predictor, fit_baseline
+
+
+@dataclass(frozen=True)
+class Categories(Outcome):
+    """A prediction is a probability for each label."""
+
+    loss_name = "brier"
+    ranking = "auc"
+
+    @classmethod
+    def of(cls, target: Any, outcomes: pd.DataFrame, sample: Sample) -> Self:
+        codes = label_codes(outcomes[target.name], target.labels)[0]
+        return cls(target.name, target.kind, np.where(codes < 0, np.nan, codes), target)
+
+    @property
+    def marks(self) -> np.ndarray:
+        """What a perfect prediction would be."""
+        return np.where(self.known[:, None], self.values[:, None] == np.arange(self.width), np.nan)
+
+    @property
+    def rarest(self) -> float:
+        return np.unique(self.values[self.known], return_counts=True)[1].min()
+
+    @property
+    def events(self) -> dict[int, str]:
+        return {code: f"{self.name}={label}" for code, label in enumerate(self.labels)}
+
+    def predictions(self, target: Any, predicted: Predicted) -> np.ndarray:
+        """A class that the training rows lack keeps a probability of zero."""
+        values = np.zeros((len(self.values), self.width))
+        places = label_codes(pd.Series(target.labels, dtype=object), self.labels)[0]
+        values[:, places] = target.probabilities(target.expected(predicted))
+        return values
+
+    def baseline(self, learner: str, x: np.ndarray, subjects: np.ndarray, seed: int) -> Predictor:
+        return fit_baseline(learner, x, self.values, self.width, subjects, seed)
+
+    def losses(self, predicted: np.ndarray) -> np.ndarray:
+        return ((predicted - self.marks) ** 2).sum(axis=-1)
+
+    def errors(self, predicted: np.ndarray) -> np.ndarray:
+        return predicted - self.marks
+
+    def further(self, predicted: np.ndarray, weights: np.ndarray) -> Scores:
+        """Each class that is present is set against the rest."""
+        marks = self.marks
+        areas = [auc(weights, marks[:, code], predicted[:, code]) for code in self.events if marks[:, code].any()]
+        return {
+            "auc": np.mean(areas or [np.nan * weights[:, 0]], axis=0),
+            "accuracy": self.accuracy(predicted, weights),
+        }
+
+    def accuracy(self, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return mean(weights, predicted.argmax(axis=1) == self.values)
+
+    def curves(self, predicted: np.ndarray, event: int) -> curves.Curves:
+        return curves.of_event(self.marks[:, event], predicted[..., event])
+
+
+@dataclass(frozen=True)
+class TwoClasses(Categories):
+    """The second label says it all."""
+
+    @property
+    def title(self) -> str:
+        return self.events[1]
+
+    @property
+    def events(self) -> dict[int, str]:
+        return {1: super().events[1]}
+
+    def losses(self, predicted: np.ndarray) -> np.ndarray:
+        return super().losses(predicted) / 2
+
+    def errors(self, predicted: np.ndarray) -> np.ndarray:
+        return super().errors(predicted)[:, 1:]
+
+    def further(self, predicted: np.ndarray, weights: np.ndarray) -> Scores:
+        slope, intercept = calibration(weights, self.values, predicted[:, 1])
+        return super().further(predicted, weights) | {
+            "calibration_slope": slope,
+            "calibration_intercept": intercept,
+            "mean_error": mean(weights, self.errors(predicted)[:, 0]),
+        }
