@@ -6,6 +6,8 @@ under a caller's `jit` or `vmap` they trace.
 
 import dataclasses
 from collections.abc import Callable
+from functools import cache
+from statistics import NormalDist
 from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
 import jax
@@ -55,6 +57,17 @@ def softmax(logits: Array, axis: int = -1) -> Array:
 
 def sigmoid(logits: Array) -> Array:
     return 0.5 + 0.5 * namespace(logits).tanh(0.5 * logits)
+
+
+def normal_quantiles(chances: Array) -> Array:
+    """From a table, which needs no SciPy."""
+    return namespace(chances).interp(chances, *_normal_table())
+
+
+@cache
+def _normal_table() -> tuple[np.ndarray, np.ndarray]:
+    scores = np.linspace(-5, 5, 1001)
+    return np.array(list(map(NormalDist().cdf, scores))), scores
 
 
 def inverse_root(system: Array) -> Array:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from ctlmeta.core.arrays import Array, Tree, scattered
+from ctlmeta.core.arrays import Array, Tree, scattered, take
 
 Loss = Callable[[Tree, Tree], Array]
 
@@ -23,7 +23,7 @@ class State(NamedTuple):
 
 class Result(NamedTuple):
     params: Tree
-    losses: Array  # (steps,), each taken before its update
+    losses: Array  # (steps,), each taken before its update; None with `steps`
     diverged: Array  # a status and not an exception, so that it works under vmap
 
 
@@ -51,12 +51,13 @@ def train(
     optimizer: optax.GradientTransformation,
     validation: Callable[[Tree], Array] | None = None,
     patience: int = 50,
+    steps: Array = None,
 ) -> Result:
     """Minimise `loss(params, batch)`, one step for each entry along the leading axis of `batches`.
 
     A batch is whatever the loss needs that changes by step: rows, row numbers, a key or a step count.
     With `validation(params)`, training stops early: the result has the parameters that scored lowest
-    before `patience` steps passed without a gain.
+    before `patience` steps passed without a gain. `steps`, which may be traced, uses only the first batches.
     """
 
     def advance(carry: tuple[State, _Best | None], batch: Tree) -> tuple[tuple[State, _Best | None], Array]:
@@ -67,7 +68,14 @@ def train(
         return (state, best), value
 
     start = None if validation is None else _Best(params, validation(params), jnp.zeros((), jnp.int32))
-    (state, best), losses = jax.lax.scan(advance, (init(params, optimizer), start), batches)
+    first = init(params, optimizer), start
+    if steps is None:
+        (state, best), losses = jax.lax.scan(advance, first, batches)
+    else:
+        (state, best), losses = (
+            jax.lax.fori_loop(0, steps, lambda n, own: advance(own, take(batches, n))[0], first),
+            None,
+        )
     params = state.params if best is None else best.params
     finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(params)])
     return Result(params, losses, ~finite.all())

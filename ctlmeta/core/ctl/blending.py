@@ -18,7 +18,7 @@ from ctlmeta.core.folds import FOLDS, clear_gain
 from ctlmeta.core.linear import stacking
 from ctlmeta.core.losses import masked_mean
 
-MEAN_COUNT = 0.7  # prior count of the mean score, toward which a blend can shrink where there is little signal
+MEAN_COUNT = 0.1  # prior count of the mean score, toward which a blend can shrink where there is little signal
 
 
 class Judged(NamedTuple):
@@ -62,7 +62,7 @@ def weigh(family: Family, counts: Array, varying: np.ndarray, judged: Judged) ->
 
 
 def choose(
-    stacks: stacking.Stack, weights: Array, subjects: Array, count: int, forced: bool
+    stacks: stacking.Stack, weights: Array, subjects: Array, count: int, forced: Array
 ) -> tuple[stacking.Stack, Array]:
     """The stack to use, and whether varying slopes gained clearly. With `forced` they are used in any case."""
     found = clear_gain(weights * (stacks.losses[0] - stacks.losses[1]), subjects, weights > 0, count)

@@ -15,6 +15,7 @@ from ctlmeta.core.hashing import Draws
 
 ARCHETYPES = 6
 STEPS, SPARSE_STEPS = 120, 400  # an L1 penalty needs longer to settle on its zeros
+LONGER = 3  # times the steps, once they have shown that slopes vary
 HULL_TOLERANCE, HULL_ROWS = 0.1, 500
 _GENTLE = 0.3  # logits this small keep the softmax nearly linear, so slopes are linear in an upstream's output
 _START_DEVIATIONS = 0.1
@@ -94,7 +95,7 @@ def train_members(
         shared,
         structure,
         memory=60 * seen * width + 8 * tall,
-        operations=len(shared.starts) * seen * (6 * most * (features + outputs * predictors) + 200 * width),
+        operations=len(shared.starts) // LONGER * seen * (6 * most * (features + outputs * predictors) + 200 * width),
         description="Archetypes",
     )
     model, diverged = in_double(jax.tree.map(lambda leaf: leaf.reshape(FOLDS, count, *leaf.shape[1:]), fitted))

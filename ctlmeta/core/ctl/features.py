@@ -1,6 +1,6 @@
 """The rows that a CTL model reads, and the fixed features of context that the default's encoder sees."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from ctlmeta.core.linear import splines
 
 SAMPLE = 4096  # rows that are enough to place knots and to summarise a fit
 _LEAST_GAPS, _MOST_FLAGS = 5, 100  # rows that an input must be missing in to get a flag, and flags in all
-_KNOTS = 150  # shared among the context columns
+_CURVES, _BENDS, _MOST_BENDS = 130, 64, 8  # shared among the context columns and the predictors, and for one of those
 _HIDDEN = 8  # units of an encoder that has any
 _START_LOGITS, _START_READOUT = 0.5, 0.3  # spreads of an encoder's random start
 
@@ -49,13 +49,13 @@ class Sources(NamedTuple):
     score_owner: np.ndarray  # the modality of each upstream prediction
     upstream: np.ndarray  # for each modality, whether an upstream model made it
     matrix: np.ndarray  # for each modality, whether it is matrix-valued
-    doubled: np.ndarray  # the context columns that are predictors too, whose linear effect belongs in their slope
+    twin: np.ndarray  # the predictor that each context column is too, or −1
 
     @classmethod
     def plain(cls, inputs: Inputs) -> "Sources":
         """All context is one modality, and the upstream predictions are another."""
         owner, score_owner = np.zeros(inputs.context.shape[1], int), np.ones(inputs.upstream.shape[1], int)
-        return cls(("context", "upstream"), owner, score_owner, np.array([False, True]), np.zeros(2, bool), owner > 0)
+        return cls(("context", "upstream"), owner, score_owner, np.array([False, True]), np.zeros(2, bool), owner - 1)
 
 
 class Kind(IntEnum):
@@ -66,6 +66,7 @@ class Kind(IntEnum):
     CURVE = 2
     SCORE = 3  # an upstream prediction
     PREDICTOR = 4
+    BEND = 5  # a curve of a predictor
 
 
 class Terms(NamedTuple):
@@ -76,7 +77,8 @@ class Terms(NamedTuple):
     modality: np.ndarray
     upstream: np.ndarray  # context from an upstream model
     matrix: np.ndarray  # context from a matrix-valued modality
-    doubled: np.ndarray
+    doubled: np.ndarray  # a context column that is a predictor too, whose linear effect belongs in its slope
+    column: np.ndarray  # of a curve, among the context; of a bend, among the predictors; and otherwise −1
 
     @property
     def encoded(self) -> np.ndarray:
@@ -94,40 +96,53 @@ class Terms(NamedTuple):
 
 @record
 class Features:
-    """Context columns, flags for often missing inputs, curves of the columns, and upstream predictions."""
+    """Context columns, flags for often missing inputs, curves of the context, bends, and upstream predictions."""
 
     flagged: Array
     flag_rates: Array
     curves: splines.Splines
+    bends: splines.Splines | None = None
 
     @classmethod
-    def place(cls, sample: Inputs, sources: Sources, curved: bool, people: np.ndarray) -> "Features":
+    def place(
+        cls, sample: Inputs, sources: Sources, curved: bool, people: np.ndarray, bent: bool = False
+    ) -> "Features":
+        """`curved` is for the context, and `bent` for the predictors that have no curves as context."""
         often = np.flatnonzero((sample.gaps.sum(axis=0) >= _LEAST_GAPS) & ~held_by_few(sample.gaps, people))
         # The indicators of one column share their gaps, and one flag serves them all.
         distinct = np.unique(np.packbits(sample.gaps[:, often], axis=0), axis=1, return_index=True)[1]
         flagged = np.sort(often[distinct])[:_MOST_FLAGS]
         eligible = ~(sources.upstream | sources.matrix)[sources.owner] & curved
-        return cls(
-            flagged, sample.gaps[:, flagged].mean(axis=0), splines.place(sample.context, eligible, _KNOTS, people)
-        )
+        curves = splines.place(sample.context, eligible, _CURVES, people)
+        plain = ~np.isin(np.arange(sample.x.shape[1]), sources.twin[curves.columns])
+        bends = splines.place(sample.x, plain, _BENDS, people, _MOST_BENDS) if bent else None
+        return cls(flagged, sample.gaps[:, flagged].mean(axis=0), curves, bends)
 
     def expand(self, inputs: Inputs) -> Array:
         xp = namespace(self, inputs)
         flags = xp.asarray(inputs.gaps)[:, self.flagged] - self.flag_rates
-        return xp.concatenate([inputs.context, flags, splines.expand(self.curves, inputs.context), inputs.upstream], 1)
+        return xp.concatenate([inputs.context, flags, self.curved(splines.expand, inputs), inputs.upstream], axis=1)
+
+    def curved(self, function: Callable[[splines.Splines, Array], Array], inputs: Inputs) -> Array:
+        """A function of the curves, then of the bends, along the last axis."""
+        parts = [
+            function(own, values) for own, values in ((self.curves, inputs.context), (self.bends, inputs.x)) if own
+        ]
+        return namespace(parts).concatenate(parts, axis=-1)
 
     def contexts(self, inputs: Inputs) -> list[Array]:
         return [self.expand(inputs)]
 
     def terms(self, sources: Sources) -> Terms:
-        owner, curved = sources.owner, self.curves.owners
-        sizes = np.array([len(owner), len(self.flagged), len(curved), len(sources.score_owner)])
-        kind = np.array([Kind.LINE, Kind.FLAG, Kind.CURVE, Kind.SCORE]).repeat(sizes)
-        group = np.arange(len(kind))
-        group[kind == Kind.CURVE] = len(kind) + curved
-        modality = np.concatenate([owner, np.full(sizes[1], -1), owner[curved], sources.score_owner])
-        flags = (pad(each, len(kind)) for each in (sources.upstream[owner], sources.matrix[owner], sources.doubled))
-        return Terms(kind, np.unique(group, return_inverse=True)[1], modality, *flags)
+        owner, curved, bent = sources.owner, self.curves.owners, self.bends.owners if self.bends else np.zeros(0, int)
+        sizes = np.array([len(owner), len(self.flagged), len(curved), len(bent), len(sources.score_owner)])
+        kind = np.array([Kind.LINE, Kind.FLAG, Kind.CURVE, Kind.BEND, Kind.SCORE]).repeat(sizes)
+        column = np.concatenate([np.full(sizes[:2].sum(), -1), curved, bent, np.full(sizes[4], -1)])
+        group = np.where(column < 0, np.arange(len(kind)), len(kind) + column + len(owner) * (kind == Kind.BEND))
+        modality = np.concatenate([owner, np.full(sizes[1], -1), owner[curved], 0 * bent - 1, sources.score_owner])
+        flags = (sources.upstream[owner], sources.matrix[owner], sources.twin >= 0)
+        upstream, matrix, doubled = (pad(each, len(kind)) for each in flags)
+        return Terms(kind, np.unique(group, return_inverse=True)[1], modality, upstream, matrix, doubled, column)
 
 
 @record

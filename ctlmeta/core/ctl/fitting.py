@@ -1,12 +1,26 @@
 """The CTL fit, as a pure function."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from ctlmeta.core import training
-from ctlmeta.core.arrays import Array, Tree, alike, bucket, in_double, namespace, pad, padded_rows, take, with_constant
+from ctlmeta.core.arrays import (
+    Array,
+    Tree,
+    alike,
+    bucket,
+    in_double,
+    is_traced,
+    namespace,
+    pad,
+    padded_rows,
+    take,
+    with_constant,
+)
 from ctlmeta.core.ctl import anchors, blending, candidates, objective, phi, priors, published
 from ctlmeta.core.ctl.basis import Singles
 from ctlmeta.core.ctl.features import Inputs
@@ -53,6 +67,14 @@ def fit(
     return replace(_in_own_units(model, units, held_out, plain), vector=vector)
 
 
+class _Blend(NamedTuple):
+    params: Tree
+    shares: Array  # (candidates, outcomes)
+    held_out: Array  # (rows, outputs)
+    found: Array  # (outcomes,), whether slopes vary
+    diverged: Array
+
+
 def _fit_ensemble(
     draws: Draws, plan: Plan, recipe: Ensemble, inputs: Inputs, outcomes: tuple[Array, Array, Array], order: Array
 ) -> tuple[Model, published.HeldOut]:
@@ -60,38 +82,55 @@ def _fit_ensemble(
     (y, weights, fold), heads, owner = outcomes, plan.heads, owners(plan.heads)
     singles = recipe.basis.screen(inputs.x, responses(heads, y, weights), weights[:, owner], fold)
     rows, size = _padded(recipe, singles, inputs, outcomes, order), 1 + recipe.basis.size
-    anchored = anchors.fit_anchors(draws.part(2), rows, heads, recipe.stages, singles)
+    anchored = anchors.fit_anchors(draws.part(2), rows, heads, recipe.stages, singles, recipe.lines)
     anchor = anchors.at_stage(anchored, 0 if plan.settings.alpha else priors.BY_COLUMN)
-    trained, diverged = _train(draws, plan, recipe, singles, anchor, rows, len(y))
 
     lead = take(rows, slice(min(len(y), HELD_OUT)))
     judged = lead.weights * (lead.fold < FOLDS)[:, None]
     lead = in_double(lead._replace(x=lead.x[:, :size], features=lead.features[:, : len(recipe.group)], weights=judged))
-    scores = blending.held_out_scores(anchored.fits.weights, trained, lead)
-    aux = jax.tree.map(lambda leaf: leaf.mean(axis=0), anchor.aux)
-    shares, offset, found = _weigh(plan, recipe, scores, lead, aux, plan.subjects[order[: len(lead.y)]])
+    aux, subjects = jax.tree.map(lambda leaf: leaf.mean(axis=0), anchor.aux), plan.subjects[order[: len(lead.y)]]
 
-    params = blending.blend(anchored.fits.weights, trained, shares[:, owner], offset, size)
+    def blended(length: Array, forced: Array) -> _Blend:
+        trained, diverged = _train(draws, plan, recipe, singles, anchor, rows, length)
+        scores = blending.held_out_scores(anchored.fits.weights, trained, lead)
+        shares, offset, found = _weigh(plan, recipe, scores, lead, aux, subjects, forced)
+        params = blending.blend(anchored.fits.weights, trained, shares[:, owner], offset, size)
+        held_out = namespace(scores).einsum("co,cno->no", shares[:, owner], scores) + offset
+        return _Blend(params, shares, held_out, found, diverged)
+
+    params, shares, held_out, found, diverged = _longer_if_found(blended, plan, len(heads))
     params |= {name: singles.restore(params[name]) for name in ("population", "archetypes")}
-    stages = shares[: len(recipe.counts[0]), owner]
+    bends = None if recipe.lines.predictor is None else anchors.find_bends(anchored, heads, recipe.lines, lead)
+    params["effects"] = bends.kept(recipe.lines, params["effects"]) if bends else params["effects"]
+
+    stages, info = shares[: len(recipe.counts[0]), owner], Info(diverged, found, _named(shares, recipe))
     uncertainty = anchors.slope_variance(anchored, stages, singles)
     root = None if anchored.draws is None else anchors.posterior(draws.part(3), anchored, stages, singles)
-    info = Info(diverged, found, _named(shares, recipe))
     threshold = np.full(len(owner), ZERO) if plan.settings.alpha and plan.settings.l1_ratio else None
-    model = Model(phi.DIRECT, heads, recipe.features, params, aux, info, uncertainty, threshold, root)
-    held_out = namespace(scores).einsum("co,cno->no", shares[:, owner], scores) + offset
+    model = Model(phi.DIRECT, heads, recipe.features, params, aux, info, uncertainty, threshold, root, bends)
     model = model.with_missed_variation(inputs.rows(order[:_ERROR_ROWS]))
     return model, published.HeldOut(held_out, lead.y, lead.weights, order[: len(lead.y)])
+
+
+def _longer_if_found(blended: Callable[[Array, Array], _Blend], plan: Plan, outcomes: int) -> _Blend:
+    """A short training shows whether slopes vary, and most studies end there. Where they do, it is done at length."""
+    asked = np.full(outcomes, plan.settings.n_archetypes != "auto")
+    first = blended(1, asked)
+    again = first.found.any() & (not plan.settings.alpha) & (len(plan.subjects) <= training.BATCH)
+    if not is_traced(again) and not again:
+        return first
+    second = blended(candidates.LONGER * again, first.found | asked)
+    second = second._replace(found=first.found | second.found)
+    return jax.tree.map(lambda long, short: namespace(again).where(again, long, short), second, first)
 
 
 def _padded(recipe: Ensemble, singles: Singles, inputs: Inputs, outcomes: Tree, order: Array) -> objective.Rows:
     """The rows in this order, at sizes that like tables share."""
     tall, predictors, features = bucket(len(order), 32), bucket(1 + recipe.basis.size), bucket(len(recipe.group), 16)
+    read = inputs if recipe.features.bends else inputs._replace(x=inputs.upstream)  # spares a copy of wide predictors
     return objective.Rows(
         padded_rows(lambda rows: with_constant(singles.reduce(inputs.x[rows])), order, tall, predictors),
-        padded_rows(
-            lambda rows: recipe.features.expand(inputs._replace(x=inputs.upstream).rows(rows)), order, tall, features
-        ),
+        padded_rows(lambda rows: recipe.features.expand(read.rows(rows)), order, tall, features),
         *(pad(each[order], tall) for each in outcomes),
     )
 
@@ -103,22 +142,29 @@ def _train(
     singles: Singles,
     anchor: objective.Anchor,
     rows: objective.Rows,
-    count: int,
+    length: Array,
 ) -> tuple[Tree, Array]:
     if recipe.candidates is None:
         return None, np.zeros((), int)
     settings, features = plan.settings, rows.features.shape[1]
-    batch, starts = training.schedule(count, candidates.SPARSE_STEPS if settings.alpha else candidates.STEPS)
+    steps = candidates.SPARSE_STEPS if settings.alpha else candidates.STEPS
+    batch, starts = training.schedule(len(plan.subjects), candidates.LONGER * steps)
     penalties = float(settings.alpha or 0), float(settings.l1_ratio), float(settings.distance_matching)
     groups = pad(recipe.group, features, fill=features - 1), pad(recipe.curved, features)
     structure = objective.Structure(plan.heads, batch, bool(settings.alpha), bool(settings.distance_matching))
-    shared = objective.Shared(rows, starts, *groups, *penalties)
+    shared = objective.Shared(rows, starts, length * len(starts) // candidates.LONGER, *groups, *penalties)
     trained, diverged = candidates.train_members(draws, recipe.candidates, singles, anchor, shared, structure)
     return trained, diverged.sum()
 
 
 def _weigh(
-    plan: Plan, recipe: Ensemble, scores: Array, rows: objective.Rows, aux: tuple[Aux, ...], subjects: Array
+    plan: Plan,
+    recipe: Ensemble,
+    scores: Array,
+    rows: objective.Rows,
+    aux: tuple[Aux, ...],
+    subjects: Array,
+    forced: Array,
 ) -> tuple[Array, Array, Array]:
     """The shares (candidates, outcomes), the offsets (outputs,), and for each outcome whether slopes vary."""
     xp, own = namespace(scores), np.zeros(0) if recipe.candidates is None else recipe.candidates.recipes.prior
@@ -129,8 +175,8 @@ def _weigh(
         judged = blending.Judged(
             scores[..., head.columns], rows.y[:, head.y_columns], rows.weights[:, number], aux[number]
         )
-        stacks, forced = blending.weigh(head.family, counts, varying, judged), plan.settings.n_archetypes != "auto"
-        chosen.append(blending.choose(stacks, judged.weights, subjects, len(plan.subjects), forced))
+        stacks = blending.weigh(head.family, counts, varying, judged)
+        chosen.append(blending.choose(stacks, judged.weights, subjects, len(plan.subjects), forced[number]))
     kept, found = zip(*chosen, strict=True)
     return (
         xp.stack([each.weights for each in kept], 1),
@@ -162,4 +208,5 @@ def _in_own_units(model: Model, units: Units, held_out: published.HeldOut, input
     params["population"] = params.get("population", 0.0) + pad(center[:, None], *params["archetypes"].shape[-2:])
     uncertainty = None if model.uncertainty is None else model.uncertainty * scale[:, None] ** 2
     threshold = None if model.threshold is None else model.threshold * scale
-    return replace(model, params=params, aux=aux, uncertainty=uncertainty, threshold=threshold)
+    bends = model.bends and model.bends.scaled(scale)
+    return replace(model, params=params, aux=aux, uncertainty=uncertainty, threshold=threshold, bends=bends)

@@ -1,5 +1,6 @@
 """A fitted CTL model of either recipe, and what it says of rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,9 +9,11 @@ import numpy as np
 
 from ctlmeta.core.arrays import Array, Tree, alike, namespace, record, static, take, with_constant
 from ctlmeta.core.ctl import phi
+from ctlmeta.core.ctl.bends import Bends
 from ctlmeta.core.ctl.features import Features, Inputs, Modalities
 from ctlmeta.core.families import Aux, Forecast, Heads
 from ctlmeta.core.families.heads import latent, means
+from ctlmeta.core.linear import splines
 from ctlmeta.core.linear.regressions import error_variance
 
 MISSED = 3.5  # set so that intervals cover planted coefficients
@@ -39,6 +42,7 @@ class Model:
     uncertainty: Array = None  # (outputs, 1 + predictors), the variance that all samples share
     threshold: Array = None  # (outputs,); slopes smaller than this are exactly zero
     posterior: Array = None  # (outputs, rank, 1 + predictors + features), a root of the anchors' covariance
+    bends: Bends | None = None
     missed: Array = None  # (outputs,), the part of `uncertainty` that is variation which the fit shrank away
     vector: bool = static(default=False)  # `y` had one axis, so results have no axis of outputs
 
@@ -54,6 +58,22 @@ class Model:
         return phi.weights(self.form, self.params["encoder"], self.contexts(inputs)).T
 
     def coefficients(self, inputs: Inputs) -> Array:
+        """With each curved predictor's slope at the row's own value."""
+        theta, tangents = self.straight(inputs), self.curves(splines.tangents, inputs)
+        if self.bends is None:
+            return theta
+        level = -(tangents * inputs.x[:, None]).sum(axis=2, keepdims=True)
+        return theta + namespace(theta).concatenate([level, tangents], axis=2)
+
+    def curves(self, function: Callable[[splines.Splines, Array], Array], inputs: Inputs, power: int = 1) -> Array:
+        """The shown curves' values or tangents, (rows, outputs, predictors). With a power of 2, their variances."""
+        if self.bends is None or not isinstance(self.reader, Features):
+            return 0.0
+        weights = self.params["effects"][:, self.bends.feature] if power == 1 else self.bends.variance
+        return self.bends.total(self.reader.curved(function, inputs) ** power, weights)
+
+    def straight(self, inputs: Inputs) -> Array:
+        """θ as context alone sets it, with any curves in the intercept."""
         theta = phi.encode(self.params, self.form, self.contexts(inputs))
         if self.threshold is None:
             return theta
@@ -63,12 +83,13 @@ class Model:
         """x·θ, (rows, outputs)"""
         x, contexts = with_constant(inputs.x), self.contexts(inputs)
         if self.threshold is not None:
-            return (self.coefficients(inputs) * x[:, None]).sum(axis=2)
+            return (self.straight(inputs) * x[:, None]).sum(axis=2)
         return phi.scores(self.params, phi.weights(self.form, self.params["encoder"], contexts), contexts[0], x)
 
     def errors(self, inputs: Inputs) -> Array:
         """Standard errors of the default's slopes: the anchor's posterior, and a jackknife over folds for the rest."""
-        return (self.uncertainty[:, 1:] + _jackknife(self._variation(inputs)[..., 1:])) ** 0.5
+        varying = _jackknife(self._variation(inputs)[..., 1:])
+        return (self.uncertainty[:, 1:] + varying + self.curves(splines.tangents, inputs, power=2)) ** 0.5
 
     def score_variance(self, inputs: Inputs) -> Array:
         """The same for the scores of times and scales, (rows, outputs). Held-out residuals show it for the rest."""
@@ -130,9 +151,12 @@ def chances(
 
 
 @jax.default_matmul_precision("highest")
-def coefficients(model: Model, context: Array, *, gaps: Array = None, upstream: Array = None) -> Array:
-    """Each row's intercept, then its slopes: (rows, 1 + predictors), or (rows, outputs, 1 + predictors)."""
-    x = np.zeros((len(context), model.params["archetypes"].shape[-1] - 1))
-    model, inputs = alike((model, Inputs.of(x, context, gaps, upstream)))
-    theta = model.coefficients(inputs)
+def coefficients(model: Model, context: Array, x: Array = None, *, gaps: Array = None, upstream: Array = None) -> Array:
+    """Each row's intercept, then its slopes: (rows, 1 + predictors), or (rows, outputs, 1 + predictors).
+
+    A predictor that has a curve needs `x`. Without it, the slope is its average and the intercept is for x = 0.
+    """
+    values = np.zeros((len(context), model.params["archetypes"].shape[-1] - 1)) if x is None else x
+    model, inputs = alike((model, Inputs.of(values, context, gaps, upstream)))
+    theta = model.straight(inputs) if x is None else model.coefficients(inputs)
     return theta[:, 0] if model.vector else theta

@@ -42,6 +42,7 @@ class Rows(NamedTuple):
 class Shared(NamedTuple):
     rows: Rows
     starts: Array  # (steps,), of each step's minibatch
+    steps: Array  # how many of them to take
     group: Array  # (features,); features in a group share a variance
     curved: Array  # (features,), 1 for spline features
     alpha: Array
@@ -117,11 +118,12 @@ class Gains(NamedTuple):
 
 def fit_member(member: Member, shared: Shared, structure: Structure) -> tuple[Tree, Array]:
     """The member's φ, and whether it diverged."""
-    setting, steps = _setting(member, shared, structure), len(shared.starts)
+    setting, steps = _setting(member, shared, structure), shared.steps
     scales = (setting.feature_power, setting.power[0], jnp.zeros(5, setting.power.dtype), member.rate)
     start = Params(jnp.zeros_like(member.anchor.weights), member.layer, member.deviations, *map(jnp.zeros_like, scales))
-    batches = jnp.arange(steps, dtype=jnp.int32), shared.starts
-    result = training.train(start, batches, partial(objective, setting), training.annealed_adam(member.rate, steps))
+    batches = jnp.arange(len(shared.starts), dtype=jnp.int32), shared.starts
+    optimizer = training.annealed_adam(member.rate, steps)
+    result = training.train(start, batches, partial(objective, setting), optimizer, steps=steps)
     model, first = assemble(setting, result.params), training.window(shared.rows, 0, structure.batch)
     # The population model is then the mean of the samples' models.
     subtypes = phi.weights(phi.DIRECT, model["encoder"], [first.features]).T
@@ -147,7 +149,7 @@ def objective(setting: Setting, params: Params, batch: tuple[Array, Array]) -> A
     trust = _trust(setting, params, gains)
 
     misfit = trust @ (rows.weights * row_losses(heads, aux, scores, rows.y)).sum(axis=0)
-    warmed = jnp.minimum((step + 1) / (WARM_UP * len(shared.starts)), 1.0)
+    warmed = jnp.minimum((step + 1) / (WARM_UP * shared.steps), 1.0)
     total = misfit + 0.5 * (
         warmed * complexity(setting, params, gains, trust) + other_priors(setting, params, gains, trust)
     )
@@ -249,7 +251,9 @@ def _setting(member: Member, shared: Shared, structure: Structure) -> Setting:
     along = slopes / (jnp.sqrt(mean((first.x @ slopes.T) ** 2))[:, None] + 1e-6)
     reach = (member.varying / jnp.sqrt(member.varying @ x_power + 1)).at[0].set(LEVEL_SCALE)
     power = (member.gain * unit) ** 2 * jnp.append(reach**2 * x_power, LEVEL_SCALE**2)
-    additive = (np.arange(precision.shape[1]) >= predictors) & (anchor.mean == 0)
+    additive = (np.arange(precision.shape[1]) >= predictors) & (
+        (anchor.mean == 0) | (jnp.pad(shared.curved, (predictors, 0)) > 0)
+    )
     return Setting(
         member, shared, structure, totals, unit, precision, reach, along, power, mean(first.features**2), additive
     )

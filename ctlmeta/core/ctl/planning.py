@@ -8,6 +8,7 @@ import numpy as np
 from ctlmeta.core.arrays import Array, record, static
 from ctlmeta.core.ctl import priors, published
 from ctlmeta.core.ctl.basis import Basis
+from ctlmeta.core.ctl.bends import Lines
 from ctlmeta.core.ctl.candidates import Candidates, choose_candidates
 from ctlmeta.core.ctl.features import Features, Inputs, Kind, Sources, spread_sample
 from ctlmeta.core.families import Family, Heads
@@ -41,6 +42,7 @@ class Ensemble:
     candidates: Candidates | None
     group: Array  # (features,), those in a group share a variance in the encoder
     curved: Array  # (features,)
+    lines: Lines
     levers: Array  # (rows,), those that train in every fold
 
 
@@ -115,8 +117,10 @@ def _ensemble(
 ) -> Ensemble:
     rows, sparse = spread_sample(len(subjects)), bool(settings.alpha)
     sample = inputs if len(rows) == len(subjects) else inputs.rows(rows)
-    features = Features.place(sample, sources, settings.encoder == "additive", people[rows])
-    basis, terms = Basis.of(inputs.x, people, settings.components, sparse), features.terms(sources)
+    basis = Basis.of(inputs.x, people, settings.components, sparse)
+    bent = basis.whole and not sparse and settings.encoder != "linear"
+    features = Features.place(sample, sources, settings.encoder == "additive", people[rows], bent)
+    terms = features.terms(sources)
     power = (
         sample.x.var(axis=0) if basis.whole else np.append((sample.x @ basis.axes.T).var(axis=0), np.ones(basis.slots))
     )
@@ -128,4 +132,5 @@ def _ensemble(
         terms, sources, sample.context, archetypes, settings.encoder, settings.restarts, sparse
     )
     curved = 1 * (terms.kind == Kind.CURVE)
-    return Ensemble(features, basis, stages, counts, candidates, terms.group, curved, levers(inputs.x, subjects))
+    lines = Lines.of(features, terms, sample, sources, basis)
+    return Ensemble(features, basis, stages, counts, candidates, terms.group, curved, lines, levers(inputs.x, subjects))

@@ -24,7 +24,7 @@ BY_COLUMN, LOCAL_STAGES = 2, 3
 COUNTS, COUNTS_BESIDE_SAME = np.array([1.0, 0.5, 1.0, 1.0, 1.0]), np.array([0.1, 0.05, 0.1, 6.0, 1.0])
 
 ALL_LINES, ALL_LINES_STRENGTH = 0.3, 0.5  # predictors and context together, under one penalty
-BY_KIND = {Kind.PREDICTOR: 0.15, Kind.LINE: 0.15, Kind.CURVE: 0.01, Kind.SCORE: 0.03}
+BY_KIND = {Kind.PREDICTOR: 0.15, Kind.LINE: 0.15, Kind.CURVE: 0.01, Kind.BEND: 0.02, Kind.SCORE: 0.03}
 EACH_FLAG, UPSTREAM_CONTEXT = 0.02, 0.01  # a flag counts by itself; so does each upstream's context as a block
 LINE_STRENGTH, KIND_STRENGTH = 2.0, 1.0
 EACH_COLUMN, COLUMN_STRENGTH = 0.4, 0.7  # a column's own variance starts at this share of its kind's
@@ -48,7 +48,6 @@ class Columns(NamedTuple):
     standout: np.ndarray
     usable: np.ndarray
     mass: float  # the variance of all the predictors' columns
-    curves: int
 
     @classmethod
     def of(cls, basis: Basis, terms: Terms, power: np.ndarray) -> "Columns":
@@ -59,10 +58,7 @@ class Columns(NamedTuple):
         standout = (kind == Kind.PREDICTOR) & ~component & (len(basis.axes) > 0)
         group = np.where(component, -1, np.append(np.arange(basis.size), basis.size + terms.group))
         mass = power[~standout[: basis.size]].sum() * (1 if len(basis.axes) else basis.each / max(basis.slots, 1))
-        curves = max(len(np.unique(terms.group[terms.kind == Kind.CURVE])), 1)
-        return cls(
-            kind, group, component, standout, np.append(np.ones(basis.size, bool), ~terms.doubled), mass + 1e-9, curves
-        )
+        return cls(kind, group, component, standout, np.append(np.ones(basis.size, bool), ~terms.doubled), mass + 1e-9)
 
     @property
     def linear(self) -> np.ndarray:
@@ -113,7 +109,8 @@ def one_penalty(columns: Columns, unit: float) -> ridge.Prior:
 
 def by_kind(columns: Columns, unit: float) -> ridge.Prior:
     kind, linear = columns.kind, columns.linear
-    shared_by = np.select([kind == Kind.PREDICTOR, kind == Kind.CURVE], [columns.mass, columns.curves], columns.sizes)
+    groups = np.bincount(kind[np.unique(columns.group, return_index=True)[1]])[kind]
+    shared_by = np.where(kind == Kind.PREDICTOR, columns.mass, groups)
     block = np.select([kind == each for each in BY_KIND], list(BY_KIND.values()), UPSTREAM_CONTEXT) / shared_by
     block = np.where(kind == Kind.FLAG, EACH_FLAG, block) * (columns.usable & ~columns.standout)
     # The linear columns start halfway, on a log scale, between this and what one penalty learned.

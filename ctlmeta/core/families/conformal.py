@@ -3,13 +3,12 @@
 They are cross-conformal quantiles of residuals, each divided by a spread that follows the prediction.
 """
 
-from functools import cache
 from statistics import NormalDist
 
 import numpy as np
 
 from ctlmeta.core.anonymity import LEAST_PEOPLE
-from ctlmeta.core.arrays import Array, namespace
+from ctlmeta.core.arrays import Array, namespace, normal_quantiles
 from ctlmeta.core.families.family import Aux
 
 _GRID = np.linspace(-3.5, 3.5, 29)  # normal scores of the levels whose quantiles are kept
@@ -57,12 +56,6 @@ def _quantiles(scaled: Array, weights: Array) -> Array:
     last = (weights > 0).sum() - 1
     first = xp.minimum(xp.arange(len(order)), last + 1 - LEAST_PEOPLE)
     windows = xp.clip(first[:, None] + np.arange(LEAST_PEOPLE), 0, last)
-    positions, ordered = xp.interp(chances, *_normal_table())[windows].mean(axis=1), scaled[order][windows].mean(axis=1)
+    positions, ordered = normal_quantiles(chances)[windows].mean(axis=1), scaled[order][windows].mean(axis=1)
     beyond = (_GRID - xp.clip(_GRID, positions[0], positions[-1])) * xp.sqrt(weights @ scaled**2)
     return xp.interp(_GRID, positions, ordered) + beyond
-
-
-@cache
-def _normal_table() -> tuple[np.ndarray, np.ndarray]:
-    scores = np.linspace(-5, 5, 1001)
-    return np.array(list(map(NormalDist().cdf, scores))), scores

@@ -14,7 +14,7 @@ from ctlmeta.core.families.periods import PERIODS, Cells, cells, hazard_step, pa
 from ctlmeta.core.losses import masked_mean
 
 ALPHA = 0.05  # half for the score, and half shared among the inputs
-_MOST = 6  # columns that may drift
+_MOST = 60  # columns that may drift
 _REACH = 3.0  # standard scores, past which a column's drift grows no more
 _STEPS = 4
 
@@ -29,10 +29,9 @@ def fit(hazard: Array, scores: Array, y: Array, weights: Array, inputs: Array) -
     aux["centre"] = masked_mean(scores[:, 0], weights)
     columns = _columns(aux, scores, inputs)
     z, information = trend_tests(cells(hazard, scores, y), weights, columns, aux["clock"])
-    z = z * (abs(z) > _critical(inputs.shape[1]))
-    chosen = xp.argsort(-abs(z), stable=True)[:_MOST]
-    # Each trend's prior is the size that its test suggests, less the noise in that.
-    spread = ((z**2 - 1).clip(0) / information)[chosen] ** 0.5
+    chosen, excess = xp.argsort(-abs(z), stable=True)[:_MOST], (z**2 - _critical(inputs.shape[1]) ** 2).clip(0)
+    # Trends share the prior variance that their tests show beyond chance, and one that fails its test has more.
+    spread = (((z**2).sum() - (z != 0).sum()).clip(0) / information.sum() + excess / information)[chosen] ** 0.5
     position, design = 0 * spread, columns[:, chosen] * spread
     for _ in range(_STEPS):
         found = cells(hazard, scores + (design @ position)[:, None] * aux["clock"], y)
@@ -47,7 +46,7 @@ def fit(hazard: Array, scores: Array, y: Array, weights: Array, inputs: Array) -
         "error": 1 / found.information(weights).clip(1),
         "drift": position * spread @ places,
         "drift_error": root * spread @ places,
-        "drift_z": z,
+        "drift_z": z * (excess > 0),
     }
 
 

@@ -107,6 +107,14 @@ def row_losses(heads: Heads, aux: Sequence[Aux], scores: Array, y: Array) -> Arr
     return namespace(losses).stack(losses, axis=-1)
 
 
+def derivatives(heads: Heads, aux: Sequence[Aux], scores: Array, y: Array) -> tuple[Array, Array]:
+    """The losses' gradients and curvatures, both shaped like the scores."""
+    each = zip(heads, aux, strict=True)
+    parts = [head.family.derivatives(own, scores[:, head.columns], y[:, head.y_columns]) for head, own in each]
+    gradient, bend = (namespace(own).concatenate(own, axis=1) for own in zip(*parts, strict=True))
+    return gradient, bend
+
+
 def responses(heads: Heads, y: Array, weights: Array) -> Array:
     """The outcomes on the scale of their means, (rows, outputs), before any fit."""
     each = zip(heads, start_aux(heads, y, weights), weights.T, strict=True)

@@ -40,10 +40,11 @@ class Fit(NamedTuple):
     aux: Aux
     freedom: Array  # effective number of weights, for each output
     draws: Array = None  # (outputs, draws, columns) from the posterior, less its mean
+    swing: Array = None  # (outputs, columns), the variance that doubt about the prior's variance adds to each weight
 
     def by_column(self, function: Callable[[Array], Array]) -> "Fit":
         """With `function` applied to each field whose last axis is the columns."""
-        names = "weights", "variance", "uncertainty", "draws"
+        names = "weights", "variance", "uncertainty", "draws", "swing"
         return self._replace(**jax.tree.map(function, {name: getattr(self, name) for name in names}))
 
 
@@ -79,18 +80,18 @@ def fit(design: Array, y: Array, weights: Array, stages: Prior, family: Family, 
 
     zeros = jnp.zeros((family.width, design.shape[1]), design.dtype)
     first, draws = zeros.at[:, 0].set(family.origin(y, weights)), None if noise is None else noise[0] * zeros[:, None]
-    start = Fit(first, zeros[0] + 1, zeros, family.start(y, weights), zeros[:, 0], draws)
+    start = Fit(first, zeros[0] + 1, zeros, family.start(y, weights), zeros[:, 0], draws, zeros)
     return jax.lax.scan(stage, start, (stages, noise))[1]
 
 
 def learned_variance(prior: Prior, expected: Array, offset: Array, measured: Array) -> Array:
     """MacKay's update, v = (Σ w² + s·v₀) / (Σ γ + s), with each sum over a group."""
-
-    def pooled(values: Array) -> Array:
-        return jax.ops.segment_sum(values.sum(axis=0), prior.group, len(expected))[prior.group]
-
-    learned = (pooled(offset**2) + prior.strength * expected) / (pooled(measured) + prior.strength)
+    learned = (_pooled(prior, offset**2) + prior.strength * expected) / (_pooled(prior, measured) + prior.strength)
     return jnp.where(expected > 0, learned, 0.0)
+
+
+def _pooled(prior: Prior, values: Array) -> Array:
+    return jax.ops.segment_sum(values.sum(axis=0), prior.group, len(prior.group))[prior.group]
 
 
 def _iterate(
@@ -119,7 +120,9 @@ def _iterate(
     if draws is not None and family.latent:
         # The family's own parameters are surest at the rows that inform them most, so the draws are centred there.
         draws = draws.at[..., 0].set(-draws @ (coupled[:, 0] @ coupled) / (coupled[:, 0] @ coupled[:, 0] + 1e-9))
-    fitted = Fit(prior.mean + offset, variance, remaining * spread**2, aux, measured.sum(axis=1), draws)
+    # A weight moves by offset × remaining for a unit of log variance, which is known to 2 / (its evidence).
+    swing = (offset * remaining) ** 2 * 2 / (_pooled(prior, measured) + prior.strength)
+    fitted = Fit(prior.mean + offset, variance, remaining * spread**2, aux, measured.sum(axis=1), draws, swing)
     return fitted, learned_variance(prior, expected, offset, measured)
 
 

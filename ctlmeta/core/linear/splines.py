@@ -1,19 +1,22 @@
-"""Curved features of each context column, which make a linear encoder an additive one."""
+"""Curved features of each column, which make a linear model or encoder an additive one."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ctlmeta.core.anonymity import landmarks, shared_rows, shared_values
-from ctlmeta.core.arrays import Array, namespace
+from ctlmeta.core.arrays import Array, namespace, normal_quantiles
 
-_MOST_KNOTS = 24
+_MOST_CURVES, _LEAST_KNOTS = 22, 8
+_NORMAL_SCORES = 3.0  # their weight beside the waves, whose total variance is one
+_FAR = 1e6  # the outer knots
+_REACH = 0.2  # standard deviations
 
 
 class Splines(NamedTuple):
     """Piecewise-linear curves, flat beyond the outer knots."""
 
-    columns: Array  # (curved columns,), which context columns have curves
+    columns: Array  # (curved columns,), which columns have curves
     knots: Array  # (curved columns, knots)
     slopes: Array  # (curved columns, knots − 1, curves)
     levels: Array  # (curved columns, curves)
@@ -21,7 +24,7 @@ class Splines(NamedTuple):
 
     @property
     def owners(self) -> Array:
-        """The context column of each feature."""
+        """The column of each feature."""
         return self.columns[self.used // self.levels.shape[1]]
 
 
@@ -34,41 +37,82 @@ def expand(splines: Splines, context: Array) -> Array:
     return xp.moveaxis(curves, 0, 1).reshape(len(context), splines.levels.size)[:, splines.used]
 
 
-def place(context: np.ndarray, eligible: np.ndarray, budget: int, people: np.ndarray) -> Splines:
-    """Share about `budget` knots among the eligible columns that have three values or more.
+def tangents(splines: Splines, values: Array) -> Array:
+    """Each curve's slope in its own column, (rows, features), over a short reach that smooths its corners."""
+    xp, lone = namespace(values, splines.knots), splines._replace(columns=np.arange(len(splines.knots)))
+    own, first, last = xp.asarray(values)[:, splines.columns], splines.knots[:, 1], splines.knots[:, -2]
+    low, high = xp.maximum(own - _REACH, xp.minimum(own, first)), xp.minimum(own + _REACH, xp.maximum(own, last))
+    return (expand(lone, high) - expand(lone, low)) / (high - low).clip(1e-9)[
+        :, splines.used // splines.levels.shape[1]
+    ]
 
-    A column's curves are the waves of a random walk over its quantiles, less their straight line, with
-    a total variance of one. An equal penalty on each then prefers smooth shapes and still allows peaks.
+
+def place(
+    values: np.ndarray, eligible: np.ndarray, budget: int, people: np.ndarray, most: int = _MOST_CURVES
+) -> Splines:
+    """Share about `budget` curves among the eligible columns that have three values or more, at most `most` each.
+
+    A column's curves are the main shapes among the waves of a random walk over its quantiles, and its normal scores,
+    each less its straight line. An equal penalty on them then prefers smooth shapes and still allows peaks.
     No knot is the value of just one or two of the `people`, which has a code for each row.
     """
-    ordered = np.sort(context, axis=0)
+    ordered = np.sort(values[:, eligible], axis=0)
     distinct = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
-    columns = np.flatnonzero(eligible & (distinct > 2))
-    count = int(np.clip(budget // max(len(columns), 1), 4, _MOST_KNOTS))
-    crowd = shared_rows(people)
-    knots = landmarks(ordered[:, columns], np.linspace(0.01, 0.99, count), crowd).T
-    for row, column in enumerate(columns):
-        values = shared_values(ordered[:, column], crowd)
-        values = values if len(values) == distinct[column] <= count else np.unique(knots[row])
-        knots[row] = np.concatenate([values, np.full(count - len(values), values[-1])])
-    return _waves(context, columns, knots)
+    columns, ordered, distinct = (
+        np.flatnonzero(eligible)[distinct > 2],
+        ordered[:, distinct > 2],
+        distinct[distinct > 2],
+    )
+    curves = int(np.clip(budget // max(len(columns), 1), 1, most))
+    count, crowd = int(np.clip(2 * curves, _LEAST_KNOTS, _MOST_CURVES + 2)), shared_rows(people)
+    knots = landmarks(ordered, np.linspace(0.01, 0.99, count), crowd).T
+    for row, column in enumerate(ordered.T):
+        own = shared_values(column, crowd)
+        own = own if len(own) == distinct[row] <= count else np.unique(knots[row])
+        knots[row] = np.concatenate([own, np.full(count - len(own), own[-1])])
+    return _shapes(ordered, columns, knots, curves)
 
 
-def _waves(context: np.ndarray, columns: np.ndarray, knots: np.ndarray) -> Splines:
+def lean(splines: Splines, values: np.ndarray) -> np.ndarray:
+    """For each curve, the weight that is expected of it where its column has a slope of one.
+
+    A skewed measure, such as a lab value, acts as often through its logarithm as along its line. So an effect is
+    expected halfway between the line and the column's normal scores, and along the line where there is no skew.
+    """
+    own, curves = values[:, splines.columns], expand(splines, values)
+    own, places = own - own.mean(axis=0), splines.used // splines.levels.shape[1]
+    scores = _normal_scores(np.sort(own, axis=0), own)
+    skew = (own**3).mean(axis=0) / (own**2).mean(axis=0) ** 1.5
+    pull = 0.5 * (skew**2).clip(0, 1) * (own**2).sum(axis=0) / (scores * own).sum(axis=0)
+    return pull[places] * (scores[:, places] * curves).sum(axis=0) / (curves**2).sum(axis=0)
+
+
+def _normal_scores(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Of `values` (points, columns) among sorted columns. Tied rows share their middle rank."""
+    pairs = zip(ordered.T, values.T, strict=True)
+    ranks = [(column.searchsorted(own) + column.searchsorted(own, "right")) / 2 for column, own in pairs]
+    return normal_quantiles((np.reshape(ranks, values.T.shape).T / len(ordered)).clip(0.005, 0.995))
+
+
+def _shapes(ordered: np.ndarray, columns: np.ndarray, knots: np.ndarray, curves: int) -> Splines:
     count, gaps = knots.shape[1], np.diff(knots, axis=1)
-    pieces = np.maximum((gaps > 0).sum(axis=1), 1)[:, None, None]
-    wave = np.arange(1, count)
+    pieces, wave = np.maximum((gaps > 0).sum(axis=1), 1)[:, None, None], np.arange(1, count)
     heights = np.cos(np.pi * wave * np.arange(count)[:, None] / pieces) / wave * (wave <= pieces)
-    slopes = np.diff(heights, axis=1) / np.where(gaps > 0, gaps, np.inf)[..., None]
+    heights = np.concatenate([heights, _NORMAL_SCORES * _normal_scores(ordered, knots.T).T[..., None]], axis=2)
+    # Every shape is flat in the tails, so with its line taken out it can undo the slope there.
+    slopes = np.pad(np.diff(heights, axis=1) / np.where(gaps > 0, gaps, np.inf)[..., None], ((0, 0), (1, 1), (0, 0)))
+    knots = np.pad(knots, ((0, 0), (1, 1)), constant_values=(-_FAR, _FAR))
 
-    ramps = np.clip(context[:, columns].T[:, :, None], knots[:, None, :-1], knots[:, None, 1:])
+    ramps = np.clip(ordered.T[:, :, None], knots[:, None, :-1], knots[:, None, 1:])
     means = ramps.mean(axis=1, keepdims=True)
-    covariance = (ramps - means).transpose(0, 2, 1) @ (ramps - means) / len(context)
+    covariance = (ramps - means).transpose(0, 2, 1) @ (ramps - means) / len(ordered)
     with_line = covariance.sum(axis=1, keepdims=True)
     slopes -= with_line @ slopes / (with_line.sum(axis=2, keepdims=True) + 1e-12)
+    waves = slopes[..., :-1]
+    waves /= np.sqrt((waves * (covariance @ waves)).sum(axis=(1, 2), keepdims=True).clip(1e-6))
+
     variances, axes = np.linalg.eigh(slopes.transpose(0, 2, 1) @ covariance @ slopes)
-    # Removing the line leaves one direction empty, and the sign of an axis is arbitrary.
-    variances, axes = variances[:, :0:-1], axes[:, :, :0:-1]
-    axes = axes * np.where(np.sqrt(wave) @ axes < 0, -1.0, 1.0)[:, None]
-    slopes = slopes @ axes / np.sqrt(variances.sum(axis=1).clip(1e-12))[:, None, None]
-    return Splines(columns, knots, slopes, -(means @ slopes)[:, 0], np.flatnonzero(variances > 1e-8))
+    variances, axes = variances[:, ::-1][:, :curves], axes[:, :, ::-1][:, :, :curves]
+    # The sign of an axis is arbitrary.
+    slopes = slopes @ (axes * np.where(np.sqrt(np.arange(1, count + 1)) @ axes < 0, -1.0, 1.0)[:, None])
+    return Splines(columns, knots, slopes, -(means @ slopes)[:, 0], np.flatnonzero(variances > 1e-5))

@@ -163,8 +163,8 @@ class Contexts:
         upstream, matrix = (
             np.array([(bool(each.upstream), len(each.shape) > 1) for each in self.modalities], bool).reshape(-1, 2).T
         )
-        names, doubled = [each.name for each in self.modalities], pd.Index(self.names).isin(list(predictors))
-        return Sources(names, self.owner, self.score_owner, upstream, matrix, doubled)
+        names, twin = [each.name for each in self.modalities], pd.Index(list(predictors)).get_indexer(self.names)
+        return Sources(names, self.owner, self.score_owner, upstream, matrix, twin)
 
     def same_outcome(self, target: Target) -> list[np.ndarray]:
         """For each upstream model of this very target, the map (outputs, 1 + upstream predictions) to its score."""

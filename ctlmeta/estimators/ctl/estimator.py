@@ -21,7 +21,7 @@ from ctlmeta.data.columns.persons import Persons
 from ctlmeta.data.columns.roles import find_columns
 from ctlmeta.data.targets.given import refuse_other_order
 from ctlmeta.data.targets.target import Target, heads_of
-from ctlmeta.errors import InputError, warn
+from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.estimators import units
 from ctlmeta.estimators.context.contexts import Contexts, context_columns
 from ctlmeta.estimators.context.contextual import Contextual, in_chunks
@@ -159,6 +159,13 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         return None if self.model_.published else bool(self.model_.info.heterogeneous.any())
 
     @property
+    def curved_(self) -> dict[str, list[str]]:
+        """For each output, the predictors whose effect the data show to be curved."""
+        names, bends = np.array(self.encoding_.names), self.model_.bends
+        outputs = [name for target in self.targets_ for name in target.output_names]
+        return {name: names[bends.shown[n]].tolist() if bends else [] for n, name in enumerate(outputs)}
+
+    @property
     def n_diverged_(self) -> int:
         return int(self.model_.info.diverged)
 
@@ -251,7 +258,7 @@ class CTLModel(CTLOptions, Contextual, Supervised):
 
     def _models(self, table: pd.DataFrame) -> np.ndarray:
         predictor = self.state_.predictor
-        return predictor.slopes(table, predictor.inputs(table)).reshape(len(table), -1)
+        return predictor.slopes(table, predictor.inputs(table), curved=False).reshape(len(table), -1)
 
     def _subtypes(self, table: pd.DataFrame) -> np.ndarray:
         predictor = self.state_.predictor
@@ -282,6 +289,11 @@ class CTLModel(CTLOptions, Contextual, Supervised):
             False: ["No heterogeneity was found: varying coefficients did not predict held-out rows clearly better."],
             None: [],
         }[self.heterogeneous_]
+        notes += [
+            f"For '{output}', the effect of {listing(names)} is curved: each sample's coefficient is the slope at its own value."
+            for output, names in self.curved_.items()
+            if names
+        ]
         for name, upstream in self.contexts_.upstreams.items():
             notes.append(describe_use(upstream, name, self.targets_))
         names = Inputs.of(np.array([self.encoding_.names], object), np.array([self.contexts_.names], object))
@@ -296,6 +308,7 @@ class CTLModel(CTLOptions, Contextual, Supervised):
             "heterogeneous": self.heterogeneous_,
             "candidates": {name: float(shares.mean()) for name, shares in candidates.items()},
             "diverged": self.n_diverged_,
+            "curved": self.curved_,
             "drifting": drifting,
             "notes": [*notes, *drift_notes(drifting)],
         }

@@ -44,9 +44,11 @@ class Predictor:
                 doubt[rows] = (self.scores(opened.inputs(table[rows])) - scores[rows]) ** 2
         return scores, doubt + in_chunks(self.model.score_variance, inputs, 1000 + 20 * inputs.x.shape[1])
 
-    def slopes(self, table: pd.DataFrame, inputs: Inputs) -> np.ndarray:
+    def slopes(self, table: pd.DataFrame, inputs: Inputs, curved: bool = True) -> np.ndarray:
         """Standardised, (rows, outputs, predictors), with what passes through upstream predictions."""
-        slopes = in_chunks(self.model.coefficients, inputs, 1000 + 4 * inputs.x.shape[1])[..., 1:]
+        slopes = in_chunks(
+            self.model.coefficients if curved else self.model.straight, inputs, 1000 + 4 * inputs.x.shape[1]
+        )[..., 1:]
         if self.model.published or not inputs.upstream.shape[1]:
             return slopes
         weights = self.model.params["effects"][:, -inputs.upstream.shape[1] :]
@@ -73,7 +75,11 @@ class CTLState:
         cls, targets: tuple[Target, ...], predictor: Predictor, count: int | str, table: pd.DataFrame, inputs: Inputs
     ) -> "CTLState":
         """With the dictionary and the modality weights, from a sample of the training rows."""
-        encoding, slopes, scores = predictor.predictors, predictor.slopes(table, inputs), predictor.scores(inputs)
+        encoding, slopes, scores = (
+            predictor.predictors,
+            predictor.slopes(table, inputs, curved=False),
+            predictor.scores(inputs),
+        )
         if predictor.model.published:
             found, weights = None, predictor.model.subtypes(inputs)
             corners = predictor.model.params["archetypes"][..., 1:]

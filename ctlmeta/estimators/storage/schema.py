@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import ctlmeta
 from ctlmeta.core import ctl, zeroshot
+from ctlmeta.core.ctl.bends import Bends
 from ctlmeta.core.ctl.dictionary import Dictionary
 from ctlmeta.core.ctl.features import Features, Modalities
 from ctlmeta.core.ctl.model import Info
@@ -71,14 +72,17 @@ RECORDS = {
     "modality": Entry(Modality, "name encoding array upstream shape scaling axes score_scaling"),
     "upstream": Entry(Upstream, "model output columns inputs labels"),
     "foreign model": Entry(Foreign, "description"),
-    "features": Entry(Features, "flagged flag_rates curves"),
+    "features": Entry(Features, "flagged flag_rates curves bends"),
+    "bends": Entry(Bends, "feature predictor shown variance"),
     "curves": Entry(Splines, "columns knots slopes levels used"),
     "modality split": Entry(Modalities, "owner matrices"),
     "form": Entry(Form, "preparation encoder gate"),
     "dictionary": Entry(Dictionary, "centre axes corners fidelity"),
     "ctl state": Entry(CTLState, "targets predictor dictionary archetypes modality_weights"),
     "ctl predictor": Entry(Predictor, "predictors contexts model ends"),
-    "ctl model": Entry(ctl.Model, "form heads reader params aux info uncertainty threshold posterior missed vector"),
+    "ctl model": Entry(
+        ctl.Model, "form heads reader params aux info uncertainty threshold posterior bends missed vector"
+    ),
     "ctl info": Entry(Info, "diverged heterogeneous shares"),
     "network state": Entry(
         NetworkState, "variables contexts means spreads features graphs dictionary modality_weights"
