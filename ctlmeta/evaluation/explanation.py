@@ -10,6 +10,7 @@ import pandas as pd
 from ctlmeta.data.columns.roles import spelt_in
 from ctlmeta.data.output.plain import plain
 from ctlmeta.data.targets.given import refuse_other_order
+from ctlmeta.data.targets.target import outcome_columns
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.base import Estimator
 from ctlmeta.evaluation import provenance, wording
@@ -77,6 +78,9 @@ class Explanation:
                 "influence": each.map.influence,
                 "archetypes": each.archetypes,
                 "curves": each.curves,
+                "ratio": each.ratio,
+                "shapes": each.shapes,
+                "survival": each.survival,
                 "start": each.start,
                 "breakdown": None if each.breakdown is None else each.breakdown.reset_index(names="predictor"),
             }
@@ -87,7 +91,9 @@ class Explanation:
             listed = max(_MOST_TESTS_LISTED, (tests["adjusted_p"] < ALPHA).sum())
             result |= {"modifiers": tests.head(listed), "tests": len(tests)}
         if groups := self.groups:
-            result["groups"] = {name: getattr(groups, name) for name in ("anova", "means", "tasks", "checks")}
+            result["groups"] = {
+                name: getattr(groups, name) for name in ("anova", "means", "survival", "tasks", "checks")
+            }
             result["groups"]["embeddings"] = groups.embeddings.reset_index()
         return plain(result)
 
@@ -194,10 +200,12 @@ def _read(model: Any, table: pd.DataFrame) -> dict[str, str]:
 def _outcomes(model: Any, table: pd.DataFrame, y: Any) -> pd.DataFrame | None:
     if model.method == NETWORK:
         return None
-    names = [target.name for target in model.targets_]
+    names = outcome_columns(model.targets_)
     if y is not None:
         return model.named_outcomes(table, y)
     found = {name: table[column] for name in names for column in spelt_in(table, [name])}
+    # A time without its event column says nothing.
+    found = {name: found[name] for each in model.targets_ if set(each.columns) <= set(found) for name in each.columns}
     return pd.DataFrame(found).reindex(columns=names) if found else None
 
 

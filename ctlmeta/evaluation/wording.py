@@ -35,7 +35,8 @@ _WORKINGS = {
     ("ctl", "default"): (
         "Each sample's coefficients are those of a ridge regression plus a context-dependent mix of archetypes (after "
         "Nirgudkar, 2025). Candidates were fitted in five folds and blended by held-out loss; coefficients were let "
-        "vary only if that predicted held-out rows clearly better. A number's intervals are cross-conformal."
+        "vary only if that predicted held-out rows clearly better. Predictors and context could have penalised spline "
+        "curves. A number's intervals are cross-conformal."
     ),
     ("ctl", "paper"): (
         "Each sample's coefficients are a context-dependent weighting of archetypes, trained with an L1 penalty and "

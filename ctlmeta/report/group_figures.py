@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ctlmeta.evaluation.explaining.groups import GroupFindings
-from ctlmeta.report.style import BLUE, GREY, INK, ORANGE, Plot, name_rows, panels, rows_height, short
+from ctlmeta.report.style import BLUE, COLOURS, GREY, INK, ORANGE, Plot, name_rows, panels, rows_height, short
 from ctlmeta.report.tables import p_value
 
 _MOST_OUTPUTS, _MOST_TASKS, _MOST_POINTS = 12, 12, 200
@@ -16,6 +16,8 @@ _MOST_OUTPUTS, _MOST_TASKS, _MOST_POINTS = 12, 12, 200
 
 def group_plots(groups: GroupFindings) -> Iterator[Plot]:
     yield _distributions(groups)
+    for name, curves in groups.survival.groupby("target", sort=False) if len(groups.survival) else ():
+        yield _survival(str(name), curves)
     if len(groups.checks):
         yield _checks(groups.checks)
     if len(groups.tasks):
@@ -48,6 +50,26 @@ def _distributions(groups: GroupFindings) -> Plot:
     if not groups.values["share"].all():
         caption += " Blue dots are measured values; orange triangles are predictions, which spread less than people do."
     return Plot("groups", caption, figure)
+
+
+def _survival(name: str, curves: pd.DataFrame) -> Plot:
+    figure, (axes,) = panels(height=3.6)
+    for (group, own), colour in zip(curves.groupby("group", sort=False), COLOURS, strict=False):
+        time, (middle, lower, upper) = (
+            np.append(0, own["time"]),
+            (np.append(1, own[key]) for key in ("survival", "lower", "upper")),
+        )
+        measured = np.append(own["measured"].iloc[0], own["measured"])
+        axes.fill_between(time, lower, upper, color=colour, alpha=0.12, linewidth=0)
+        axes.plot(time, middle, "--", color=colour, linewidth=1.2)
+        axes.plot(time, np.where(measured, middle, np.nan), color=colour, linewidth=1.8, label=short(group, 24))
+    axes.set(xlabel=short(name, 60), ylabel="Share without the event", xlim=(0, None))
+    figure.legend(loc="outside upper center", ncols=4)
+    caption = (
+        f"Survival in each group, for {name}, with pointwise intervals as in the table. A line is solid while most of "
+        "the group's people were still followed or had had the event, and dashed where it rests on predictions."
+    )
+    return Plot(f"survival: {name}", caption, figure)
 
 
 def _strip(axes: Axes, place: int, own: pd.DataFrame) -> None:

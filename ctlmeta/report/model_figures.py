@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from ctlmeta.evaluation.explaining.effects import Effects
 from ctlmeta.evaluation.explaining.modifiers import ALPHA
 from ctlmeta.evaluation.explanation import Explanation
-from ctlmeta.report import style
+from ctlmeta.report import shape_figures, style
 from ctlmeta.report.style import BLUE, GREY, INK, ORANGE, Plot, name_columns, name_rows, panels, rows_height, short
 from ctlmeta.report.tables import cell_value, number
 
@@ -27,10 +27,12 @@ def model_plots(explanation: Explanation) -> Iterator[Plot]:
     for output, effects in list(explanation.effects.items())[:_MOST_OUTPUTS]:
         plots = [
             _importance(effects, "edge" if explanation.networks else "coefficient"),
+            shape_figures.shapes(effects),
             _map(effects, explanation.contexts),
             _curves(effects, explanation, output),
             _archetypes(effects),
             _breakdown(effects, explanation.patient),
+            shape_figures.survival(effects, explanation.patient, output),
         ]
         yield from (plot._replace(name=f"{plot.name}: {output}") for plot in plots if plot)
     if len(weights := explanation.modality_weights) > 1:
@@ -101,7 +103,7 @@ def _map(effects: Effects, contexts: pd.DataFrame) -> Plot | None:
         points = pd.concat([points, jitter if effects.prediction is None else effects.prediction], axis=1)
         caption = "A point for each sample. The models differ in one direction only, the horizontal one."
     if not effects.importance["variation"].any():
-        caption += " All share the same coefficients: context moves the intercept alone."
+        caption += " Context changes no coefficient: it moves the intercept alone."
     shown = influence[(influence >= _INFLUENTIAL) | (np.arange(len(influence)) == 0)].head(_MOST_CONTEXTS)
     colourings = [] if effects.prediction is None else [(short(effects.prediction.name, 26, 2), effects.prediction)]
     colourings += [(f"{short(name, 22)} ({share:.0%})", contexts[name]) for name, share in shown.items()]
@@ -169,7 +171,11 @@ def _curves(effects: Effects, explanation: Explanation, output: str) -> Plot | N
         bands = ", with 95% bands" if effects.curves["lower"].notna().any() else "; this model has no standard errors"
         caption = f"How coefficients change with context, in {effects.unit} for one unit of the predictor{bands}."
     if not effects.importance["variation"].any():
-        caption += " They are flat because the model kept the same ones for everyone."
+        caption += (
+            " They are flat because context changes none of them"
+            + ", but for a predictor's own curve" * int(effects.importance["curved"].any())
+            + "."
+        )
     return Plot("curves", caption, figure)
 
 
@@ -216,6 +222,7 @@ def _breakdown(effects: Effects, patient: str) -> Plot | None:
     caption = (
         f"One prediction broken down ({patient}): each bar is a coefficient times that value's distance from the mean."
     )
+    caption += " For a curved predictor it is the rise of the curve." * int(effects.importance["curved"].any())
     return Plot("patient", f"{caption} {result}.", figure)
 
 

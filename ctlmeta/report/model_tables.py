@@ -3,7 +3,11 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
+from ctlmeta.evaluation.explaining.effects import Effects
 from ctlmeta.evaluation.explaining.modifiers import ALPHA
+from ctlmeta.evaluation.explaining.shapes import REACH
 from ctlmeta.evaluation.explanation import Explanation
 from ctlmeta.report.tables import Table, cell_value, group_tables, interval, number, p_value
 
@@ -21,27 +25,7 @@ def explanation_tables(explanation: Explanation, drawn: bool = False) -> Iterato
             rows = [[row.task, f"{row.correlation:+.2f}"] for row in top.itertuples()]
             yield Table(f"{output}: the strongest of {len(tasks)} chosen tasks", ["Task", "Correlation"], rows)
     for output, effects in explanation.effects.items():
-        rows = [
-            [
-                str(row.Index),
-                number(row.size),
-                number(row.mean, signed=True),
-                f"{number(row.low)} to {number(row.high)}" if row.variation else "the same for all",
-                "none given" if math.isnan(row.error) else number(row.error),
-            ]
-            for row in effects.importance.head(_MOST_ROWS).itertuples()
-        ]
-        header = [
-            "Edge" if explanation.networks else "Predictor",
-            "Mean absolute, per SD",
-            "Mean, per unit",
-            "Middle 90% of samples",
-            "Standard error",
-        ]
-        note = "Coefficients are shrunk toward zero" + (
-            "." if explanation.networks else ", and adjusted for each other."
-        )
-        yield Table(f"{output}: the largest coefficients ({effects.unit})", header, rows, note)
+        yield _coefficients(output, effects, "Edge" if explanation.networks else "Predictor")
     if len(weights := explanation.modality_weights) > 1 and not drawn:
         yield Table("Modality weights", ["Modality", "Weight"], [[str(n), f"{w:.2f}"] for n, w in weights.items()])
     if (tests := explanation.modifiers) is not None and len(tests):
@@ -64,6 +48,33 @@ def explanation_tables(explanation: Explanation, drawn: bool = False) -> Iterato
         yield Table(f"Modifiers: the strongest {len(shown)} of {len(tests):,} tests", header, rows, note)
 
 
+def _coefficients(output: str, effects: Effects, what: str) -> Table:
+    top = effects.importance.head(_MOST_ROWS)
+    rows = [
+        [
+            str(row.Index) + " (curved)" * row.curved,
+            number(row.size),
+            number(row.mean, signed=True),
+            f"{number(row.low)} to {number(row.high)}" if row.variation or row.curved else "the same for all",
+            "none given" if math.isnan(row.error) else number(row.error),
+            *([_ratio(row.mean, row.error)] if effects.ratio else []),
+        ]
+        for row in top.itertuples()
+    ]
+    header = [what, "Mean absolute, per SD", "Mean, per unit", "Middle 90% of samples", "Standard error"]
+    note = "Coefficients are shrunk toward zero" + ("." if what == "Edge" else ", and adjusted for each other.")
+    if effects.ratio:
+        header.append(f"{effects.ratio.capitalize()} (95% interval)")
+        note += " A ratio is for one unit of the predictor, at its mean coefficient."
+    return Table(f"{output}: the largest coefficients ({effects.unit})", header, rows, note)
+
+
+def _ratio(logged: float, error: float) -> str:
+    """With the digits that its distance from one needs."""
+    ends = np.exp(np.clip([logged, logged - REACH * error, logged + REACH * error], -20, 20))
+    return interval(ends[0], ends[1], ends[2], like=min(1.0, 10 * np.nanmax(abs(ends - 1)), 10 * np.nanmin(ends)))
+
+
 def breakdown_tables(explanation: Explanation) -> Iterator[Table]:
     for effects in explanation.effects.values():
         if (parts := effects.breakdown) is None:
@@ -74,7 +85,8 @@ def breakdown_tables(explanation: Explanation) -> Iterator[Table]:
         ]
         total = effects.start + parts["contribution"].sum()
         note = (
-            "A contribution is the coefficient times the value's distance from the mean. All of them lead from "
+            "A contribution is the coefficient times the value's distance from the mean"
+            f"{', or the rise of its curve' * int(effects.importance['curved'].any())}. All of them lead from "
             f"{number(effects.start)}, at average predictors, to {number(total)}."
         )
         if effects.prediction is not None:

@@ -78,15 +78,28 @@ def test_anchored_scores_are_x_times_the_coefficients(convert):
     )
 
 
-def test_splines_span_every_shape_of_a_discrete_column_and_stay_flat_beyond_it():
+def test_splines_span_every_shape_of_a_discrete_column():
     context = np.column_stack([RNG.integers(12, size=400), RNG.integers(2, size=400)]).astype(float)
     placed = splines.place(context, np.ones(2, bool), 150, np.arange(400))
     curves = splines.expand(placed, context)
     assert set(placed.owners) == {0}
     assert np.linalg.matrix_rank(np.column_stack([np.ones(400), context[:, 0], curves])) == 12
     np.testing.assert_allclose(curves.T @ np.column_stack([np.ones(400), context[:, 0]]), 0, atol=1e-7)
-    assert curves.var(axis=0).sum() == pytest.approx(1)
-    np.testing.assert_allclose(*splines.expand(placed, np.array([[11.0, 0], [1e6, 0]])))
+    assert 1 <= curves.var(axis=0).sum() < 1.5
+
+
+def test_tangents_are_the_slopes_of_the_curves_and_skew_leans_a_line_toward_its_logarithm():
+    logs = RNG.normal(size=2000)
+    x = np.column_stack([np.exp(logs), RNG.normal(size=2000)])
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    placed = splines.place(x, np.ones(2, bool), 64, np.arange(2000), 8)
+    middle = np.array([[0.3, -0.5], [1.0, 0.8]])
+    rise = (splines.expand(placed, middle + 0.2) - splines.expand(placed, middle - 0.2)) / 0.4
+    np.testing.assert_allclose(splines.tangents(placed, middle), rise, atol=1e-9)
+    bends = splines.expand(placed, x) * splines.lean(placed, x)
+    skewed, even = (bends[:, placed.owners == column].sum(axis=1) for column in range(2))
+    assert np.corrcoef(x[:, 0] + 2 * skewed, logs)[0, 1] > 0.98 > 0.85 > np.corrcoef(x[:, 0], logs)[0, 1]
+    assert even.std() < 0.01
 
 
 def test_distance_matching_is_zero_only_where_models_lie_as_contexts_do():

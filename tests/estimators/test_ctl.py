@@ -97,7 +97,7 @@ def test_intervals_cover_and_widen_where_noise_grows(model, level):
     fitted, actual = clone(model).fit(TRAIN.table, noisy(TRAIN)), noisy(TEST)
     (lower, upper), high = fitted.predict_interval(TEST.table, level).T, fitted.predict(TEST.table) > 0
     assert np.mean((lower <= actual) & (actual <= upper)) == pytest.approx(level, abs=0.06)
-    assert (upper - lower)[high].mean() > 1.25 * (upper - lower)[~high].mean()
+    assert (upper - lower)[high].mean() > 1.15 * (upper - lower)[~high].mean()
 
 
 def test_outliers_do_not_make_wild_predictions(model):

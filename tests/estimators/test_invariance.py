@@ -1,5 +1,7 @@
 """What must not change a prediction."""
 
+from copy import copy
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -79,4 +81,5 @@ def test_a_row_does_not_depend_on_the_other_rows(model, rows):
 @examples(25)
 @given(st.fixed_dictionaries({name: st.floats(-1e100, 1e100) | st.just(np.nan) for name in NUMERIC}))
 def test_no_prediction_is_ever_nan(model, cells):
+    model = copy(model).set_params(real="*")
     assert np.isfinite(model.predict_table(TABLE.assign(**cells, sex=None)).to_numpy(float)).all()

@@ -15,7 +15,7 @@ from ctlmeta.core.linear import splines
 
 _SKEWED = 0.01  # of a line's variance: a predictor that is expected to bend this much is skewed
 _ALTERNATIVE = 0.03  # the variance of a curve that is worth finding, in units of the noise
-_ODDS = 3.0  # at which one is shown, against the prior odds of one curve among all the predictors
+_ODDS = 3.0  # at which one is shown, from prior odds of one curve among the predictors, or even odds under skew
 
 
 @record
@@ -27,7 +27,7 @@ class Lines:
     lean: Array  # see `splines.lean`
     predictor: Array  # (curves, predictors), true for the one that it bends; None for wide predictors
     bend: Array  # (features,), true for the bends
-    skewed: Array  # whether some predictor is expected to bend
+    skewed: Array  # (predictors,), those that are expected to bend
 
     @classmethod
     def of(cls, features: Features, terms: Terms, sample: Inputs, sources: Sources, basis: Basis) -> "Lines":
@@ -35,9 +35,10 @@ class Lines:
         column, bend = terms.column[feature], terms.kind[feature] == Kind.BEND
         predictor = np.where(bend, column, np.append(sources.twin, -1)[np.where(bend, -1, column)])
         line = np.where((predictor >= 0) & basis.whole, 1 + predictor, 1 + basis.size + column)
-        expected = np.bincount(column, bend * lean**2 * features.curved(splines.expand, sample).var(axis=0))
         marks = predictor[:, None] == np.arange(basis.size) if features.bends else None
-        return cls(feature, line, lean, marks, terms.kind == Kind.BEND, (expected > _SKEWED).any())
+        expected = lean**2 * features.curved(splines.expand, sample).var(axis=0)
+        skewed = None if marks is None else expected @ marks > _SKEWED
+        return cls(feature, line, lean, marks, terms.kind == Kind.BEND, skewed)
 
     def leaned(self, design: Array, live: int, size: int) -> Array:
         """The design with each line bent as expected. Of the first `size` columns it has only the first `live`."""
@@ -69,15 +70,16 @@ class Bends:
         xp, marks, prior = namespace(lines, score), 1.0 * lines.predictor, _ALTERNATIVE * noise[:, None]
         gain = prior * information
         evidence = 0.5 * (prior * score**2 / (1 + gain) - xp.log1p(gain)) @ marks
-        return cls(lines.feature, lines.predictor, evidence > xp.log(_ODDS * marks.any(axis=0).sum().clip(1)), variance)
+        against = xp.where(lines.skewed, 1, marks.any(axis=0).sum().clip(1))
+        return cls(lines.feature, lines.predictor, evidence > xp.log(_ODDS * against), variance)
 
-    def kept(self, lines: Lines, effects: Array) -> Array:
-        """The features' weights. Where no predictor is skewed or shows a curve, all are taken to be straight."""
-        return effects * ((lines.skewed | self.shown.any(axis=1, keepdims=True)) | ~lines.bend)
+    def kept(self, lines: Lines) -> Array:
+        """(outputs, features). Where no predictor is skewed or shows a curve, all are taken to be straight."""
+        return lines.skewed.any() | self.shown.any(axis=1, keepdims=True) | ~lines.bend
 
     def scaled(self, scale: Array) -> "Bends":
         return replace(self, variance=self.variance * scale[:, None] ** 2)
 
     def total(self, columns: Array, weights: Array) -> Array:
-        """Of columns (rows, curves) by weights (outputs, curves), for each shown predictor: (rows, outputs, predictors)."""
+        """Columns (rows, curves) times weights (outputs, curves), by shown predictor: (rows, outputs, predictors)."""
         return (columns @ (weights[..., None] * self.predictor)).swapaxes(0, 1) * self.shown

@@ -21,7 +21,7 @@ from ctlmeta.core.arrays import (
     take,
     with_constant,
 )
-from ctlmeta.core.ctl import anchors, blending, candidates, objective, phi, priors, published
+from ctlmeta.core.ctl import anchors, blending, candidates, doubt, objective, phi, priors, published
 from ctlmeta.core.ctl.basis import Singles
 from ctlmeta.core.ctl.features import Inputs
 from ctlmeta.core.ctl.model import Info, Model, drift_inputs
@@ -71,6 +71,8 @@ class _Blend(NamedTuple):
     params: Tree
     shares: Array  # (candidates, outcomes)
     held_out: Array  # (rows, outputs)
+    anchored: Array  # the same of the members' anchor
+    aux: tuple[Aux, ...]
     found: Array  # (outcomes,), whether slopes vary
     diverged: Array
 
@@ -96,20 +98,45 @@ def _fit_ensemble(
         shares, offset, found = _weigh(plan, recipe, scores, lead, aux, subjects, forced)
         params = blending.blend(anchored.fits.weights, trained, shares[:, owner], offset, size)
         held_out = namespace(scores).einsum("co,cno->no", shares[:, owner], scores) + offset
-        return _Blend(params, shares, held_out, found, diverged)
+        return _Blend(params, shares, held_out, scores[priors.BY_COLUMN], aux, found, diverged)
 
-    params, shares, held_out, found, diverged = _longer_if_found(blended, plan, len(heads))
-    params |= {name: singles.restore(params[name]) for name in ("population", "archetypes")}
-    bends = None if recipe.lines.predictor is None else anchors.find_bends(anchored, heads, recipe.lines, lead)
-    params["effects"] = bends.kept(recipe.lines, params["effects"]) if bends else params["effects"]
+    blend = _longer_if_found(blended, plan, len(heads))
+    model = _as_model(draws.part(3), plan, recipe, singles, anchored, blend, lead, inputs.rows(order[:_ERROR_ROWS]))
+    return model, published.HeldOut(blend.held_out, lead.y, lead.weights, order[: len(lead.y)])
 
-    stages, info = shares[: len(recipe.counts[0]), owner], Info(diverged, found, _named(shares, recipe))
-    uncertainty = anchors.slope_variance(anchored, stages, singles)
-    root = None if anchored.draws is None else anchors.posterior(draws.part(3), anchored, stages, singles)
+
+def _as_model(
+    draws: Draws,
+    plan: Plan,
+    recipe: Ensemble,
+    singles: Singles,
+    anchored: anchors.Anchors,
+    blend: _Blend,
+    lead: objective.Rows,
+    sample: Inputs,
+) -> Model:
+    """The blend on the predictors themselves, with its curves and its errors."""
+    heads, owner, aux, bends = plan.heads, owners(plan.heads), blend.aux, None
+    if (lines := recipe.lines).predictor is not None:
+        noise = namespace(aux, lead).asarray([head.family.unit(own) ** 2 for head, own in zip(heads, aux, strict=True)])
+        left, variance = doubt.residuals(heads, aux, blend.held_out, lead), anchored.uncertainty[:, priors.BY_COLUMN]
+        variance = variance[..., lead.x.shape[1] :].mean(axis=0)
+        bends = doubt.find_bends(lines, lead.features, blend.params["effects"], left, noise[owner], variance)
+    kept = bends.kept(lines) if bends else np.ones((1, 1))
+    params = blend.params | {name: singles.restore(blend.params[name]) for name in ("population", "archetypes")}
+    params["effects"] = params["effects"] * kept
+
+    stages, info = (
+        blend.shares[: len(recipe.counts[0]), owner],
+        Info(blend.diverged, blend.found, _named(blend.shares, recipe)),
+    )
+    uncertainty = doubt.slope_variance(anchored, stages, singles)
+    root = None if anchored.draws is None else doubt.posterior(draws, anchored, stages, singles, kept)
     threshold = np.full(len(owner), ZERO) if plan.settings.alpha and plan.settings.l1_ratio else None
+    context, left = lead.features[:, : sample.context.shape[1]], doubt.residuals(heads, aux, blend.anchored, lead)
+    spread = doubt.slope_spread(lead.x[:, 1:], context, left) if recipe.basis.whole and context.size else 0.0
     model = Model(phi.DIRECT, heads, recipe.features, params, aux, info, uncertainty, threshold, root, bends)
-    model = model.with_missed_variation(inputs.rows(order[:_ERROR_ROWS]))
-    return model, published.HeldOut(held_out, lead.y, lead.weights, order[: len(lead.y)])
+    return model.with_missed_variation(sample, spread)
 
 
 def _longer_if_found(blended: Callable[[Array, Array], _Blend], plan: Plan, outcomes: int) -> _Blend:

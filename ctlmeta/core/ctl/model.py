@@ -100,11 +100,14 @@ class Model:
         varying = _jackknife((self._variation(inputs) * x[:, None]).sum(axis=-1))
         return latent(self.heads) * (shared + varying + (inputs.x**2).sum(axis=1, keepdims=True) * self.missed)
 
-    def with_missed_variation(self, sample: Inputs) -> "Model":
-        """Where folds disagree on the variation, all have also shrunk much of it away, which no jackknife sees."""
+    def with_missed_variation(self, sample: Inputs, spread: Array) -> "Model":
+        """Where folds disagree on the variation, all have also shrunk much of it away, which no jackknife sees.
+
+        Nor can less be missed than what the model leaves of the `spread` that the rows show.
+        """
         slopes = self._variation(sample)[..., 1:]
         noise, found = _jackknife(slopes).mean(axis=(0, 2)), slopes.mean(axis=0).var(axis=0).mean(axis=1)
-        missed = MISSED * noise**2 / (noise + found + 1e-20)
+        missed = namespace(noise).maximum(MISSED * noise**2 / (noise + found + 1e-20), spread - found - noise)
         return replace(self, uncertainty=self.uncertainty + missed[:, None], missed=missed)
 
     def _variation(self, inputs: Inputs) -> Array:

@@ -10,7 +10,7 @@ from ctlmeta.core.ctl import priors, published
 from ctlmeta.core.ctl.basis import Basis
 from ctlmeta.core.ctl.bends import Lines
 from ctlmeta.core.ctl.candidates import Candidates, choose_candidates
-from ctlmeta.core.ctl.features import Features, Inputs, Kind, Sources, spread_sample
+from ctlmeta.core.ctl.features import Features, Inputs, Sources, spread_sample
 from ctlmeta.core.families import Family, Heads
 from ctlmeta.core.families.heads import plan_outcomes
 from ctlmeta.core.folds import levers, subject_numbers
@@ -124,13 +124,13 @@ def _ensemble(
     power = (
         sample.x.var(axis=0) if basis.whole else np.append((sample.x @ basis.axes.T).var(axis=0), np.ones(basis.slots))
     )
-    columns = priors.Columns.of(basis, terms, power)
+    lines = Lines.of(features, terms, sample, sources, basis)
+    columns = priors.Columns.of(basis, terms, power, lines)
     each = (priors.stages(columns, head.family, centre) for head, centre in zip(heads, centres, strict=True))
     stages, counts = zip(*each, strict=True)
     archetypes = None if settings.n_archetypes == "auto" else int(settings.n_archetypes)
     candidates = choose_candidates(
         terms, sources, sample.context, archetypes, settings.encoder, settings.restarts, sparse
     )
-    curved = 1 * (terms.kind == Kind.CURVE)
-    lines = Lines.of(features, terms, sample, sources, basis)
+    curved = 1 * (terms.column >= 0)
     return Ensemble(features, basis, stages, counts, candidates, terms.group, curved, lines, levers(inputs.x, subjects))

@@ -10,6 +10,7 @@ import numpy as np
 
 from ctlmeta.core.arrays import stack
 from ctlmeta.core.ctl.basis import Basis
+from ctlmeta.core.ctl.bends import Lines
 from ctlmeta.core.ctl.features import Kind, Terms
 from ctlmeta.core.families import Family
 from ctlmeta.core.linear import ridge
@@ -48,17 +49,22 @@ class Columns(NamedTuple):
     standout: np.ndarray
     usable: np.ndarray
     mass: float  # the variance of all the predictors' columns
+    tied: np.ndarray  # as `group`, with each curve in its line's: a strong effect has more room to bend
 
     @classmethod
-    def of(cls, basis: Basis, terms: Terms, power: np.ndarray) -> "Columns":
+    def of(cls, basis: Basis, terms: Terms, power: np.ndarray, lines: Lines) -> "Columns":
         """`power` is the variance of each column of the basis."""
         own = np.where(terms.upstream, len(Kind) + terms.modality, terms.kind)
         kind = np.append(np.full(basis.size, Kind.PREDICTOR), own)
         component = np.arange(len(kind)) < len(basis.axes)
         standout = (kind == Kind.PREDICTOR) & ~component & (len(basis.axes) > 0)
         group = np.where(component, -1, np.append(np.arange(basis.size), basis.size + terms.group))
+        tied = group.copy()
+        tied[basis.size + lines.feature] = group[lines.line - 1]
         mass = power[~standout[: basis.size]].sum() * (1 if len(basis.axes) else basis.each / max(basis.slots, 1))
-        return cls(kind, group, component, standout, np.append(np.ones(basis.size, bool), ~terms.doubled), mass + 1e-9)
+        return cls(
+            kind, group, component, standout, np.append(np.ones(basis.size, bool), ~terms.doubled), mass + 1e-9, tied
+        )
 
     @property
     def linear(self) -> np.ndarray:
@@ -120,7 +126,7 @@ def by_kind(columns: Columns, unit: float) -> ridge.Prior:
 
 def by_column(columns: Columns, unit: float) -> ridge.Prior:
     scale = np.where(columns.standout, unit * EACH_STANDOUT, np.where(columns.component, 1.0, EACH_COLUMN))
-    return prior(scale * columns.usable, _numbered(columns.group), COLUMN_STRENGTH, inherit=1.0 * ~columns.standout)
+    return prior(scale * columns.usable, _numbered(columns.tied), COLUMN_STRENGTH, inherit=1.0 * ~columns.standout)
 
 
 def about_upstream(columns: Columns, unit: float, same: np.ndarray) -> list[ridge.Prior]:

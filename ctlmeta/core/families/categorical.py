@@ -16,6 +16,7 @@ _SUREST_LINKED = 1e-3  # nor does one that is turned into a logit
 class Bernoulli(Family):
     name = "binary"
     score_name = "log odds"
+    ratio_name = "odds ratio"
     score_variance = 4.0  # one over the curvature at even odds
     shares = True
 
@@ -55,6 +56,7 @@ class Categorical(Bernoulli):
     classes: int
 
     name = "multiclass"
+    ratio_name = ""
 
     @property
     def width(self) -> int:

@@ -38,6 +38,7 @@ class Family:
 
     name: ClassVar[str]
     score_name: ClassVar[str] = ""  # in words, where the score is not the outcome itself: "log odds"
+    ratio_name: ClassVar[str] = ""  # what the exponential of a coefficient is, if anything: "odds ratio"
     description: ClassVar[str] = ""  # ends "It was modelled by …" in a report, where its methods must say more
     score_variance: ClassVar[float] = 1.0  # the scale of priors: the noise that a row usually leaves in its score
     scaled: ClassVar[bool] = False  # the outcome is in standard scores, and its curvature is one unknown number

@@ -28,12 +28,12 @@ class Hazard(Latent):
 
     name = "time"
     score_name = "log hazard"
+    ratio_name = "hazard ratio"
     description = (
         "proportional hazards, with a baseline hazard for each of up to 24 periods and a grouped-time likelihood. "
-        "Each input's effect, and the risk score's, was tested for a trend over time, and allowed one where the test "
-        "found it. Competing risks count as censoring, so hazards are cause-specific"
+        "Each input's effect, and the risk score's, was tested for a trend over time, and given one as far as the "
+        "tests showed more than chance. Competing risks count as censoring, so hazards are cause-specific"
     )
-    score_variance = 1.0
 
     @property
     def columns(self) -> int:

@@ -35,6 +35,7 @@ class NegativeBinomial(Family):
 
     name = "count"
     score_name = "log rate"
+    ratio_name = "rate ratio"
     description = (
         "a negative binomial likelihood with a log link. Its prediction intervals are that distribution's, "
         "with the dispersion of held-out rows"

@@ -22,6 +22,7 @@ class Ordinal(Latent):
 
     name = "ordinal"
     score_name = "log odds"
+    ratio_name = "cumulative odds ratio"
     description = "proportional odds: a coefficient is the log odds ratio of lying above any one cut of the scale"
     score_variance = 3.0  # one over the curvature of a scale with many labels
 

@@ -1,5 +1,6 @@
 """Running many ridge fits on one design, padded to shapes that share a compilation."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -47,10 +48,10 @@ def prior(
     )
 
 
-def padded_design(*blocks: Array) -> Array:
-    """Blocks of columns side by side."""
+def padded_design(*blocks: Array, then: Callable[[Array], Array] = lambda rows: rows) -> Array:
+    """Blocks of columns side by side. `then` changes the rows, a few at a time."""
     xp, rows, columns = namespace(blocks), len(blocks[0]), sum(block.shape[1] for block in blocks)
-    joined = lambda index: xp.concatenate([block[index] for block in blocks], axis=1)  # noqa: E731
+    joined = lambda index: then(xp.concatenate([block[index] for block in blocks], axis=1))  # noqa: E731
     return padded_rows(joined, xp.arange(rows), bucket(rows, 32), bucket(columns, 16))
 
 

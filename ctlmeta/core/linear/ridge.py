@@ -1,6 +1,6 @@
 """Regression in any family, with penalties that are learned from the data.
 
-Each weight has a normal prior. Columns in one group share its variance, which MacKay's fixed point
+Each weight has a normal prior. Columns in one group share a factor on its variance, which MacKay's fixed point
 moves toward the highest marginal likelihood. A fit passes through several stages of priors, each
 starting from the last, and returns every stage as a candidate.
 """
@@ -40,11 +40,11 @@ class Fit(NamedTuple):
     aux: Aux
     freedom: Array  # effective number of weights, for each output
     draws: Array = None  # (outputs, draws, columns) from the posterior, less its mean
-    swing: Array = None  # (outputs, columns), the variance that doubt about the prior's variance adds to each weight
+    unsure: Array = None  # (columns,), the variance of the log of the prior's variance
 
     def by_column(self, function: Callable[[Array], Array]) -> "Fit":
         """With `function` applied to each field whose last axis is the columns."""
-        names = "weights", "variance", "uncertainty", "draws", "swing"
+        names = "weights", "variance", "uncertainty", "draws", "unsure"
         return self._replace(**jax.tree.map(function, {name: getattr(self, name) for name in names}))
 
 
@@ -80,14 +80,14 @@ def fit(design: Array, y: Array, weights: Array, stages: Prior, family: Family, 
 
     zeros = jnp.zeros((family.width, design.shape[1]), design.dtype)
     first, draws = zeros.at[:, 0].set(family.origin(y, weights)), None if noise is None else noise[0] * zeros[:, None]
-    start = Fit(first, zeros[0] + 1, zeros, family.start(y, weights), zeros[:, 0], draws, zeros)
+    start = Fit(first, zeros[0] + 1, zeros, family.start(y, weights), zeros[:, 0], draws, zeros[0])
     return jax.lax.scan(stage, start, (stages, noise))[1]
 
 
 def learned_variance(prior: Prior, expected: Array, offset: Array, measured: Array) -> Array:
-    """MacKay's update, v = (Σ w² + s·v₀) / (Σ γ + s), with each sum over a group."""
-    learned = (_pooled(prior, offset**2) + prior.strength * expected) / (_pooled(prior, measured) + prior.strength)
-    return jnp.where(expected > 0, learned, 0.0)
+    """MacKay's update, v = v₀ (Σ w²/v₀ + s) / (Σ γ + s), with each sum over a group."""
+    squares = _pooled(prior, offset**2 / jnp.where(expected > 0, expected, jnp.inf))
+    return expected * (squares + prior.strength) / (_pooled(prior, measured) + prior.strength)
 
 
 def _pooled(prior: Prior, values: Array) -> Array:
@@ -120,9 +120,8 @@ def _iterate(
     if draws is not None and family.latent:
         # The family's own parameters are surest at the rows that inform them most, so the draws are centred there.
         draws = draws.at[..., 0].set(-draws @ (coupled[:, 0] @ coupled) / (coupled[:, 0] @ coupled[:, 0] + 1e-9))
-    # A weight moves by offset × remaining for a unit of log variance, which is known to 2 / (its evidence).
-    swing = (offset * remaining) ** 2 * 2 / (_pooled(prior, measured) + prior.strength)
-    fitted = Fit(prior.mean + offset, variance, remaining * spread**2, aux, measured.sum(axis=1), draws, swing)
+    unsure = 2 / (_pooled(prior, measured) + prior.strength)
+    fitted = Fit(prior.mean + offset, variance, remaining * spread**2, aux, measured.sum(axis=1), draws, unsure)
     return fitted, learned_variance(prior, expected, offset, measured)
 
 

@@ -106,6 +106,11 @@ class Target:
         return set()
 
     @property
+    def timeline(self) -> np.ndarray | None:
+        """Times at which to draw its survival curves, if it has any."""
+        return None
+
+    @property
     def declaration(self) -> dict[str, Any]:
         """The options that make a column this target."""
         return {self.option: [self.name]}

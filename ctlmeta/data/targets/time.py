@@ -87,6 +87,10 @@ class Time(Chances):
         return _BEYOND * self.ends[-1]
 
     @property
+    def timeline(self) -> np.ndarray | None:
+        return np.unique([float(f"{end:.6g}") for end in self.ends])
+
+    @property
     def clock(self) -> Clock:
         return Clock(np.array(self.ends))
 

@@ -290,7 +290,8 @@ class CTLModel(CTLOptions, Contextual, Supervised):
             None: [],
         }[self.heterogeneous_]
         notes += [
-            f"For '{output}', the effect of {listing(names)} is curved: each sample's coefficient is the slope at its own value."
+            f"For '{output}', the effect of {listing(names)} is curved, "
+            "so each sample's coefficient is the slope at its own value."
             for output, names in self.curved_.items()
             if names
         ]

@@ -6,17 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from ctlmeta.core.networks.objective import SYMMETRIC
 from ctlmeta.data.columns.roles import spelt_in
 from ctlmeta.data.targets.target import heads_of
 from ctlmeta.estimators.units import filled_values
 from ctlmeta.evaluation.explaining.maps import ModelMap, varies
-from ctlmeta.evaluation.scores.resampling import CONFIDENCE
+from ctlmeta.evaluation.explaining.shapes import REACH, Bent, predictor_curves, survival_curves
 
 _CURVE_ROWS, _CURVE_POINTS, _CURVE_CONTEXTS, _CURVE_PREDICTORS = 40, 9, 24, 50
-_REACH = ndtri((1 + CONFIDENCE) / 2)
 
 Reader = Callable[[pd.DataFrame], np.ndarray]
 
@@ -31,13 +29,19 @@ class Effects:
         What a coefficient adds to.
     importance
         For each predictor, largest first: the mean absolute coefficient per standard deviation (`size`),
-        the spread of that between samples (`variation`), and in own units its `mean`, its 5th and 95th
-        percentiles (`low`, `high`) and a sample's usual standard `error`.
+        the spread that context gives that (`variation`), whether it is `curved`, and in own units its `mean`,
+        its 5th and 95th percentiles (`low`, `high`) and a sample's usual standard `error`.
     curves
         The mean `coefficient` of a `predictor` with everyone's `context` set to `value`, with a band.
     breakdown
         One sample's `value`, `coefficient` and `contribution`, relative to average predictors. `start` plus
         the contributions is that sample's prediction or logit.
+    ratio
+        What the exponential of a coefficient is, such as "hazard ratio"; empty if it is none.
+    shapes
+        For each curved `predictor`, its `effect` at each `value`, from that of an average sample, with a band.
+    survival
+        Of a time: that sample's `survival` at each `time` with a band, and the samples' `low`, `median` and `high`.
     """
 
     unit: str
@@ -48,6 +52,9 @@ class Effects:
     archetypes: pd.DataFrame | None = None  # per standard deviation
     breakdown: pd.DataFrame | None = None
     start: float = np.nan
+    ratio: str = ""
+    shapes: pd.DataFrame | None = None
+    survival: pd.DataFrame | None = None
 
 
 class _Source(NamedTuple):
@@ -65,46 +72,49 @@ def linear_effects(
     """The first row of `table` is the one broken down."""
     zero_shot = model.method == "zeroshot"
     encoding, rows = model.encoding_, model.measures_.extended(table) if zero_shot else table
-    x, given = filled_values(encoding, rows), encoding.values(rows)[0]
-    size, center, scale = len(encoding.names), encoding.scaling.center, encoding.scaling.scale
-
-    def models(rows: pd.DataFrame) -> np.ndarray:
-        return model.coefficients(rows).to_numpy().reshape(len(rows), -1, 1 + size)
-
-    def errors(rows: pd.DataFrame) -> np.ndarray:
-        return model.coefficient_errors(rows).to_numpy().reshape(len(rows), -1, size)
-
-    published = zero_shot or model.recipe == "paper"
-    source = _Source(encoding.names, scale, lambda rows: models(rows)[..., 1:], None if published else errors)
-    intercepts, slopes = np.split(models(table), [1], axis=2)
-    starts = intercepts[..., 0] + slopes @ center
-    scores = starts + np.einsum("nop,np->no", slopes, x - center)
+    names, center, scale = encoding.names, encoding.scaling.center, encoding.scaling.scale
+    distances, source = filled_values(encoding, rows) - center, _coefficients(model)
+    intercepts, slopes = np.split(model.coefficients(table).to_numpy().reshape(len(table), -1, 1 + len(names)), [1], 2)
+    scores, bent = (
+        intercepts[..., 0] + np.einsum("nop,np->no", slopes, distances + center),
+        Bent.of(model, table, slopes.shape),
+    )
+    steps = slopes * distances[:, None] + bent.steps
+    starts, straight = scores - steps.sum(axis=2), slopes - bent.slopes
     # Where slopes vary they alone are mapped, or the larger changes of level would hide them.
     maps = [
         ModelMap.of(own * scale if varies(own * scale) else start[:, None], contexts, embedding, seed)
-        for start, own in zip(starts.T, slopes.transpose(1, 0, 2), strict=True)
+        for start, own in zip(starts.T, straight.transpose(1, 0, 2), strict=True)
     ]
-    importance = _importance(source, table, slopes)
-    curves = _curves(source, table, contexts, maps, importance)
-    found = {}
-    for index, (name, unit, prediction) in enumerate(_outputs(model, scores, table.index)):
-        own = slopes[0, index]
-        parts = pd.DataFrame(
-            {"value": given, "coefficient": own, "contribution": own * (x[0] - center)}, encoding.names
-        )
+    importance = _importance(source, table, slopes, straight)
+    curves, found = _curves(source, table, contexts, maps, importance), {}
+    for index, (name, own) in enumerate(_outputs(model, scores, table)):
+        parts = {"value": encoding.values(rows)[0], "coefficient": slopes[0, index], "contribution": steps[0, index]}
+        curved = importance[index].index[importance[index]["curved"]].tolist()
         found[name] = Effects(
-            unit,
-            importance[index],
-            maps[index],
-            curves[index],
-            prediction,
-            None
-            if zero_shot
-            else pd.DataFrame(_archetype_slopes(model, size)[:, index] * scale, columns=encoding.names),
-            parts.sort_values("contribution", key=abs, ascending=False, kind="stable"),
-            float(starts[0, index]),
+            importance=importance[index],
+            map=maps[index],
+            curves=curves[index],
+            archetypes=None if zero_shot else pd.DataFrame(_archetype_slopes(model)[:, index] * scale, columns=names),
+            breakdown=pd.DataFrame(parts, names).sort_values("contribution", key=abs, ascending=False, kind="stable"),
+            start=float(starts[0, index]),
+            shapes=predictor_curves(model, table, index, curved) if curved else None,
+            **own,
         )
     return found
+
+
+def _coefficients(model: Any) -> _Source:
+    names = model.encoding_.names
+
+    def slopes(rows: pd.DataFrame) -> np.ndarray:
+        return model.coefficients(rows).to_numpy().reshape(len(rows), -1, 1 + len(names))[..., 1:]
+
+    def errors(rows: pd.DataFrame) -> np.ndarray:
+        return model.coefficient_errors(rows).to_numpy().reshape(len(rows), -1, len(names))
+
+    published = model.method == "zeroshot" or model.recipe == "paper"
+    return _Source(names, model.encoding_.scaling.scale, slopes, None if published else errors)
 
 
 def edge_effects(model: Any, table: pd.DataFrame, contexts: pd.DataFrame, embedding: str, seed: int) -> Effects:
@@ -115,35 +125,53 @@ def edge_effects(model: Any, table: pd.DataFrame, contexts: pd.DataFrame, embedd
         names, np.ones(len(names)), lambda rows: model.networks(rows, standardized=True)[:, None, starts, ends], None
     )
     edges = source.slopes(table)
-    found, importance = ModelMap.of(edges[:, 0], contexts, embedding, seed), _importance(source, table, edges)
+    found, importance = ModelMap.of(edges[:, 0], contexts, embedding, seed), _importance(source, table, edges, edges)
     return Effects("standardised edge", importance[0], found, _curves(source, table, contexts, [found], importance)[0])
 
 
-def _archetype_slopes(model: Any, size: int) -> np.ndarray:
-    return model.archetypes_.to_numpy().reshape(model.n_archetypes_, -1, 1 + size)[..., 1:]
+def _archetype_slopes(model: Any) -> np.ndarray:
+    return model.archetypes_.to_numpy().reshape(model.n_archetypes_, -1, 1 + len(model.encoding_.names))[..., 1:]
 
 
-def _outputs(model: Any, scores: np.ndarray, index: pd.Index) -> Iterator[tuple[str, str, pd.Series]]:
-    """Each output's name, the unit of its score, and its predictions."""
-    for target, head in zip(model.targets_, heads_of(model.targets_), strict=True):
+def _outputs(model: Any, scores: np.ndarray, table: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each output's name, with the unit of its score, its predictions and any survival curves."""
+    for (target, predicted), head in zip(model.predicted(table), heads_of(model.targets_), strict=True):
         own, family = scores[:, head.columns], head.family
         # Zero-shot's learner fits the means themselves, except for the published logits.
-        linked = family.score_name and (model.method == "ctl" or (model.recipe == "paper" and family.shares))
+        linked = family.latent or (
+            family.score_name and (model.method == "ctl" or (model.recipe == "paper" and family.shares))
+        )
         means = family.mean({}, own) if linked else target.bounded(own)
-        for name, event, mean in zip(target.output_names, target.event_names, means.T, strict=True):
-            scale = family.score_name if linked else "probability" if family.shares else ""
-            title = f"Probability of {event}" if family.shares else f"Predicted {event}"
-            yield name, f"{scale} of {event}" if scale else event, pd.Series(mean, index, name=title)
+        if family.latent:
+            predicted = predicted._replace(forecast=predicted.forecast._replace(mean=own))
+            means = target.expected(predicted)
+        scale = family.score_name if linked else "probability" if family.shares else ""
+        for number, (name, subject) in enumerate(
+            zip(target.output_names, target.score_names, strict=True), -target.width
+        ):
+            event = target.event_names[number]
+            title = f"Probability of {event}" if family.shares or family.latent else f"Predicted {event}"
+            yield (
+                name,
+                {
+                    "unit": f"{scale} of {subject}" if scale else event,
+                    "prediction": pd.Series(means[:, number], table.index, name=title),
+                    "ratio": family.ratio_name if linked else "",
+                    "survival": survival_curves(target, predicted),
+                },
+            )
 
 
-def _importance(source: _Source, table: pd.DataFrame, slopes: np.ndarray) -> list[pd.DataFrame]:
+def _importance(source: _Source, table: pd.DataFrame, slopes: np.ndarray, straight: np.ndarray) -> list[pd.DataFrame]:
+    """`straight` is the slopes without their curves."""
     errors = source.errors(table.iloc[:200]).mean(axis=0) if source.errors else np.nan * slopes[0]
     frames = []
-    for own, error in zip(slopes.transpose(1, 0, 2), errors, strict=True):
+    for own, line, error in zip(slopes.transpose(1, 0, 2), straight.transpose(1, 0, 2), errors, strict=True):
         low, high = np.quantile(own, [0.05, 0.95], axis=0)
-        sizes = {"size": abs(own).mean(axis=0) * source.scale, "variation": own.std(axis=0) * source.scale}
+        sizes = {"size": abs(own).mean(axis=0) * source.scale, "variation": line.std(axis=0) * source.scale}
         frame = pd.DataFrame(sizes | {"mean": own.mean(axis=0), "low": low, "high": high, "error": error}, source.names)
-        frame["variation"] *= varies(own * source.scale) & (frame["variation"] > 1e-5 * frame["size"].max())
+        frame["variation"] *= varies(line * source.scale) & (frame["variation"] > 1e-5 * frame["size"].max())
+        frame["curved"] = (own != line).any(axis=0)
         frames.append(frame.rename_axis("predictor").sort_values("size", ascending=False, kind="stable"))
     return frames
 
@@ -170,7 +198,7 @@ def _curves(
         )
         for index, predictors in enumerate(shown):
             places = pd.Index(source.names).get_indexer(predictors)
-            middle, reach = slopes[:, index, places].T.ravel(), _REACH * errors[:, index, places].T.ravel()
+            middle, reach = slopes[:, index, places].T.ravel(), REACH * errors[:, index, places].T.ravel()
             keys = {
                 "predictor": predictors.repeat(len(grid)),
                 "context": name,

@@ -46,7 +46,8 @@ def modifier_tests(
         return None
     predictors = _features(model.encoding_, table)
     for target in model.targets_:
-        for name, column in zip(target.output_names, target.observed(y).T, strict=True):
+        values = target.observed(y) if target.family.scaled else target.encode(y, table)
+        for name, column in zip(target.output_names, np.hsplit(values, target.width), strict=True):
             jobs.append(modifiers.score_tests(name, column, target.family.marginal, predictors, contexts, subjects))
     return modifiers.corrected(jobs)
 

@@ -24,6 +24,8 @@ class GroupFindings:
         several rows in a group counts once there.
     means
         Each group's mean and interval, as from the model's `group_means`.
+    survival
+        For each time, each group's `survival` at each `time`, with such intervals.
     tasks
         The post measures and change scores that were learned from, and their `correlation` with each output.
     embeddings
@@ -35,6 +37,7 @@ class GroupFindings:
     values: pd.DataFrame
     anova: pd.Series
     means: pd.DataFrame
+    survival: pd.DataFrame
     tasks: pd.DataFrame
     embeddings: pd.DataFrame
     checks: pd.DataFrame
@@ -45,22 +48,18 @@ class GroupFindings:
     ) -> "GroupFindings":
         measures, labels = model.measures_, list(map(str, model.groups_))
         codes = measures.codes(select(table, [measures.group])[measures.group])
-        predicted, observed = model.predict_table(table), None if y is None else model.read_outcomes(table, y)
-        values, anova = [], {}
-        for target in model.targets_:
-            actual = target.observed(
-                pd.DataFrame(np.nan, table.index, target.columns) if observed is None else observed
-            )
-            shown = target.labels[-target.width :]
-            names = [(f"{target.name}={label}", f"{target.name}_prob_{label}") for label in shown]
-            for (name, key), own in zip(names or [(target.name, f"{target.name}_pred")], actual.T, strict=True):
+        observed, values, anova, survival = None if y is None else model.read_outcomes(table, y), [], {}, []
+        for target, predicted in model.predicted(table):
+            found, share = target.summands(predicted, observed, codes), bool(target.labels) or target.family.latent
+            for name, own, guess in zip(target.event_names, found.actual.T, found.predicted.T, strict=True):
                 known = ~np.isnan(own)
-                rows = {
-                    "group": pd.Categorical.from_codes(codes, labels),
-                    "value": np.where(known, own, predicted[key]),
-                }
-                values.append(pd.DataFrame({"output": name, **rows, "measured": known, "share": bool(shown)}))
-                anova[name] = _anova(own[known], codes[known], subjects[known], len(labels))
+                rows = {"group": pd.Categorical.from_codes(codes, labels), "value": np.where(known, own, guess)}
+                values.append(pd.DataFrame({"output": name, **rows, "measured": known, "share": share}))
+                # Under censoring the known values are no fair sample.
+                anova[name] = (
+                    np.nan if np.any(found.partial) else _anova(own[known], codes[known], subjects[known], len(labels))
+                )
+            survival += [] if target.timeline is None else [_survival(model, target, table, y, level)]
         tasks = [(output, *task) for output, chosen in model.tasks_.items() for task in chosen.items()]
         checks = [{"group": str(check.group), **asdict(each)} for check in model.checks_ for each in check.hidden]
         centred = model.embeddings_.to_numpy(float) - model.embeddings_.to_numpy(float).mean(axis=0)
@@ -69,10 +68,20 @@ class GroupFindings:
             pd.concat(values, ignore_index=True),
             pd.Series(anova),
             model.group_means(table, y, level),
+            pd.concat(survival, ignore_index=True) if survival else pd.DataFrame(),
             pd.DataFrame(tasks, columns=["output", "task", "correlation"]),
             pd.DataFrame(plane, pd.Index(labels, name="group"), ["Component 1", "Component 2"]),
             pd.DataFrame(checks),
         )
+
+
+def _survival(model: Any, target: Any, table: pd.DataFrame, y: pd.DataFrame | None, level: float) -> pd.DataFrame:
+    times = pd.Series(target.timeline, target.at(target.timeline).event_names)
+    means = model.group_means(table, y, level, horizon={target.name: times.tolist()})
+    means = means[means["target"].isin(times.index)]
+    ends = {"survival": 1 - means["mean"], "lower": 1 - means["upper"], "upper": 1 - means["lower"]}
+    keys = {"target": target.name, "group": means["group"].astype(str), "time": means["target"].map(times)}
+    return pd.DataFrame(keys | ends | {"measured": 2 * means["measured"] > means["rows"]})
 
 
 def _anova(values: np.ndarray, codes: np.ndarray, subjects: np.ndarray, groups: int) -> float:

@@ -39,10 +39,11 @@ def score_tests(
     output: str, y: np.ndarray, family: Family, predictors: Features, contexts: Features, subjects: np.ndarray
 ) -> pd.DataFrame:
     """A row for each pair that can be tested. `change` is that of the coefficient for one unit of the context."""
-    known = ~np.isnan(y)
+    y = y.reshape(len(y), -1)
+    known = ~np.isnan(y[:, 0])
     y, predictors, contexts, subjects = y[known], predictors.rows(known), contexts.rows(known), subjects[known]
     subjects = pd.factorize(subjects)[0]
-    if (people := subjects.max(initial=0) + 1) < _LEAST_SUBJECTS or np.ptp(y) == 0:
+    if (people := subjects.max(initial=0) + 1) < _LEAST_SUBJECTS or not np.ptp(y, axis=0).any():
         return pd.DataFrame(columns=COLUMNS[:-1])
     null = _Null.fit(_main_effects(predictors, contexts), y, family)
     order, starts = np.argsort(subjects), np.cumsum(np.bincount(subjects)) - np.bincount(subjects)
@@ -88,15 +89,18 @@ class _Null(NamedTuple):
     @classmethod
     def fit(cls, design: np.ndarray, y: np.ndarray, family: Family) -> "_Null":
         penalty, root, linear = _LEAST_PENALTY, np.ones(len(y)), family.scaled
-        if _ROWS_PER_COLUMN * design.shape[1] > (min(y.sum(), (1 - y).sum()) if family.shares else len(y)):
-            penalty = RidgeCV(np.logspace(-1, 4, 21)).fit(design, y).alpha_ * (1 if linear else min(y.var(), 1))
+        aux = family.start(y, root)
+        plain, events = family.response(aux, y, root)[:, 0], min(y.sum(), (1 - y).sum()) if family.shares else len(y)
+        precision = family.derivatives(aux, 0 * y[:, :1], y)[1].mean() if family.latent else min(plain.var(), 1)
+        if _ROWS_PER_COLUMN * design.shape[1] > (len(y) * precision if family.latent else events):
+            penalty = RidgeCV(np.logspace(-1, 4, 21)).fit(design, plain).alpha_ * (1 if linear else precision)
         if not linear:
             gradient, curvature = penalised_fit(design, y, family, penalty)
             root = np.sqrt(curvature.clip(1e-6))
         centred = design - np.average(design, axis=0, weights=root**2)
         axes, lengths, _ = np.linalg.svd(centred * root[:, None], full_matrices=False)
         basis = np.column_stack([root / np.linalg.norm(root), axes * lengths / np.sqrt(lengths**2 + penalty)])
-        residuals = y - basis @ (basis.T @ y) if linear else -gradient / root
+        residuals = plain - basis @ (basis.T @ plain) if linear else -gradient / root
         leverage = (basis**2).sum(axis=1).clip(0, 0.99)
         freedom = len(y) - leverage.sum()
         dispersion = residuals @ residuals / freedom if linear else 1.0
