@@ -114,8 +114,7 @@ class Features:
         flagged = np.sort(often[distinct])[:_MOST_FLAGS]
         eligible = ~(sources.upstream | sources.matrix)[sources.owner] & curved
         curves = splines.place(sample.context, eligible, _CURVES, people)
-        plain = ~np.isin(np.arange(sample.x.shape[1]), sources.twin[curves.columns])
-        bends = splines.place(sample.x, plain, _BENDS, people, _MOST_BENDS) if bent else None
+        bends = _place_bends(sample.x, sources.twin[curves.columns], people) if bent else None
         return cls(flagged, sample.gaps[:, flagged].mean(axis=0), curves, bends)
 
     def expand(self, inputs: Inputs) -> Array:
@@ -157,6 +156,13 @@ class Modalities:
         values, owner = namespace(inputs).concatenate([inputs.context, inputs.upstream], axis=1), np.array(self.owner)
         parts = {index: values[:, np.flatnonzero(owner == index)] for index in sorted(set(self.owner))}
         return [each[..., None] if index in self.matrices else each for index, each in parts.items()]
+
+
+def _place_bends(x: np.ndarray, curved: np.ndarray, people: np.ndarray) -> splines.Splines:
+    """A predictor needs two shapes to be of use, so among many only the most skewed get any."""
+    graded = ((x > x.min(axis=0)) & (x < x.max(axis=0))).any(axis=0) & ~np.isin(np.arange(x.shape[1]), curved)
+    rank = np.argsort(np.lexsort((-abs((x**3).mean(axis=0)), ~graded)))
+    return splines.place(x, graded & (rank < _BENDS // 2), _BENDS, people, _MOST_BENDS)
 
 
 def spread_sample(rows: int, most: int = SAMPLE) -> np.ndarray:

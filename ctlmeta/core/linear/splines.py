@@ -9,6 +9,7 @@ from ctlmeta.core.arrays import Array, namespace, normal_quantiles
 
 _MOST_CURVES, _LEAST_KNOTS = 22, 8
 _NORMAL_SCORES = 3.0  # their weight beside the waves, whose total variance is one
+_DECAY = 1.5  # of a wave with its frequency: between a random walk's 1 and a cubic spline's 2
 _FAR = 1e6  # the outer knots
 _REACH = 0.2  # standard deviations
 
@@ -52,7 +53,7 @@ def place(
 ) -> Splines:
     """Share about `budget` curves among the eligible columns that have three values or more, at most `most` each.
 
-    A column's curves are the main shapes among the waves of a random walk over its quantiles, and its normal scores,
+    A column's curves are the main shapes among waves over its quantiles, its normal scores and their squares,
     each less its straight line. An equal penalty on them then prefers smooth shapes and still allows peaks.
     No knot is the value of just one or two of the `people`, which has a code for each row.
     """
@@ -97,10 +98,12 @@ def _normal_scores(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
 def _shapes(ordered: np.ndarray, columns: np.ndarray, knots: np.ndarray, curves: int) -> Splines:
     count, gaps = knots.shape[1], np.diff(knots, axis=1)
     pieces, wave = np.maximum((gaps > 0).sum(axis=1), 1)[:, None, None], np.arange(1, count)
-    heights = np.cos(np.pi * wave * np.arange(count)[:, None] / pieces) / wave * (wave <= pieces)
-    heights = np.concatenate([heights, _NORMAL_SCORES * _normal_scores(ordered, knots.T).T[..., None]], axis=2)
-    # Every shape is flat in the tails, so with its line taken out it can undo the slope there.
+    heights = np.cos(np.pi * wave * np.arange(count)[:, None] / pieces) / wave**_DECAY * (wave <= pieces)
+    scores = _normal_scores(ordered, knots.T).T[..., None]
+    heights = np.concatenate([heights, _NORMAL_SCORES * scores, scores**2], axis=2)
+    # A shape that is flat in the tails can, with its line taken out, undo the slope there. Only the U goes on.
     slopes = np.pad(np.diff(heights, axis=1) / np.where(gaps > 0, gaps, np.inf)[..., None], ((0, 0), (1, 1), (0, 0)))
+    slopes[:, 0, -1], slopes[:, -1, -1] = slopes[:, 1, -1], slopes[np.arange(len(knots)), pieces[:, 0, 0], -1]
     knots = np.pad(knots, ((0, 0), (1, 1)), constant_values=(-_FAR, _FAR))
 
     ramps = np.clip(ordered.T[:, :, None], knots[:, None, :-1], knots[:, None, 1:])
@@ -108,11 +111,11 @@ def _shapes(ordered: np.ndarray, columns: np.ndarray, knots: np.ndarray, curves:
     covariance = (ramps - means).transpose(0, 2, 1) @ (ramps - means) / len(ordered)
     with_line = covariance.sum(axis=1, keepdims=True)
     slopes -= with_line @ slopes / (with_line.sum(axis=2, keepdims=True) + 1e-12)
-    waves = slopes[..., :-1]
+    waves = slopes[..., :-2]
     waves /= np.sqrt((waves * (covariance @ waves)).sum(axis=(1, 2), keepdims=True).clip(1e-6))
 
     variances, axes = np.linalg.eigh(slopes.transpose(0, 2, 1) @ covariance @ slopes)
     variances, axes = variances[:, ::-1][:, :curves], axes[:, :, ::-1][:, :, :curves]
     # The sign of an axis is arbitrary.
-    slopes = slopes @ (axes * np.where(np.sqrt(np.arange(1, count + 1)) @ axes < 0, -1.0, 1.0)[:, None])
+    slopes = slopes @ (axes * np.where(np.sqrt(np.arange(1, count + 2)) @ axes < 0, -1.0, 1.0)[:, None])
     return Splines(columns, knots, slopes, -(means @ slopes)[:, 0], np.flatnonzero(variances > 1e-5))
