@@ -46,7 +46,9 @@ def fit(key: Array, plan: Plan, pre: Array, post: Array, group: Array, y: Array,
     for number, head in enumerate(heads):
         stages = surrogate_stages(head.family, plan.blocks[number], in_use[number])
         outcome = rows.y[:, head.y_columns], rows.weights[:, number]
-        surrogates.append(fit_surrogate(draws.part(1).part(number), head.family, training, *outcome, stages))
+        surrogates.append(
+            fit_surrogate(draws.part(1).part(number), head.family, training, *outcome, stages, plan.repeats[number])
+        )
 
     published = settings.recipe == "paper"
     filled = None if published else (outlook(heads, tuple(surrogates), training.post, rows.people).mean, rows.frequency)

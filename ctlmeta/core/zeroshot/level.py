@@ -1,8 +1,7 @@
 """The level of each group, beyond what the regression on people's own measures gives it.
 
-Post measures are noisy, so regressing on them shrinks a group's shift toward the others. The level
-expects some of that shift back, learns from the measured groups how much, and allows every group a
-direct effect that no post measure shows. Its variance is the error of transferring to a new group.
+A group may have a direct effect, which no post measure shows. None is expected in either direction. Its size is
+heavy-tailed, near zero in most studies and large in a few, and has a prior that was learned across studies.
 """
 
 from typing import NamedTuple
@@ -10,61 +9,73 @@ from typing import NamedTuple
 import numpy as np
 
 from ctlmeta.core.arrays import Array, namespace, softmax
+from ctlmeta.core.zeroshot import learned
 
-# All in units of the residual standard deviation within groups.
-RETURNED, SATURATION = 0.85, 0.5  # small shifts come back nearly whole, large ones up to a limit
 COMMON_SPREAD = 2.0  # of a level that all groups share
-RETURN_SPREAD, SHIFT_SPREAD = 0.5, 0.3  # of the shares of the returned and of the whole shift that come back
-PROFILE_SPREAD = 0.7  # groups with like post measures have like levels
-BLIND_SPREAD = 0.5  # for a group that lacks all the measures that the score reads
-DIRECT_EFFECTS = np.geomspace(0.04, 2.0, 15)
-USUAL_DIRECT_EFFECT, DIRECT_SPREAD = 0.25, 0.7  # a log-normal prior on the spread of direct effects
-NEXT_TO_NOTHING = 0.05  # post measures that explain less say little about a group, and that prior doubles
-AGREEMENT = 0.5  # the unmeasured group is often the odd one out, so agreement among the others counts half
+SIZES = np.linspace(-3, 3, 13)  # normal scores of the log of a study's size of direct effects
+
+
+class Prior(NamedTuple):
+    """Spreads are in residual standard deviations, for a study of the median size of direct effects."""
+
+    direct: Array  # of each group's own
+    by_explained: Array  # its power in one plus the variance that the post measures explain
+    by_repeated: Array  # its log factor where they are all earlier readings of the target
+    shift: Array  # for a unit of the group's shift in the score
+    profile: Array  # for a unit of its shifts in the post measures themselves
+    tail: Array  # of the log of the size, between studies
+    agreement: Array  # the power to which agreement among the measured groups counts
 
 
 class Evidence(NamedTuple):
-    """Each array has a row for each group."""
+    """What one study shows, for one score. The first five have a row for each group."""
 
     shift: Array  # of the score, through the post measures, from the average measured row
-    likeness: Array  # (groups, groups), the mean product of their shifts in the post measures themselves
+    profile: (
+        Array  # (groups, post), the shifts in the post measures that the score reads, over the root of their number
+    )
     blind: Array  # share of the score's post measures that the group lacks
     residual: Array  # mean of the target less the score
     precision: Array  # of that mean; zero where the target is unmeasured
     explained: Array  # variance of the score that the post measures add to the pre inputs
+    repeated: Array  # the share of the score's post measures that are earlier readings of the target
+    unit: Array  # the residual standard deviation
 
 
 class Level(NamedTuple):
+    """A mixture of normal distributions about one mean. The first has no direct effects, and no chance."""
+
     mean: Array  # (groups,)
-    covariance: Array  # (groups, groups)
+    covariance: Array  # (groups, groups), of the whole mixture
+    chances: Array = None  # (1 + sizes,)
+    covariances: Array = None  # (1 + sizes, groups, groups)
 
 
-def level_prior(evidence: Evidence, unit: Array) -> Level:
-    """The mean, and a covariance for each size of direct effects."""
-    xp, shift = namespace(evidence), evidence.shift / unit
-    returned = SATURATION * xp.tanh(shift / SATURATION)
-    common = (
-        COMMON_SPREAD**2
-        + RETURN_SPREAD**2 * xp.outer(returned, returned)
-        + SHIFT_SPREAD**2 * xp.outer(shift, shift)
-        + PROFILE_SPREAD**2 * evidence.likeness
-        + BLIND_SPREAD**2 * xp.diag(evidence.blind)
-    )
-    return Level(RETURNED * returned, common + DIRECT_EFFECTS[:, None, None] ** 2 * np.eye(len(shift)))
+def prior_covariances(evidence: Evidence, prior: Prior) -> Array:
+    """Of the levels in residual standard deviations, for no direct effects and then for each size."""
+    xp, shift = namespace(evidence, prior), evidence.shift / evidence.unit
+    direct = prior.direct * (1 + evidence.explained / evidence.unit**2) ** prior.by_explained
+    own = (direct * xp.exp(prior.by_repeated * evidence.repeated)) ** 2 * np.eye(len(shift))
+    spread = own + prior.shift**2 * xp.outer(shift, shift) + prior.profile**2 * evidence.profile @ evidence.profile.T
+    sizes = xp.concatenate([xp.zeros(1), xp.exp(prior.tail * SIZES)])
+    # What a group's missing measures would have shown is no direct effect, so it counts in any case.
+    lacking = evidence.blind**2 * evidence.explained / evidence.unit**2
+    return COMMON_SPREAD**2 + xp.diag(lacking) + sizes[:, None, None] ** 2 * spread
 
 
-def estimate_level(evidence: Evidence, unit: Array) -> Level:
+def estimate_level(evidence: Evidence, prior: Prior | None = None) -> Level:
     """A Gaussian process over groups, averaged over the unknown size of direct effects."""
-    xp, (expected, prior), seen = namespace(evidence), level_prior(evidence, unit), evidence.precision > 0
+    prior, unit, seen = prior or Prior(**learned.LEVEL), evidence.unit, evidence.precision > 0
+    xp, expected = namespace(evidence, prior), prior_covariances(evidence, prior)
     # An unmeasured group's row and column become the identity's, which changes nothing about the others.
-    observed = prior * xp.outer(seen, seen) + xp.diag(1 / xp.where(seen, evidence.precision * unit**2, 1.0))
-    inverse, surprise = xp.linalg.inv(observed) * xp.outer(seen, seen), (evidence.residual / unit - expected) * seen
-    gain = prior @ inverse
-    means, covariances = expected + gain @ surprise, prior - gain @ prior
+    observed = expected * xp.outer(seen, seen) + xp.diag(1 / xp.where(seen, evidence.precision * unit**2, 1.0))
+    inverse, surprise = xp.linalg.inv(observed) * xp.outer(seen, seen), evidence.residual / unit * seen
+    gain = expected @ inverse
+    means, covariances = gain @ surprise, expected - gain @ expected
 
     fit = -0.5 * (inverse @ surprise @ surprise + xp.linalg.slogdet(observed)[1])
-    usual = USUAL_DIRECT_EFFECT * (1 + xp.exp(-evidence.explained / unit**2 / NEXT_TO_NOTHING))
-    weights = softmax(AGREEMENT * fit - 0.5 * (xp.log(DIRECT_EFFECTS / usual) / DIRECT_SPREAD) ** 2)
-    mean = weights @ means
-    covariance = xp.tensordot(weights, covariances, 1) + (means - mean).T * weights @ (means - mean)
-    return Level(unit * mean, unit**2 * covariance)
+    chances = xp.concatenate([xp.zeros(1), softmax(prior.agreement * fit[1:] - 0.5 * SIZES**2)])
+    mean = chances @ means
+    apart = (means - mean) * (chances > 0)[:, None]
+    covariances = unit**2 * (covariances + apart[:, :, None] * apart[:, None])
+    return Level(unit * mean, xp.tensordot(chances, covariances, 1), chances, covariances)

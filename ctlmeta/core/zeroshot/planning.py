@@ -12,7 +12,7 @@ from ctlmeta.core.folds import subject_numbers
 from ctlmeta.core.linear import ridge
 from ctlmeta.core.zeroshot.meta import Settings, episode_room
 from ctlmeta.core.zeroshot.post import People, post_stages
-from ctlmeta.core.zeroshot.surrogate import pre_blocks
+from ctlmeta.core.zeroshot.surrogate import pre_blocks, repeats_of
 from ctlmeta.core.zeroshot.tasks import Tasks
 
 
@@ -37,6 +37,7 @@ class Plan:
     tasks: Tasks
     post_stages: list[ridge.Prior]
     blocks: list[Array]  # for each outcome, the block of each pre input
+    repeats: list[Array]  # and the post measures that are earlier readings of it
     learner_units: Units  # from the pre inputs to the base learner's
 
 
@@ -87,5 +88,6 @@ def plan(
         Tasks.place(people, earlier, links.ratio, usable, heads[-1].columns.stop),
         [post_stages(inputs, groups, baseline) for baseline in links.post],
         [pre_blocks(inputs, baseline, links.post) for baseline in links.outcomes],
+        [repeats_of(baseline, links.post) for baseline in links.outcomes],
         Units(np.zeros(inputs), np.ones(inputs)),
     )

@@ -7,7 +7,15 @@ import numpy as np
 from ctlmeta.core.arrays import take
 from ctlmeta.core.families import Gaussian
 from ctlmeta.core.linear.regressions import fit_columns
-from ctlmeta.core.zeroshot.surrogate import Training, blended, design_of, pre_blocks, surrogate_stages, with_level
+from ctlmeta.core.zeroshot.surrogate import (
+    Training,
+    blended,
+    design_of,
+    pre_blocks,
+    repeats_of,
+    surrogate_stages,
+    with_level,
+)
 
 _LEAST_INSIDE, _LEAST_OUTSIDE = 2, 5  # rows with the measure
 
@@ -38,7 +46,10 @@ def rehearse(
     for number, index in enumerate(hidden):
         rows, fit, own = inside & present[:, index], take(fits, number), y[:, number]
         if rows.sum() >= _LEAST_INSIDE and known[:, number].sum() >= _LEAST_OUTSIDE:
-            weights, level, aux, _ = with_level(family, training, design, fit, own[:, None], 1.0 * known[:, number])
+            repeats = repeats_of(baselines[index], baselines)
+            weights, level, aux, *_ = with_level(
+                family, training, design, fit, own[:, None], 1.0 * known[:, number], repeats
+            )
             predicted = design[rows].mean(axis=0) @ weights[0] + level.mean[0, group]
             error = np.sqrt(level.covariance[0, group, group] + aux["noise"] / rows.sum())
             results.append(Rehearsed(index, own[rows].mean(), predicted, error, own[known[:, number]].mean()))

@@ -19,8 +19,8 @@ PRE_BLOCKS = np.array([0.1, 0.15, 0.1])
 POST_BLOCK = 0.3
 EACH_COLUMN, COLUMN_STRENGTH = 0.3, 0.5  # a column's own variance starts at this share of its block's
 STAGE_WEIGHTS = np.array([0.6, 0.4])  # of the fits with a penalty for each block, and for each column
-_LEAST_CURVATURE = 0.02  # so that a group without events still has a finite residual
-_LEVEL_STEPS = 3  # more, for a time or a scale: one step takes a hazard ratio of 4 for a log ratio of 3
+_LEAST_INFORMATION, _LONGEST = 0.25, 2.0  # so that a group without events still has a finite residual
+_LEVEL_STEPS = 3  # more, unless the link is the identity: one step takes a hazard ratio of 4 for a log ratio of 3
 
 
 class Training(NamedTuple):
@@ -42,7 +42,8 @@ class Surrogate(NamedTuple):
     weights: Array  # (outputs, 1 + pre + post)
     level: Level  # with a leading axis of outputs
     aux: Aux
-    posterior: Array = None  # of a time or a scale, a root of the covariance of `weights`
+    posterior: Array = None  # a root of the covariance of `weights`, centred on the measured rows
+    evidence: Evidence | None = None  # behind `level`, with the same leading axis
 
     def transfer_variance(self, group: Array) -> Array:
         """Of each row's level, (rows, outputs)."""
@@ -55,7 +56,7 @@ class Surrogate(NamedTuple):
         scores = design @ self.weights.T + xp.asarray(self.level.mean).T[people.group]
         whole = ((loadings @ post.covariance) * loadings).sum(axis=1)
         error = self.transfer_variance(people.group)
-        error = error if self.posterior is None else error + regressions.error_variance(self.posterior, design)
+        error = error + regressions.error_variance(self.posterior, design) if family.latent else error
         return Outlook(family.mean(self.aux, scores, variance), variance + error, variance / (whole + 1e-12), variance)
 
 
@@ -74,6 +75,11 @@ def pre_blocks(inputs: int, baseline: int, baselines: np.ndarray) -> np.ndarray:
     return np.where(np.arange(inputs) == baseline, 1, 2 * np.isin(np.arange(inputs), baselines))
 
 
+def repeats_of(baseline: int, baselines: np.ndarray) -> np.ndarray:
+    """The post measures that share the target's baseline are earlier readings of it."""
+    return 1.0 * (baselines == baseline) * (baseline >= 0)
+
+
 def surrogate_stages(family: Family, blocks: Array, in_use: Array) -> ridge.Prior:
     """`in_use` marks the post measures that the target may read."""
     xp = namespace(blocks, in_use)
@@ -86,29 +92,30 @@ def surrogate_stages(family: Family, blocks: Array, in_use: Array) -> ridge.Prio
 
 
 def fit_surrogate(
-    draws: Draws, family: Family, training: Training, y: Array, weights: Array, stages: ridge.Prior
+    draws: Draws, family: Family, training: Training, y: Array, weights: Array, stages: ridge.Prior, repeats: Array
 ) -> Surrogate:
-    """Fit to all rows, and calibrate on five folds."""
+    """Fit to all rows, and calibrate on five folds. `repeats` marks the post measures that are the target, earlier."""
     xp, people = namespace(training, y, weights), training.people
     design = completed(people, training.post)
     subjects = xp.arange(len(y)) if training.subjects is None else training.subjects
     fold = deal(draws.uniform(len(y)), subjects, family.strata(y), weights > 0)
     noise = draws.part(0).normal(regressions.DRAWS, design.shape[1])
     # The stages are averaged, so they share their noise.
-    noise = xp.stack([noise] * len(STAGE_WEIGHTS)) if family.latent else None
+    noise = xp.stack([noise] * len(STAGE_WEIGHTS))
     jobs = [Job(0, left_out, stages, noise) for left_out in (*range(FOLDS), ALL_ROWS)]
     fits = blended(fit_ridges(Rows(padded_design(design), y[None], weights[None], fold), family, jobs))
     fit = take(fits, FOLDS)
-    surrogate = with_level(family, training, design, fit, y, weights)
-    for _ in range(_LEVEL_STEPS if family.latent else 0):
+    surrogate = with_level(family, training, design, fit, y, weights, repeats)
+    for _ in range(0 if family.scaled else _LEVEL_STEPS):
         level = surrogate.level.mean.T
         aux = family.update(surrogate.aux, design @ fit.weights.T + level[people.group], y, weights, 0.0)
-        surrogate = with_level(family, training, design, fit._replace(aux=aux), y, weights, level)
+        surrogate = with_level(family, training, design, fit._replace(aux=aux), y, weights, repeats, level)
     held_out = xp.einsum("np,nop->no", design, fits.weights[fold]) + surrogate.level.mean.T[people.group]
     aux = family.calibrate(surrogate.aux, held_out, y, weights, design[:, 1:])
-    return surrogate._replace(
-        aux=aux, posterior=regressions.posterior_root(fits.draws[FOLDS]) if family.latent else None
-    )
+    # The levels set the intercept anew, so only a row's distance from the measured ones exposes it to the slopes.
+    slopes, centre = fit.draws[..., 1:], weights @ design[:, 1:] / weights.sum()
+    drawn = fit.draws if family.latent else xp.concatenate([-slopes @ centre[:, None], slopes], axis=-1)
+    return surrogate._replace(aux=aux, posterior=regressions.posterior_root(drawn))
 
 
 def blended(fits: ridge.Fit) -> ridge.Fit:
@@ -117,28 +124,38 @@ def blended(fits: ridge.Fit) -> ridge.Fit:
 
 
 def with_level(
-    family: Family, training: Training, design: Array, fit: ridge.Fit, y: Array, weights: Array, near: Array = 0.0
+    family: Family,
+    training: Training,
+    design: Array,
+    fit: ridge.Fit,
+    y: Array,
+    weights: Array,
+    repeats: Array,
+    near: Array = 0.0,
 ) -> Surrogate:
     """Estimate every group's level around a fit, by a Newton step from the levels `near` (groups, outputs)."""
     xp, post, group = namespace(training, fit), training.post, training.people.group
     member = (group == xp.arange(len(post.counts))[:, None]) * weights
     near = near + xp.zeros((len(member), family.width))
     gradient, bend = family.derivatives(fit.aux, design @ fit.weights.T + near[group], y)
-    profile, levels = post.shifts - member.sum(axis=1) @ post.shifts / member.sum(), []
+    profile, found = post.shifts - member.sum(axis=1) @ post.shifts / member.sum(), []
     for output, loadings in enumerate(fit.weights[:, -profile.shape[1] :]):
-        own, read = bend[:, output].clip(_LEAST_CURVATURE), loadings != 0
-        residual = -member @ gradient[:, output] / (member @ own).clip(1e-9)
+        own, read, shares = bend[:, output], loadings != 0, abs(loadings) / (abs(loadings).sum() + 1e-12)
+        information = xp.maximum(member @ own, _LEAST_INFORMATION * (member.sum(axis=1) > 0))
+        residual = -member @ gradient[:, output] / information.clip(1e-9)
         within = (gradient[:, output] + own * residual[group]) * weights
         evidence = Evidence(
             shift=profile @ loadings,
-            likeness=(profile * read) @ profile.T / read.sum().clip(1),
-            blind=(post.counts == 0) @ abs(loadings) / (abs(loadings).sum() + 1e-12),
-            residual=near[:, output] + residual,
-            precision=member @ own / design_effect(within, group, training.subjects, len(member)),
+            profile=profile * read / read.sum().clip(1) ** 0.5,
+            blind=(post.counts == 0) @ shares,
+            residual=near[:, output] + (residual if family.scaled else residual.clip(-_LONGEST, _LONGEST)),
+            precision=information / design_effect(within, group, training.subjects, len(member)),
             explained=loadings @ post.covariance @ loadings,
+            repeated=repeats @ shares,
+            unit=xp.asarray(family.unit(fit.aux)),
         )
-        levels.append(estimate_level(evidence, family.unit(fit.aux)))
-    return Surrogate(fit.weights, stack(levels), fit.aux)
+        found.append(evidence)
+    return Surrogate(fit.weights, stack(list(map(estimate_level, found))), fit.aux, evidence=stack(found))
 
 
 def design_effect(residuals: Array, group: Array, subjects: Array, groups: int) -> Array:

@@ -17,7 +17,7 @@ from ctlmeta.core.families import FAMILIES, Head
 from ctlmeta.core.families.heads import Units
 from ctlmeta.core.linear.splines import Splines
 from ctlmeta.core.networks.graphs import Graphs
-from ctlmeta.core.zeroshot.level import Level
+from ctlmeta.core.zeroshot.level import Evidence, Level
 from ctlmeta.core.zeroshot.meta import Architecture, MetaModel
 from ctlmeta.core.zeroshot.model import Info as ZeroShotInfo
 from ctlmeta.core.zeroshot.post import PostModel
@@ -95,8 +95,9 @@ RECORDS = {
     "zeroshot model": Entry(zeroshot.Model, "heads post surrogates meta info units meta_share own_post vector"),
     "zeroshot info": Entry(ZeroShotInfo, "unmeasured"),
     "post model": Entry(PostModel, "weights covariance counts"),
-    "surrogate": Entry(Surrogate, "weights level aux posterior"),
-    "level": Entry(Level, "mean covariance"),
+    "surrogate": Entry(Surrogate, "weights level aux posterior evidence"),
+    "level": Entry(Level, "mean covariance chances covariances"),
+    "evidence": Entry(Evidence, "shift profile blind residual precision explained repeated unit"),
     "learners": Entry(MetaModel, "architecture groups params usable x_units y_units logistic"),
     "architecture": Entry(Architecture, "learner widths embedding_size activation dropout"),
     "group check": Entry(GroupCheck, "group hidden outside unlike"),

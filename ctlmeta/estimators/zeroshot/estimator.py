@@ -14,6 +14,7 @@ from ctlmeta.core.arrays import Array, Tree, take
 from ctlmeta.core.families import Forecast
 from ctlmeta.core.zeroshot import People
 from ctlmeta.core.zeroshot.groups import Output
+from ctlmeta.core.zeroshot.surrogate import completed
 from ctlmeta.data.checks.codes import Suspect, filled_groups
 from ctlmeta.data.checks.copies import refuse_copies
 from ctlmeta.data.columns.encoding import Encoding
@@ -29,6 +30,7 @@ from ctlmeta.errors import InputError, listing, prefixed
 from ctlmeta.estimators.supervised import Supervised, drift_notes
 from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.estimators.units import coefficient_table, output_units
+from ctlmeta.estimators.upstream.outcomes import fitted_to
 from ctlmeta.estimators.upstream.upstream import Signals
 from ctlmeta.estimators.zeroshot.checks import GroupCheck
 from ctlmeta.estimators.zeroshot.fitted import ZeroShotState, fit_state, without_small_cells
@@ -239,6 +241,8 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
     ) -> Iterator[tuple[Target, str, Output]]:
         """Each of the targets' events, as group means need it."""
         steps, predicted = self.model_.parts(people)[1], self._by_target(table, self.model_.forecast(people))
+        design = completed(people, self.model_.post)
+        trained = given is not None and fitted_to(self.measures_.post, self.measures_.extended(table))
         for (target, own), head, surrogate in zip(
             predicted, heads_of(self.targets_), self.model_.surrogates, strict=True
         ):
@@ -248,7 +252,13 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
             parts = found.actual, found.predicted, slope, found.noise, found.gain * step, found.error, found.partial
             for n, name in enumerate(target.event_names):
                 columns = (part[:, n] for part in np.broadcast_arrays(*parts))
-                yield target, name, Output._make([*columns, surrogate.level.covariance[n % target.width]])
+                score = n % target.width
+                moves = design[:, :0] if surrogate.posterior is None else design @ surrogate.posterior[score].T
+                yield (
+                    target,
+                    name,
+                    Output._make([*columns, moves, take(surrogate.level, score), trained and bool(surrogate.evidence)]),
+                )
 
     def _forecast(self, table: pd.DataFrame, under: Any = None) -> Forecast:
         """A value past the limits may act as the limit does, or carry on along the line. The gap is a variance."""

@@ -4,10 +4,19 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
-from ctlmeta.core.zeroshot.groups import Output, contrast_error, row_variances
+from ctlmeta.core.zeroshot.groups import Output, Spread, contrast_spread, row_variances
 from ctlmeta.data.targets.target import Target
+
+
+def reach(spread: Spread, level: float, freedom: float, valid: bool = False) -> float:
+    """Half the width of an interval. With `valid`, of the one that assumes no direct effect."""
+    errors, quantile = spread.variances**0.5, stdtrit(freedom, (1 + level) / 2)
+    if valid or not errors.min() or errors.min() == errors.max():
+        return float(quantile * errors[0 if valid else -1])
+    tried = quantile * np.geomspace(errors.min(), errors.max(), 200)
+    return float(np.interp((1 + level) / 2, stdtr(freedom, tried[:, None] / errors) @ spread.chances, tried))
 
 
 def group_rows(
@@ -17,11 +26,15 @@ def group_rows(
 
     An interval covers the sampling of people, their noise about the prediction, and the error of the level.
     """
-    unknown, values, variances = np.isnan(output.actual), output.values, row_variances(output, group, subjects)
+    unknown, values, variances = (
+        np.isnan(output.actual),
+        output.values,
+        row_variances(output, group, subjects, output.values),
+    )
 
     def estimate(weights: np.ndarray, people: int) -> np.ndarray:
-        error = contrast_error(output, group, variances, weights)
-        return weights @ values + stdtrit(people + 1, (1 + level) / 2) * error * np.array([0, -1, 1])
+        spread = contrast_spread(output, group, variances, weights)
+        return weights @ values + reach(spread, level, people + 1) * np.array([0, -1, 1])
 
     for code in np.unique(group):
         inside = group == code
