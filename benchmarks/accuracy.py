@@ -13,10 +13,12 @@ import networks
 import planted
 import refusals
 import transfer
+import trials
 import zeroshot
 
 PARTS = {
     "zeroshot": zeroshot.tables,
+    "trials": trials.table,
     **ctl.PARTS,
     "transfer": transfer.tables,
     **planted.PARTS,
