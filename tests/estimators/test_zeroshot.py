@@ -188,3 +188,20 @@ def test_differences_are_from_the_control_where_one_is_named(model):
     pd.testing.assert_frame_equal(model.group_means(TABLE, Y, where=women), model.group_means(TABLE[women], Y[women]))
     with pytest.raises(InputError, match="Unknown group 'placebo'"):
         clone(model).set_params(control="placebo").fit(TABLE, Y)
+
+
+def test_weights_are_relative_and_a_row_of_weight_zero_has_no_influence(model):
+    junk = TABLE[:9].assign(id=list("abcdefghi"), arm="stray", sex="other", age=999, grip_post=-1e6, endurance=1e4)
+    table, weights = pd.concat([junk, TABLE], ignore_index=True), np.repeat([0, 7], [9, len(TABLE)])
+    weighted = clone(model).fit(table, table["endurance"], sample_weight=weights)
+    pd.testing.assert_frame_equal(weighted.predict_table(TABLE), model.predict_table(TABLE))
+    with pytest.raises(InputError, match="sample_weight must be 240 finite numbers"):
+        clone(model).fit(TABLE, Y, sample_weight=-np.ones(240))
+
+
+def test_weights_move_the_fit_as_they_move_least_squares(model):
+    heavy, x = TABLE.index % 2 == 0, TABLE.filter(regex="_p|age").assign(constant=1).to_numpy()
+    y, weights = Y + np.where(heavy, 5, -5), np.where(heavy, 4.0, 1.0)
+    slopes = np.linalg.lstsq((x * weights[:, None] ** 0.5)[~HIDDEN], (y * weights**0.5)[~HIDDEN])[0]
+    found = clone(model).fit(TABLE, y, sample_weight=weights).predict(TABLE)
+    assert abs(found - x @ slopes)[~HIDDEN].mean() < 1 < 2.5 < (found - model.predict(TABLE)).mean()

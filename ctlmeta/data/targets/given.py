@@ -1,7 +1,8 @@
-"""Outcomes as callers pass them."""
+"""Outcomes and weights as callers pass them."""
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ctlmeta.data.columns.roles import as_pandas
@@ -27,6 +28,18 @@ def as_targets(y: Any, table: pd.DataFrame) -> pd.DataFrame:
         raise InputError(f"The table has {len(table):,} rows and y has {len(y):,}: inconsistent numbers of samples.")
     check_limit("targets", y.shape[1])
     return y.infer_objects().set_axis(list(map(str, y.columns)), axis=1).set_axis(table.index)
+
+
+def weighted_rows(
+    table: pd.DataFrame, outcomes: pd.DataFrame, sample_weight: Any
+) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
+    """Rows of weight zero go before anything is learned from the table, its scaling included."""
+    weights = np.ones(len(table)) if sample_weight is None else np.asarray(sample_weight, float)
+    if weights.shape != (len(table),) or not np.isfinite(weights).all() or (weights < 0).any():
+        raise InputError(f"sample_weight must be {len(table):,} finite numbers, none of them negative.")
+    if not (kept := weights > 0).any():
+        raise InputError("Every sample weight is zero.")
+    return (table, outcomes, weights) if kept.all() else (table[kept], outcomes[kept], weights[kept])
 
 
 def refuse_other_order(X: Any, **beside: Any) -> None:

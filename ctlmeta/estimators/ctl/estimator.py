@@ -19,7 +19,7 @@ from ctlmeta.data.checks.copies import ROWS, refuse_copies
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.persons import Persons
 from ctlmeta.data.columns.roles import find_columns
-from ctlmeta.data.targets.given import refuse_other_order
+from ctlmeta.data.targets.given import refuse_other_order, weighted_rows
 from ctlmeta.data.targets.target import Target, heads_of
 from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.estimators import units
@@ -69,10 +69,8 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         """Rows without any target, or with a weight of zero, are left out."""
         refuse_other_order(X, y=y, sample_weight=sample_weight)
         table = self._start(X)
-        outcomes, weights = self._outcomes(table, y), _row_weights(sample_weight, len(table))
+        table, outcomes, weights = weighted_rows(table, self._outcomes(table, y), sample_weight)
         predictors, context = self._roles(table, list(outcomes))
-        if not (weights > 0).all():
-            table, outcomes, weights = table[weights > 0], outcomes[weights > 0], weights[weights > 0]
         self._screen(table, outcomes)
         targets, y = self._fit_targets(table, outcomes, Persons.of(table, self).people)
         if not (used := self._require_targets(targets, y).any(axis=1)).all():
@@ -320,12 +318,3 @@ def _refuse_copies(targets: tuple[Target, ...], outcomes: pd.DataFrame, inputs: 
     sample = inputs.rows(rows)
     values = np.where(sample.gaps, np.nan, np.hstack([sample.x, sample.context]))
     refuse_copies(targets, outcomes.iloc[rows], values, names)
-
-
-def _row_weights(sample_weight: Any, rows: int) -> np.ndarray:
-    weights = np.ones(rows) if sample_weight is None else np.asarray(sample_weight, float)
-    if weights.shape != (rows,) or not np.isfinite(weights).all() or (weights < 0).any():
-        raise InputError(f"sample_weight must be {rows:,} finite numbers, none of them negative.")
-    if not weights.any():
-        raise InputError("Every sample weight is zero.")
-    return weights

@@ -22,7 +22,7 @@ from ctlmeta.data.columns.persons import Persons, rare_labels
 from ctlmeta.data.columns.roles import find_column
 from ctlmeta.data.columns.values import Label
 from ctlmeta.data.targets.events import declared_events
-from ctlmeta.data.targets.given import refuse_other_order
+from ctlmeta.data.targets.given import refuse_other_order, weighted_rows
 from ctlmeta.data.targets.target import Predicted, Target, heads_of
 from ctlmeta.data.trials.measures import Groups, Measures
 from ctlmeta.data.trials.roles import Roles, find_roles, from_baseline
@@ -69,10 +69,12 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
     state_: ZeroShotState
 
     @one_blas_thread
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit on the rows of every group. `y` is empty where a target was not measured."""
-        refuse_other_order(X, y=y)
-        table, outcomes = self.read_training(X, y)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit on the rows of every group, but for those of weight zero. `y` is empty where it was not measured."""
+        refuse_other_order(X, y=y, sample_weight=sample_weight)
+        table = self._start(X)
+        table, outcomes, weights = weighted_rows(table, self._outcomes(table, y), sample_weight)
+        self._screen(table, outcomes)
         roles, categorical = self._roles(table, list(outcomes)), self.categorical_columns(table, list(outcomes))
         groups, persons = Groups.of(table[roles.group], roles.group in categorical), Persons.of(table, self)
         group = groups.codes(table[roles.group])
@@ -88,10 +90,10 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         names = [target.name for target in targets for _ in range(target.family.columns)]
         known = without_small_cells(known, names, group, persons.people)
         people = people._replace(post=without_small_cells(people.post, measures.post.names, group, persons.people))
-        self._require_targets(targets, known)
+        weights = weights / weights[self._require_targets(targets, known).any(axis=1)].mean()
         inputs = np.hstack([np.where(people.pre == 0, np.nan, people.pre), people.post])
         refuse_copies(targets, outcomes, inputs, measures.pre.names + measures.post.names)
-        self.state_ = fit_state(self._key(), self, measures, people, targets, known, persons)
+        self.state_ = fit_state(self._key(), self, measures, people, targets, known, weights, persons)
         return self
 
     def predict_under(self, X: Any, group: Any) -> np.ndarray:

@@ -62,6 +62,7 @@ def fit_state(
     people: People,
     targets: tuple[Target, ...],
     y: np.ndarray,
+    weights: np.ndarray,
     persons: Persons,
 ) -> ZeroShotState:
     """`y` is the targets' encoded columns, NaN where unknown."""
@@ -70,8 +71,8 @@ def fit_state(
     def planned(trial: dict[str, Any]) -> zeroshot.Plan:
         return with_learner(plan, with_settings(options, trial), measures, people, persons)
 
-    trials = tune(key, options, planned, people, y) if options.tune else []
-    model = zeroshot.fit(key, planned(trials[0] if trials else {}), people.pre, people.post, people.group, y)
+    trials = tune(key, options, planned, people, y, weights) if options.tune else []
+    model = zeroshot.fit(key, planned(trials[0] if trials else {}), people.pre, people.post, people.group, y, weights)
     _refuse_failures(model, measures)
     assert model.info.tasks
     (used, correlation), names = model.info.tasks, task_names(measures, plan.tasks)

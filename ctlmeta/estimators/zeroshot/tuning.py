@@ -37,7 +37,12 @@ _MOST_SPLITS = 4
 
 
 def tune(
-    key: Array, options: ZeroShotOptions, planned: Callable[[dict[str, Any]], Plan], people: People, y: np.ndarray
+    key: Array,
+    options: ZeroShotOptions,
+    planned: Callable[[dict[str, Any]], Plan],
+    people: People,
+    y: np.ndarray,
+    weights: np.ndarray,
 ) -> list[dict[str, Any]]:
     """Settings with their `score`, best first. The settings as given compete too, and any that the user
     changed from the default stay as they are."""
@@ -47,9 +52,10 @@ def tune(
     for number in range(options.tune):
         drawn = [name for name in free if name in _TRACED or number % _PER_COMPILATION == 0]
         trials.append(trials[-1] | {name: SPACE[name][rng.integers(len(SPACE[name]))] for name in drawn})
-    lessons = fitting.lessons(plan, fitting.shuffled(draws.part(0), plan, people, y))
+    lessons = fitting.lessons(plan, fitting.shuffled(draws.part(0), plan, people, y, weights))
     outputs, hidden = _splits(rng, lessons)
-    y, weights = lessons.y[:, outputs], lessons.weights[:, outputs] * ~hidden
+    y, known = lessons.y[:, outputs], lessons.weights[:, outputs]
+    weights = known * ~hidden
     each = take({name: getattr(lessons, name) for name in ("chosen", "scaled", "shares")}, outputs)
     room = episode_room(lessons.people.group, weights > 0, lessons.groups)
     split = lessons._replace(y=y * (weights > 0), weights=weights, room=room, **each)
@@ -58,7 +64,7 @@ def tune(
         own, trial["score"] = planned(trial | {"restarts": 1}), None
         if (model := fit_meta(draws.part(1), own.settings, split, own.learner_units)).usable.all():
             errors = (model.apply(lessons.people.pre, lessons.people.group) - y) ** 2
-            trial["score"] = float(np.mean(masked_mean(errors, 1.0 * hidden, axis=0) / spread))
+            trial["score"] = float(np.mean(masked_mean(errors, known * hidden, axis=0) / spread))
     return sorted(trials, key=lambda trial: np.inf if trial["score"] is None else trial["score"])
 
 
