@@ -12,6 +12,7 @@ from ctlmeta.data.checks.mismatch import refuse_other_units
 from ctlmeta.data.columns.arrays import holds_arrays
 from ctlmeta.data.columns.roles import find_columns, loose, spelt_in
 from ctlmeta.data.columns.values import label_key, numeric_block, present
+from ctlmeta.data.targets.count import Count
 from ctlmeta.data.targets.events import declared_events
 from ctlmeta.data.targets.given import as_targets
 from ctlmeta.data.targets.kinds import KINDS, Kind, fit_targets, usual_kind
@@ -43,7 +44,11 @@ class OutcomeReader(Estimator, SupervisedOptions):
         beside = {event.column for name, event in events.items() if name in outcomes}
         kinds = {name: self._kind(declared.get(name), outcomes[name]) for name in outcomes if name not in beside}
         targets = tuple(kind.plain(outcomes, name, options, columns) for name, kind in kinds.items())
-        self._refuse_idle(targets, self.horizon)
+        # A study may declare more outcomes than one fit takes, and their options then wait with them.
+        waiting = {kind for name, kind in declared.items() if name not in outcomes}
+        self._refuse_idle(targets, None if Time in waiting else self.horizon)
+        if self.exposure is not None and Count not in waiting and not any(each.input_columns for each in targets):
+            raise InputError("exposure has no effect without a count. Name one with `count`, or leave it out.")
         return targets
 
     def _declaring(self, outcomes: pd.DataFrame) -> SupervisedOptions:
@@ -117,8 +122,6 @@ class OutcomeReader(Estimator, SupervisedOptions):
     def _refuse_idle(self, targets: Sequence[Target], horizon: Any) -> None:
         if horizon is not None and not any(isinstance(target, Time) for target in targets):
             raise InputError("horizon has no effect without a censored time. Name one with `event`, or leave it out.")
-        if self.exposure is not None and not any(target.input_columns for target in targets):
-            raise InputError("exposure has no effect without a count. Name one with `count`, or leave it out.")
 
     def _require_targets(self, targets: tuple[Target, ...], y: np.ndarray) -> np.ndarray:
         """Which values are known, (rows, targets)."""

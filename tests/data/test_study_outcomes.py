@@ -33,6 +33,12 @@ def test_declared_columns_are_the_targets_unless_some_are_named():
         assert list(open_study("ctl", TABLE, study | {"targets": "days"}).y) == ["days", "status"]
 
 
+@pytest.mark.filterwarnings("ignore:.*acts only on targets")
+def test_horizons_and_exposures_do_not_stop_a_study_that_is_narrowed_to_another_kind():
+    study = {"event": {"days": "status=2"}, "horizon": 90, "count": ["status"], "exposure": "days", "ordinal": ["pain"]}
+    np.testing.assert_array_equal(observed(TABLE, **study, targets="pain")[:, 0], ROWS % 3)
+
+
 @pytest.mark.parametrize("suffix", ["sav", "dta"])
 @pytest.mark.parametrize(
     ("event", "order", "codes"),

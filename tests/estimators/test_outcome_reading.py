@@ -44,6 +44,11 @@ def read(model, table, y):
         (TABLE.assign(died=TABLE["died"] + 1), {}, "'1', '2', and data row 2 has '2'.*days=died=2"),
         (changed(died=2), {}, "data row 7 has '2'.*cause-specific hazards"),
         (TABLE.assign(died=TABLE["died"].replace(0, np.nan)), {}, "otherwise empty, as in data row 1"),
+        (TABLE.assign(died=np.array(["ended", "left"])[TABLE["died"]]), {}, "days=died=VALUE"),
+        *(
+            (TABLE, {"bounds": {name: [0, 1e4]}}, f"bounds has no effect on '{name}'")
+            for name in ("days", "rating", "visits")
+        ),
         (TABLE, {"horizon": 5000}, "horizon 5000 lies past the follow-up of 'days'"),
         (TABLE, {"horizon": [30, -1]}, "horizon takes up to"),
         (changed(rating="god"), {}, "'god' in data row 7, which is not on its scale.*Did you mean 'good'"),
@@ -70,6 +75,11 @@ def test_what_cannot_be_fitted_is_refused_by_row_or_label(model, table, settings
 def test_an_event_is_no_target_without_its_time():
     with pytest.raises(InputError, match="'died' is the event of 'days', which is no target"):
         CTLModel(event={"days": "died"}).fit(TABLE, TABLE["died"])
+
+
+def test_an_events_value_that_no_row_has_is_pointed_out():
+    with pytest.warns(DataWarning, match="No row of 'died' has '3'"):
+        read(CTLModel(predictors="x*", event={"days": "died=1,3"}), TABLE, TABLE["days"])
 
 
 def test_a_time_has_no_change_from_baseline():

@@ -13,7 +13,7 @@ from ctlmeta.data.columns.roles import find_column, find_columns, select
 from ctlmeta.data.columns.scaling import Scaling
 from ctlmeta.data.columns.values import numbers, row_name
 from ctlmeta.data.targets.number import Number
-from ctlmeta.data.targets.ranges import Range
+from ctlmeta.data.targets.ranges import Range, refuse_bounds
 from ctlmeta.data.targets.target import Predicted, Sample, Summands, Target, require_values
 from ctlmeta.errors import InputError, warn
 from ctlmeta.options import SupervisedOptions
@@ -40,6 +40,7 @@ class Count(Target):
     def fitted(self, outcomes: pd.DataFrame, sample: Sample, declared: Range | None = None) -> Self:
         counts, sample = self.observed(outcomes), sample._replace(reference=None)
         if self.exposure:
+            refuse_bounds(self.name, declared, "a count with an exposure")
             return self._fitted_to_rates(counts, sample)
         number = Number(self.name).fitted(outcomes, sample, declared or (0, np.inf))
         if not number.scale:

@@ -47,10 +47,16 @@ class Event(NamedTuple):
         """1 for the event, 0 for censoring, and NaN where unknown."""
         column = outcomes[self.column]
         found = find_labels(column)
-        named = rejoined(list(self.labels), list(map(str, found)))
-        codes, events = label_codes(column, found)[0], named or self._usual(column, found, time)
-        happened = label_codes(pd.Series(found, dtype=object).map(_as_number), list(map(_as_number, events)))[0] >= 0
-        return np.append(happened, np.nan)[codes]
+        happened = _among(found, self._spelt(found) or self._usual(column, found, time))
+        return np.append(happened, np.nan)[label_codes(column, found)[0]]
+
+    def absent(self, outcomes: pd.DataFrame) -> list[Label]:
+        """The values that were named as the event, and that no row has."""
+        found = find_labels(outcomes[self.column])
+        return [label for label in self._spelt(found) if not _among(found, [label]).any()]
+
+    def _spelt(self, found: tuple[Label, ...]) -> list[Label]:
+        return rejoined(list(self.labels), list(map(str, found)))
 
     def _usual(self, column: pd.Series, found: tuple[Label, ...], time: str) -> list[Label]:
         """The labels that mean the event, where they can mean nothing else."""
@@ -63,13 +69,15 @@ class Event(NamedTuple):
         odd = next((n for n, word in enumerate(words) if word not in _YES | _NO), len(words) - 1)
         row = row_name(column, int((label_codes(column, found)[0] == odd).argmax()))
         why = "by its name either value could mean the event" if coded else f"{row} has '{found[odd]}'"
+        # Of 1 and 2 the event is usually 2, but words, and a name like "censored", give no such hint.
+        value = "VALUE" if coded or isinstance(found[odd], str) else found[odd]
         others = (
             " Every other value then counts as censored: competing risks are handled only as cause-specific hazards."
         )
         raise InputError(
             f"The event column '{self.column}' has {listing(found)}, and {why}. Code it 1 for the event and 0 for "
-            f"censored, or say which value is the event, as in --event {time}={self.column}={found[odd]} or "
-            f'event={{"{time}": "{self.column}={found[odd]}"}}.{others * (len(found) > 2)}'
+            f"censored, or say which value is the event, as in --event {time}={self.column}={value} or "
+            f'event={{"{time}": "{self.column}={value}"}}.{others * (len(found) > 2)}'
         )
 
 
@@ -107,6 +115,10 @@ def time_and_event(y: pd.DataFrame) -> tuple[str, str]:
 
     time, event = sorted(as_list(y.columns), key=like_event)
     return time, event
+
+
+def _among(found: Sequence[Label], events: Sequence[Label]) -> np.ndarray:
+    return label_codes(pd.Series(found, dtype=object).map(_as_number), list(map(_as_number, events)))[0] >= 0
 
 
 def _as_number(label: Label) -> Label:

@@ -36,6 +36,11 @@ def declared_ranges(bounds: Mapping[Any, Any] | None, outcomes: pd.DataFrame, co
     return ranges
 
 
+def refuse_bounds(name: str, declared: Range | None, what: str) -> None:
+    if declared:
+        raise InputError(f"bounds has no effect on '{name}', which is {what}. Leave it out.")
+
+
 def possible_range(name: str, values: np.ndarray, people: np.ndarray, declared: Range | None) -> Range:
     """Any range around the training values holds a new one with a chance of n/(n + 2) or more.
 

@@ -12,7 +12,7 @@ from ctlmeta.data.columns.roles import as_list, find_columns
 from ctlmeta.data.columns.values import Label, find_labels, label_codes, parse, row_name
 from ctlmeta.data.limits import check_limit
 from ctlmeta.data.targets.classes import Labelled
-from ctlmeta.data.targets.ranges import Range
+from ctlmeta.data.targets.ranges import Range, refuse_bounds
 from ctlmeta.data.targets.target import Chances, Predicted, Sample, Summands, require_values
 from ctlmeta.errors import InputError, listing, suggestion
 from ctlmeta.options import SupervisedOptions
@@ -41,6 +41,7 @@ class Scale(Chances, Labelled):
         return cls(name, _as_in(column, order))
 
     def fitted(self, outcomes: pd.DataFrame, sample: Sample, declared: Range | None = None) -> Self:
+        refuse_bounds(self.name, declared, "an ordered scale")
         places = self.observed(outcomes)
         require_values(self.name, places[~np.isnan(places)])
         return self

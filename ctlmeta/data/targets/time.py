@@ -11,7 +11,7 @@ from ctlmeta.core.families import Clock, Family, Hazard
 from ctlmeta.data.columns.roles import as_list
 from ctlmeta.data.columns.values import Label, numbers, parse, row_name
 from ctlmeta.data.targets.events import Event, declared_events
-from ctlmeta.data.targets.ranges import Range
+from ctlmeta.data.targets.ranges import Range, refuse_bounds
 from ctlmeta.data.targets.target import Chances, Predicted, Sample, Summands, require_values
 from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.options import SupervisedOptions
@@ -38,6 +38,7 @@ class Time(Chances):
         return cls(name, event=event.column, happened=event.labels, horizons=as_horizons(options.horizon))
 
     def fitted(self, outcomes: pd.DataFrame, sample: Sample, declared: Range | None = None) -> Self:
+        refuse_bounds(self.name, declared, "a censored time")
         time, event = self.observed(outcomes).T
         require_values(self.name, time[~np.isnan(time)])
         self._check_events(outcomes, event, sample.people)
@@ -158,10 +159,10 @@ class Time(Chances):
                 f"In '{self.event}', {f'only {count} of the people have' if count else 'no row has'} the event{named}. "
                 f"With {'so few' if count else 'no'} events '{self.name}' cannot be modelled: it needs {LEAST_PEOPLE}."
             )
-        timed, marks = (
-            ~np.isnan(numbers(outcomes[self.name])),
-            Event(self.event, self.happened).read(outcomes, self.name),
-        )
+        own = Event(self.event, self.happened)
+        if absent := own.absent(outcomes):
+            warn(f"No row of '{self.event}' has {listing(absent)}, which `event` names. Check the coding.")
+        timed, marks = ~np.isnan(numbers(outcomes[self.name])), own.read(outcomes, self.name)
         if (blank := timed & np.isnan(marks)).any() and not (marks == 0).any():
             raise InputError(
                 f"'{self.event}' marks events and is otherwise empty, as in "
