@@ -43,7 +43,7 @@ def _distributions(groups: GroupFindings) -> Plot:
         name_rows(axes, labels)
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.set_xlabel(short(f"Share with {output}" if share else output, 26, 2))
-        axes.set_title("" if np.isnan(p) else f"Measured groups: ANOVA p {'' if p < 0.001 else '= '}{p_value(p)}")
+        axes.set_title("" if np.isnan(p) else f"Measured groups:\nANOVA p {'' if p < 0.001 else '= '}{p_value(p)}")
     caption = (
         "Outcomes by group. Diamonds are group means with the intervals of the table, orange where mostly predicted."
     )

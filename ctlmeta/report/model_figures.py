@@ -90,7 +90,9 @@ def _importance(effects: Effects, what: str) -> Plot:
     unit = "standardised" if what == "edge" else f"{effects.unit}, per SD"
     axes.set_xlabel(short(f"Mean absolute {what} ({unit})", 75, 2))
     figure.legend(loc="outside upper right", ncols=2)
-    return Plot("predictors", f"The {len(top)} largest of {len(effects.importance):,} {what}s, over samples.", figure)
+    caption = f"The {len(top)} largest of {len(effects.importance):,} {what}s, over samples."
+    caption += " A curved predictor's bar is the standard deviation of its effect." * int(top["curved"].any())
+    return Plot("predictors", caption, figure)
 
 
 def _map(effects: Effects, contexts: pd.DataFrame) -> Plot | None:

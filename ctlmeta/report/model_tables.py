@@ -66,6 +66,8 @@ def _coefficients(output: str, effects: Effects, what: str) -> Table:
     if effects.ratio:
         header.append(f"{effects.ratio.capitalize()} (95% interval)")
         note += " A ratio is for one unit of the predictor, at its mean coefficient."
+    if top["curved"].any():
+        note += " For a curved predictor, the first column is the SD of its effect; its mean slope holds only locally."
     return Table(f"{output}: the largest coefficients ({effects.unit})", header, rows, note)
 
 

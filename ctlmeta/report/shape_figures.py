@@ -38,5 +38,7 @@ def survival(effects: Effects, patient: str, output: str) -> Plot | None:
     axes.set(xlabel=short(output, 60), ylabel="Chance of no event", xlim=(0, None))
     figure.legend(loc="outside upper center", ncols=3)
     return Plot(
-        "survival", f"Predicted survival of {patient}, with a pointwise 95% band, among the other samples'.", figure
+        "patient survival",
+        f"Predicted survival of {patient}, with a pointwise 95% band, among the other samples'.",
+        figure,
     )

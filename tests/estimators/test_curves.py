@@ -66,5 +66,6 @@ def test_explain_draws_the_curves_and_breaks_a_prediction_down_along_them(model)
     assert truth.between(curve["lower"], curve["upper"]).mean() > 0.8
     assert effects.start + effects.breakdown["contribution"].sum() == pytest.approx(model.predict(TEST)[row])
     assert effects.breakdown.at["x2", "contribution"] == pytest.approx(0.5 * TEST["x2"][row] ** 2, abs=0.35)
+    assert effects.importance.at["x1", "size"] == pytest.approx((0.6 * TEST["x1"] ** 0.5).std(), rel=0.1)
     assert "'x1', 'x2' is curved" in " ".join(result.findings)
     assert len(figures(result)["shapes: y"].axes) == 2

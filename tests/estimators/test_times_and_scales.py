@@ -13,7 +13,17 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ctlmeta import CTLClassifier, CTLModel, CTLSurvival, DataWarning, InputError, Upstream, ZeroShotModel, load
+from ctlmeta import (
+    CTLClassifier,
+    CTLModel,
+    CTLSurvival,
+    DataWarning,
+    InputError,
+    Upstream,
+    ZeroShotModel,
+    explain,
+    load,
+)
 from ctlmeta.core import ctl, zeroshot
 from ctlmeta.estimators.upstream.outcomes import check_outcomes, matches
 
@@ -311,3 +321,20 @@ def test_the_ctl_learners_coefficients_give_its_scores_and_its_rate():
 @slow
 def test_the_paper_recipe_finds_the_log_ratios():
     np.testing.assert_allclose(slopes(contextual(TABLE, recipe="paper")), [EFFECTS] * 3, atol=0.25)
+
+
+def test_explain_gives_ratios_and_a_survival_curve_that_agree_with_the_predictions(models):
+    model, effects = models["ctl"], explain(models["ctl"], NEW, row=0).effects
+    assert [each.ratio for each in effects.values()] == ["hazard ratio", "cumulative odds ratio", "rate ratio"]
+    first, curve = model.predict_table(NEW).iloc[0], effects["days"].survival
+    scores = {name: each.start + each.breakdown["contribution"].sum() for name, each in effects.items()}
+    np.testing.assert_allclose([scores["days"], np.exp(scores["visits"])], [first["days_pred"], first["visits_rate"]])
+    assert effects["rating"].prediction.iloc[0] == pytest.approx(first["rating_prob_best"])
+    np.testing.assert_allclose(curve["survival"], model.predict_survival(NEW[:1], curve["time"])[0])
+    assert curve["survival"].between(curve["lower"], curve["upper"]).all()
+
+
+def test_explain_gives_the_unmeasured_arm_its_survival_curve(models):
+    curve = explain(models["zeroshot"], HIDDEN).groups.survival.query("group == '3'")
+    planted = np.exp(-np.outer(np.exp(TABLE.query("arm == 3")["score"]), curve["time"]) / 100).mean(axis=0)
+    assert abs(curve["survival"] - planted).max() < 0.1 and not curve["measured"].any()

@@ -10,6 +10,7 @@ import pandas as pd
 from ctlmeta.core.networks.objective import SYMMETRIC
 from ctlmeta.data.columns.roles import spelt_in
 from ctlmeta.data.targets.target import heads_of
+from ctlmeta.errors import prefixed
 from ctlmeta.estimators.units import filled_values
 from ctlmeta.evaluation.explaining.maps import ModelMap, varies
 from ctlmeta.evaluation.explaining.shapes import REACH, Bent, predictor_curves, survival_curves
@@ -31,6 +32,7 @@ class Effects:
         For each predictor, largest first: the mean absolute coefficient per standard deviation (`size`),
         the spread that context gives that (`variation`), whether it is `curved`, and in own units its `mean`,
         its 5th and 95th percentiles (`low`, `high`) and a sample's usual standard `error`.
+        A curved predictor's `size` is the standard deviation of its effect, as a straight one's would be.
     curves
         The mean `coefficient` of a `predictor` with everyone's `context` set to `value`, with a band.
     breakdown
@@ -86,7 +88,7 @@ def linear_effects(
         ModelMap.of(own * scale if varies(own * scale) else start[:, None], contexts, embedding, seed)
         for start, own in zip(starts.T, straight.transpose(1, 0, 2), strict=True)
     ]
-    importance = _importance(source, table, slopes, straight)
+    importance = _importance(source, table, slopes, straight, steps)
     curves, found = _curves(source, table, contexts, maps, importance), {}
     for index, (name, own) in enumerate(_outputs(model, scores, table)):
         parts = {"value": encoding.values(rows)[0], "coefficient": slopes[0, index], "contribution": steps[0, index]}
@@ -125,7 +127,10 @@ def edge_effects(model: Any, table: pd.DataFrame, contexts: pd.DataFrame, embedd
         names, np.ones(len(names)), lambda rows: model.networks(rows, standardized=True)[:, None, starts, ends], None
     )
     edges = source.slopes(table)
-    found, importance = ModelMap.of(edges[:, 0], contexts, embedding, seed), _importance(source, table, edges, edges)
+    found, importance = (
+        ModelMap.of(edges[:, 0], contexts, embedding, seed),
+        _importance(source, table, edges, edges, edges),
+    )
     return Effects("standardised edge", importance[0], found, _curves(source, table, contexts, [found], importance)[0])
 
 
@@ -162,20 +167,28 @@ def _outputs(model: Any, scores: np.ndarray, table: pd.DataFrame) -> Iterator[tu
             )
 
 
-def _importance(source: _Source, table: pd.DataFrame, slopes: np.ndarray, straight: np.ndarray) -> list[pd.DataFrame]:
-    """`straight` is the slopes without their curves."""
-    errors = source.errors(table.iloc[:200]).mean(axis=0) if source.errors else np.nan * slopes[0]
+def _importance(
+    source: _Source, table: pd.DataFrame, slopes: np.ndarray, straight: np.ndarray, steps: np.ndarray
+) -> list[pd.DataFrame]:
+    """`straight` is the slopes without their curves, and `steps` is what each predictor adds to each row's score."""
+    with prefixed(None):
+        errors = source.errors(table.iloc[:200]).mean(axis=0) if source.errors else np.nan * slopes[0]
     frames = []
-    for own, line, error in zip(slopes.transpose(1, 0, 2), straight.transpose(1, 0, 2), errors, strict=True):
-        low, high = np.quantile(own, [0.05, 0.95], axis=0)
-        sizes = {"size": abs(own).mean(axis=0) * source.scale, "variation": line.std(axis=0) * source.scale}
+    for own, line, step, error in zip(
+        *(each.swapaxes(0, 1) for each in (slopes, straight, steps)), errors, strict=True
+    ):
+        (low, high), curved = np.quantile(own, [0.05, 0.95], axis=0), (own != line).any(axis=0)
+        # A skewed predictor is steepest where its values crowd, so its mean slope per SD would far overstate it.
+        size = np.where(curved, step.std(axis=0), abs(own).mean(axis=0) * source.scale)
+        sizes = {"size": size, "variation": line.std(axis=0) * source.scale}
         frame = pd.DataFrame(sizes | {"mean": own.mean(axis=0), "low": low, "high": high, "error": error}, source.names)
         frame["variation"] *= varies(line * source.scale) & (frame["variation"] > 1e-5 * frame["size"].max())
-        frame["curved"] = (own != line).any(axis=0)
+        frame["curved"] = curved
         frames.append(frame.rename_axis("predictor").sort_values("size", ascending=False, kind="stable"))
     return frames
 
 
+@prefixed(None)  # its rows are made up, and the real ones have given their warnings
 def _curves(
     source: _Source, table: pd.DataFrame, contexts: pd.DataFrame, maps: list[ModelMap], importance: list[pd.DataFrame]
 ) -> list[pd.DataFrame]:

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from ctlmeta.core.linear import splines
 from ctlmeta.data.columns.roles import spelt_in
 from ctlmeta.data.targets.target import Predicted, Target
+from ctlmeta.errors import prefixed
 from ctlmeta.estimators.units import filled_values, output_units, own_slopes
 from ctlmeta.evaluation.scores.resampling import CONFIDENCE
 
@@ -39,6 +40,7 @@ class Bent(NamedTuple):
         )
 
 
+@prefixed(None)  # its rows are made up
 def predictor_curves(model: Any, table: pd.DataFrame, output: int, names: list[str]) -> pd.DataFrame:
     """The mean score with a predictor set to each `value` for everyone, less its mean over the rows' own values."""
     encoding, (_, scale), parts = model.encoding_, output_units(model.targets_), []
