@@ -334,7 +334,10 @@ def test_explain_gives_ratios_and_a_survival_curve_that_agree_with_the_predictio
     assert curve["survival"].between(curve["lower"], curve["upper"]).all()
 
 
-def test_explain_gives_the_unmeasured_arm_its_survival_curve(models):
-    curve = explain(models["zeroshot"], HIDDEN).groups.survival.query("group == '3'")
+def test_explain_gives_people_their_own_rates_and_the_unmeasured_arm_its_survival_curve(models):
+    groups = explain(models["zeroshot"], HIDDEN).groups
+    rates = groups.values.query("measured and output == 'visits per unit of followed'")["value"]
+    np.testing.assert_allclose(rates, (HIDDEN["visits"] / HIDDEN["followed"]).dropna())
+    curve = groups.survival.query("group == '3'")
     planted = np.exp(-np.outer(np.exp(TABLE.query("arm == 3")["score"]), curve["time"]) / 100).mean(axis=0)
     assert abs(curve["survival"] - planted).max() < 0.1 and not curve["measured"].any()

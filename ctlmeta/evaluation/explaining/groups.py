@@ -51,9 +51,13 @@ class GroupFindings:
         observed, values, anova, survival = None if y is None else model.read_outcomes(table, y), [], {}, []
         for target, predicted in model.predicted(table):
             found, share = target.summands(predicted, observed, codes), bool(target.labels) or target.family.latent
-            for name, own, guess in zip(target.event_names, found.actual.T, found.predicted.T, strict=True):
+            # As a group of one, a row has its own rate, and not its part in the group's.
+            seen = target.summands(predicted, observed, np.arange(len(table))).actual
+            for name, own, dot, guess in zip(
+                target.event_names, found.actual.T, seen.T, found.predicted.T, strict=True
+            ):
                 known = ~np.isnan(own)
-                rows = {"group": pd.Categorical.from_codes(codes, labels), "value": np.where(known, own, guess)}
+                rows = {"group": pd.Categorical.from_codes(codes, labels), "value": np.where(known, dot, guess)}
                 values.append(pd.DataFrame({"output": name, **rows, "measured": known, "share": share}))
                 # Under censoring the known values are no fair sample.
                 anova[name] = (
