@@ -34,6 +34,13 @@ def bounds(fitted: Aux, predicted: Array, variance: Array, level: float) -> Arra
     return predicted[:, None] + sides * xp.sqrt(widths**2 + score**2 * variance[:, None])
 
 
+def quantile(fitted: Aux, predicted: Array, variance: Array, chance: Array) -> Array:
+    """(rows,), at each row's own `chance`."""
+    xp, score = namespace(fitted, predicted, variance, chance), normal_quantiles(chance)
+    own = xp.interp(predicted, fitted["knots"], fitted["spreads"]) * xp.interp(score, _GRID, fitted["quantiles"])
+    return predicted + xp.sign(own) * xp.sqrt(own**2 + score**2 * variance)
+
+
 def _spreads(predicted: Array, size: Array, weights: Array) -> tuple[Array, Array]:
     """Two predictions, and the usual size of a residual at each."""
     xp, centred = namespace(predicted, size, weights), predicted - weights @ predicted

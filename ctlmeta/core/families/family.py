@@ -111,6 +111,10 @@ class Family:
         """For a new outcome, (rows, 2); None for a family that has none."""
         return None
 
+    def quantile(self, aux: Aux, mean: Array, doubt: Array, chance: Array) -> Array:
+        """The new outcome (rows,) that each row stays below with its `chance`. Needed where there is an `interval`."""
+        raise NotImplementedError
+
     def chances(self, aux: Aux, forecast: Forecast, at: Array) -> Array:
         """Probabilities (rows, events) that follow from a latent score."""
         raise NotImplementedError

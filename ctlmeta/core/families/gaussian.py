@@ -49,5 +49,8 @@ class Gaussian(Family):
     def interval(self, aux: Aux, mean: Array, doubt: Array, level: float) -> Array:
         return conformal.bounds(aux, mean[:, 0], doubt[:, 0], level)
 
+    def quantile(self, aux: Aux, mean: Array, doubt: Array, chance: Array) -> Array:
+        return conformal.quantile(aux, mean[:, 0], doubt[:, 0], chance)
+
     def unit(self, aux: Aux) -> Array:
         return aux["noise"] ** 0.5

@@ -106,9 +106,17 @@ class NegativeBinomial(Family):
         xp = namespace(aux, mean, doubt)
         stretch, dispersion = (doubt**0.5 - _MOST_DOUBT**0.5).clip(0), _with_doubt(aux["dispersion"], doubt)
         scores = (self.link(aux, mean) + stretch).clip(max=_FARTHEST)
-        blocks = [slice(start, start + _BLOCK) for start in range(0, max(len(mean), 1), _BLOCK)]
-        bounds = xp.concatenate([_bounds(scores[rows], dispersion[rows], level) for rows in blocks])
+        bounds = xp.concatenate([_bounds(scores[rows], dispersion[rows], level) for rows in _blocks(len(mean))])
         return xp.concatenate([xp.floor(bounds[:, :1] * xp.exp(-2 * stretch)), bounds[:, 1:]], axis=1)
+
+    def quantile(self, aux: Aux, mean: Array, doubt: Array, chance: Array) -> Array:
+        xp, scores, dispersion = (
+            namespace(aux, mean, doubt),
+            self.link(aux, mean),
+            _with_doubt(aux["dispersion"], doubt),
+        )
+        tables = ((chance[rows, None], *_tabulate(scores[rows], dispersion[rows])[::-1]) for rows in _blocks(len(mean)))
+        return xp.floor(xp.concatenate([_interpolate(*each)[:, 0] for each in tables]))
 
     def unit(self, aux: Aux) -> Array:
         return aux["noise"] ** 0.5
@@ -130,6 +138,10 @@ class NegativeBinomial(Family):
     def _counted(self, scores: Array, y: Array) -> tuple[Array, Array]:
         """The log of each row's expected count, and its count."""
         return scores + namespace(y).log(self._exposure(y)), y[:, :1]
+
+
+def _blocks(rows: int) -> list[slice]:
+    return [slice(start, start + _BLOCK) for start in range(0, max(rows, 1), _BLOCK)]
 
 
 def _with_doubt(dispersion: Array, doubt: Array) -> Array:

@@ -58,6 +58,15 @@ class Event(NamedTuple):
     def _spelt(self, found: tuple[Label, ...]) -> list[Label]:
         return rejoined(list(self.labels), list(map(str, found)))
 
+    def marks(self, outcomes: pd.DataFrame, time: str) -> np.ndarray:
+        """How the column most often writes censoring, and the event."""
+        column, found = outcomes[self.column], self.read(outcomes, time)
+        seen = [column[found == code].value_counts().index[:1].tolist() for code in (0, 1)]
+        event = (seen[1] or [*self.labels, 1])[0]
+        if isinstance(event, str) and loose(event) not in _YES:
+            return np.array([(seen[0] or ["censored"])[0], event], object)
+        return np.array([(seen[0] or [False if event is True else 1 * (event == 0)])[0], event], object)
+
     def _usual(self, column: pd.Series, found: tuple[Label, ...], time: str) -> list[Label]:
         """The labels that mean the event, where they can mean nothing else."""
         words = [loose(label_key(label)) for label in found]

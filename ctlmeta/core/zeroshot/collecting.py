@@ -1,0 +1,80 @@
+"""What a fit to fewer post measures would have been, in closed form.
+
+A score that reads only some measures takes the others at their expectation given those. Its loadings are posterior
+means, so what it then loses is an expected loss on new people, and ranking by it reads no outcome a second time.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ctlmeta.core.arrays import stack, take
+from ctlmeta.core.families import Family
+from ctlmeta.core.zeroshot.level import Evidence, estimate_level
+from ctlmeta.core.zeroshot.post import PostModel
+from ctlmeta.core.zeroshot.surrogate import Surrogate
+
+_NUDGE = 1e-3  # of a score, for a slope by differences
+
+
+def post_loadings(surrogate: Surrogate, post: PostModel) -> np.ndarray:
+    return surrogate.weights[:, -len(post.covariance) :]
+
+
+def best_first(surrogates: tuple[Surrogate, ...], post: PostModel, owners: np.ndarray) -> Iterator[int]:
+    """Greedily, by the share of each target's variance that a measure adds. `owners` has each column's measure."""
+    scaled = []
+    for each in surrogates:
+        assert each.evidence
+        whole = (each.evidence.unit**2 + each.evidence.explained).sum()
+        scaled.append(post_loadings(each, post) / whole**0.5)
+    loadings, remaining = np.vstack(scaled), post.covariance
+    left = {int(owner): np.flatnonzero(owners == owner) for owner in np.unique(owners[loadings.any(axis=0)])}
+    while left:
+        shared = remaining @ loadings.T
+        gains = {
+            owner: (shared[own] * np.linalg.solve(remaining[np.ix_(own, own)], shared[own])).sum()
+            for owner, own in left.items()
+        }
+        yield (best := max(gains, key=gains.__getitem__))
+        own = left.pop(best)
+        remaining = remaining - remaining[:, own] @ np.linalg.solve(remaining[np.ix_(own, own)], remaining[own])
+
+
+def with_fewer(
+    surrogate: Surrogate, family: Family, post: PostModel, kept: np.ndarray, repeats: np.ndarray, hidden: np.ndarray
+) -> Surrogate:
+    """With the error of the levels as if only the `kept` measures had been taken, and no target in `hidden` groups."""
+    levels = []
+    for output, loadings in enumerate(post_loadings(surrogate, post)):
+        whole = take(surrogate.evidence, output)
+        evidence = _narrowed(whole._replace(precision=whole.precision * ~hidden), post, loadings, kept, repeats)
+        level, flatter = estimate_level(evidence), _flattening(family.marginal, whole.explained - evidence.explained)
+        levels.append(level._replace(covariance=flatter * level.covariance, covariances=flatter * level.covariances))
+    return surrogate._replace(level=stack(levels)._replace(mean=surrogate.level.mean))
+
+
+def _narrowed(
+    whole: Evidence, post: PostModel, loadings: np.ndarray, kept: np.ndarray, repeats: np.ndarray
+) -> Evidence:
+    """What the other measures explained joins the noise, and the shifts that they showed join the groups' residuals."""
+    own, read = 0 * loadings, kept & (loadings != 0)
+    own[read] = np.linalg.solve(post.covariance[np.ix_(read, read)], post.covariance[read] @ loadings)
+    profile, explained = whole.profile * max((loadings != 0).sum(), 1) ** 0.5, own @ post.covariance @ own
+    noise, shares = whole.unit**2 + whole.explained - explained, abs(own) / (abs(own).sum() + 1e-12)
+    return whole._replace(
+        shift=profile @ own,
+        profile=profile * read / max(read.sum(), 1) ** 0.5,
+        blind=(post.counts == 0) @ shares,
+        residual=whole.residual + whole.shift - profile @ own,
+        precision=whole.precision * whole.unit**2 / noise,
+        explained=explained,
+        repeated=repeats @ shares,
+        unit=noise**0.5,
+    )
+
+
+def _flattening(family: Family, lost: float) -> float:
+    """A logit that is averaged over unknown measures moves less with its level. This is the factor on a variance."""
+    low, high = family.link({}, family.mean({}, np.array([[0.0], [_NUDGE]]), max(lost, 0.0)))[:, 0]
+    return float((high - low) / _NUDGE) ** 2
