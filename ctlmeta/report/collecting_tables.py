@@ -1,0 +1,38 @@
+"""Which post measures are worth collecting, as tables."""
+
+import math
+from collections.abc import Iterator
+
+import pandas as pd
+
+from ctlmeta.report.tables import Table, number
+
+_MOST_PAIRS = 3  # of a target and a group, side by side
+
+
+def collecting_tables(steps: pd.DataFrame) -> Iterator[Table]:
+    """From a zero-shot model's `worth_collecting`."""
+    if steps.empty:
+        return
+    pairs = list(steps.groupby(["target", "group"], sort=False))
+    first, level = pairs[0][1], steps["level"].iloc[0]
+    header, columns = (
+        ["Measures", "Added"],
+        [list(map(str, first["count"])), list(map(_added, first["count"], first["measure"]))],
+    )
+    for (target, group), own in pairs[:_MOST_PAIRS]:
+        header += [f"{target} in {group}: error", f"Width of {100 * level:g}% interval"]
+        for values in (own["error"], own["width"]):
+            columns.append(["none given" if math.isnan(each) else number(each, values.max()) for each in values])
+    note = (
+        "What to expect where the target is not measured, with only the measures down to that row. The error is the "
+        "standard deviation of people about their predictions, and the interval is for the group's mean. A measure "
+        "that adds little here could still be the only one to show another treatment's effect."
+    )
+    if len(pairs) > _MOST_PAIRS:
+        note += f" The JSON of `explain` has {len(pairs) - _MOST_PAIRS:,} more pairs of a target and a group."
+    yield Table("Post measures worth collecting, best first", header, list(zip(*columns, strict=True)), note)
+
+
+def _added(count: int, measure: object) -> str:
+    return measure if isinstance(measure, str) else "all the others" if count else "none: pre inputs alone"
