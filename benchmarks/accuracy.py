@@ -4,6 +4,7 @@ import calibration
 import counts
 import ctl
 import curves
+import effects
 import experiments
 import harness
 import kind_coverage
@@ -21,6 +22,7 @@ PARTS = {
     "trials": trials.table,
     **ctl.PARTS,
     "transfer": transfer.tables,
+    "effects": effects.tables,
     **planted.PARTS,
     "counts": counts.table,
     **kinds.PARTS,

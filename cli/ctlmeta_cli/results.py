@@ -31,6 +31,9 @@ def print_tables(tables: Iterable["Table"]) -> None:
         print_table(table.header, table.rows)
         if table.note:
             print_text(table.note)
+        for sentence in table.conclusions:
+            print()
+            print_text(sentence)
 
 
 def with_outcomes(summary: dict[str, Any]) -> dict[str, Any]:

@@ -47,6 +47,8 @@ def _add(method: str, help: str, example: str) -> None:
     def train(data: Data, output: Output, study: Study, as_json: Json = False, level: Level = 0.9) -> None:
         check_outputs([output], [data, *study["files"]])
         from ctlmeta.estimators.studies import open_study
+        from ctlmeta.evaluation.explaining.groups import any_effects
+        from ctlmeta.report.effect_tables import unmeasured_tables
         from ctlmeta.report.tables import group_tables
 
         opened = open_study(method, data, study)
@@ -55,12 +57,13 @@ def _add(method: str, help: str, example: str) -> None:
         summary = model.summary() | {"model": str(output)}
         if method == "zeroshot":
             summary["group_means"] = model.group_means(opened.table, opened.y, level)
+            summary["effects"] = any_effects(model, opened.table, opened.y, level)
         if as_json:
             return print_json(summary)
         facts = with_outcomes(summary)
         print_facts({name: facts[name] for name in (*_SHOWN, "model") if facts.get(name)})
         if method == "zeroshot":
-            print_tables(group_tables(summary["group_means"]))
+            print_tables([*group_tables(summary["group_means"]), *unmeasured_tables(summary["effects"])])
         for note in summary["notes"]:
             print()
             print_text(note)

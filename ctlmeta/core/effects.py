@@ -10,6 +10,7 @@ from ctlmeta.core.links import IDENTITY, Link
 _SIDES = np.array([1.0, -1.0])  # of the arm and its control
 _ROWS_PER_INPUT = 10  # with fewer, least squares adds more noise than a penalty adds bias
 _COLLINEAR = 1e-6  # of a standardised input's size
+_ROUNDS, _GRID = 3, np.linspace(0, 1, 7)  # of the search for a mixture's quantile
 _TINY = 1e-300
 
 
@@ -25,8 +26,13 @@ def reach(spread: Spread, level: float, freedom: float, valid: bool = False) -> 
     errors, quantile = spread.variances.clip(0) ** 0.5, stdtrit(freedom, (1 + level) / 2)
     if valid or not errors.min() or errors.min() == errors.max():
         return float(quantile * errors[0 if valid else -1])
-    tried = quantile * np.geomspace(errors.min(), errors.max(), 200)
-    return float(np.interp((1 + level) / 2, stdtr(freedom, tried[:, None] / errors) @ spread.chances, tried))
+    low, high = quantile * errors.min(), quantile * errors.max()
+    for _ in range(_ROUNDS):
+        tried = low * (high / low) ** _GRID
+        covered = stdtr(freedom, tried[:, None] / errors) @ spread.chances
+        place = np.searchsorted(covered[1:-1], (1 + level) / 2)
+        low, high = tried[place : place + 2]
+    return float(np.interp((1 + level) / 2, covered, tried))
 
 
 class Adjustment(NamedTuple):

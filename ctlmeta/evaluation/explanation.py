@@ -92,7 +92,8 @@ class Explanation:
             result |= {"modifiers": tests.head(listed), "tests": len(tests)}
         if groups := self.groups:
             result["groups"] = {
-                name: getattr(groups, name) for name in ("anova", "means", "survival", "tasks", "checks")
+                name: getattr(groups, name)
+                for name in ("anova", "means", "effects", "survival", "tasks", "collecting", "checks")
             }
             result["groups"]["embeddings"] = groups.embeddings.reset_index()
         return plain(result)
@@ -123,7 +124,7 @@ def explain(
     show_ids
         Name that row by its id, and not by its number.
     level
-        Of the intervals of a zero-shot model's group means.
+        Of the intervals of a zero-shot model's group means and effects.
 
     Examples
     --------
@@ -144,7 +145,7 @@ def explain(
     table = model.read(X)
     if row is not None and not (isinstance(row, Integral) and 0 <= row < len(table)):
         raise InputError(f"There is no such row to break down: the table has {len(table):,}.")
-    y, seed = _outcomes(model, table, y), model.seed_ or 0
+    y, seed = outcomes_of(model, table, y), model.seed_ or 0
     subjects = model.persons(table).subjects
     if y is not None:
         model.read_outcomes(table, y)  # for its checks
@@ -197,7 +198,8 @@ def _read(model: Any, table: pd.DataFrame) -> dict[str, str]:
     return {name: role for name, role in roles.items() if role != "variable" or spelt_in(table, [name])}
 
 
-def _outcomes(model: Any, table: pd.DataFrame, y: Any) -> pd.DataFrame | None:
+def outcomes_of(model: Any, table: pd.DataFrame, y: Any = None) -> pd.DataFrame | None:
+    """`y`, or else those of the model's outcomes that the table holds."""
     if model.method == NETWORK:
         return None
     names = outcome_columns(model.targets_)

@@ -177,6 +177,7 @@ def explanation_methods(model: Any, sample: int, tested: bool) -> str:
     if model.method == "zeroshot":
         sentences.append(
             "Groups were compared by one-way ANOVA of measured values, with a subject's rows in a group averaged; "
-            "groups are taken as independent."
+            "groups are taken as independent. Effects are contrasts of measured and predicted values, adjusted for the "
+            "pre-treatment inputs by analysis of covariance. Ratios are of the adjusted means, so they are marginal."
         )
     return " ".join(sentences)

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ctlmeta.evaluation.explaining.groups import GroupFindings
+from ctlmeta.report.effect_figures import forest
 from ctlmeta.report.style import BLUE, COLOURS, GREY, INK, ORANGE, Plot, name_rows, panels, rows_height, short
 from ctlmeta.report.tables import p_value
 
@@ -15,6 +16,8 @@ _MOST_OUTPUTS, _MOST_TASKS, _MOST_POINTS = 12, 12, 200
 
 
 def group_plots(groups: GroupFindings) -> Iterator[Plot]:
+    if len(groups.effects):
+        yield forest(groups.effects)
     yield _distributions(groups)
     for name, curves in groups.survival.groupby("target", sort=False) if len(groups.survival) else ():
         yield _survival(str(name), curves)

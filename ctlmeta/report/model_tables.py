@@ -9,6 +9,8 @@ from ctlmeta.evaluation.explaining.effects import Effects
 from ctlmeta.evaluation.explaining.modifiers import ALPHA
 from ctlmeta.evaluation.explaining.shapes import REACH
 from ctlmeta.evaluation.explanation import Explanation
+from ctlmeta.report.collecting_tables import collecting_tables
+from ctlmeta.report.effect_tables import effect_tables
 from ctlmeta.report.tables import Table, cell_value, group_tables, interval, number, p_value
 
 _MOST_ROWS = 10
@@ -18,12 +20,15 @@ def explanation_tables(explanation: Explanation, drawn: bool = False) -> Iterato
     """With `drawn`, the tables that a page shows as figures, or at its top, are left out."""
     if (groups := explanation.groups) and not drawn:
         yield from group_tables(groups.means)
+        yield from effect_tables(groups.effects)
         if rows := [[str(name), p_value(p)] for name, p in groups.anova.dropna().items()]:
             yield Table("ANOVA between the measured groups", ["Target", "p"], rows)
         for output, tasks in groups.tasks.groupby("output", sort=False):
             top = tasks.sort_values("correlation", key=abs, ascending=False).head(5)
             rows = [[row.task, f"{row.correlation:+.2f}"] for row in top.itertuples()]
             yield Table(f"{output}: the strongest of {len(tasks)} chosen tasks", ["Task", "Correlation"], rows)
+    if groups:
+        yield from collecting_tables(groups.collecting)
     for output, effects in explanation.effects.items():
         yield _coefficients(output, effects, "Edge" if explanation.networks else "Predictor")
     if len(weights := explanation.modality_weights) > 1 and not drawn:

@@ -11,6 +11,7 @@ from ctlmeta.data.output.writing import PathLike, write_bytes
 from ctlmeta.evaluation import Evaluation, Explanation
 from ctlmeta.progress import track
 from ctlmeta.report import style, tables
+from ctlmeta.report.effect_tables import effect_tables
 from ctlmeta.report.group_figures import group_plots
 from ctlmeta.report.model_figures import model_plots
 from ctlmeta.report.model_tables import explanation_tables
@@ -47,6 +48,7 @@ def render(result: Result, title: str = "") -> str:
         counts={_COUNTS[name]: f"{count:,}" for name, count in result.counts.items()},
         columns=tables.column_table(result.columns, result.counts["rows"]),
         group_tables=[
+            *(effect_tables(explanation.groups.effects) if explanation and explanation.groups else ()),
             *(tables.group_tables(explanation.groups.means) if explanation and explanation.groups else ()),
             *(hidden_mean_tables(evaluation) if evaluation else ()),
         ],

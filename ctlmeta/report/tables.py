@@ -14,6 +14,7 @@ class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     note: str = ""
+    conclusions: Sequence[str] = ()
 
 
 def number(value: float, like: float | None = None, signed: bool = False) -> str:

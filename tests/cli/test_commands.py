@@ -41,6 +41,22 @@ def test_train_then_predict_fills_in_the_unmeasured_group():
     assert "Unknown group 'yoga'" in run("predict model.ctlm data.csv --under yoga", 2)
 
 
+def test_effects_of_a_trial_and_of_a_new_one():
+    run("simulate zeroshot -o .")
+    text = run("train zeroshot data.csv --study study.toml -o model.ctlm")
+    assert "'diet' lowers endurance" in text and "'both' raises" not in text
+    text = run("effects model.ctlm data.csv --by sex --control exercise -o effects.csv")
+    assert "effects against exercise, with 95% intervals" in text and "sex: female" in text
+    model, table = load("model.ctlm"), pd.read_csv("data.csv")
+    expected = model.effects(table, table["endurance"], by="sex", control="exercise")
+    np.testing.assert_allclose(pd.read_csv("effects.csv")["lower"], expected["lower"])
+    table.replace({"arm": {"diet": "=1+1"}}).to_csv("new.csv", index=False)
+    assert "--new-study" in run("effects model.ctlm new.csv", 2)
+    found = json.loads(run("effects model.ctlm new.csv --new-study --level 0.8 --json"))
+    assert (found[0]["group"], found[0]["versus"], found[0]["level"]) == ("=1+1", "control", 0.8)
+    assert '"=1+1"' not in run("effects model.ctlm new.csv --new-study -o -")
+
+
 def test_flags_win_over_the_study_file_and_arrays_are_modalities():
     run("simulate ctl -o .")
     np.save("scan.npy", pd.read_csv("truth.csv").iloc[:, 1:])

@@ -341,3 +341,22 @@ def test_explain_gives_people_their_own_rates_and_the_unmeasured_arm_its_surviva
     curve = groups.survival.query("group == '3'")
     planted = np.exp(-np.outer(np.exp(TABLE.query("arm == 3")["score"]), curve["time"]) / 100).mean(axis=0)
     assert abs(curve["survival"] - planted).max() < 0.1 and not curve["measured"].any()
+
+
+def test_effects_on_times_scales_and_rates_are_the_planted_ones(models):
+    found = models["zeroshot"].effects(HIDDEN, HIDDEN[OUTCOMES], control=0).query("group == 3")
+    assert found["measure"].tolist() == [
+        *["difference", "risk ratio"] * 2,
+        "hazard ratio",
+        *["difference"] * 4,
+        "cumulative odds ratio",
+        *["difference", "rate ratio"],
+    ]
+    score = np.random.default_rng(0).normal(size=100_000) * np.linalg.norm(EFFECTS)
+    arm, control = (truth(pd.DataFrame({"score": score + shift})).mean(axis=0) for shift in (-0.8 * 1.1, 0))
+    hazards, odds = np.log1p(-arm[1]) / np.log1p(-control[1]), (1 / arm[2] - 1) / (1 / control[2] - 1)
+    differences, ratios = (found[(found["measure"] == "difference") == each] for each in (True, False))
+    planted = [*(arm / control)[:2], hazards, odds, arm[-1] / control[-1]]
+    for rows, true in ((differences, arm - control), (ratios, planted)):
+        assert ((rows["lower_if_valid"] < true) & (true < rows["upper_if_valid"])).all()
+    np.testing.assert_allclose(ratios["upper_if_valid"] * ratios["tipping_point"], 1)

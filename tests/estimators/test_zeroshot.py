@@ -131,6 +131,11 @@ def test_mixed_targets_with_other_groups_missing_for_each():
     shares = model.group_means(TABLE, y).set_index(["target", "group"]).loc["fit=yes"]
     for arm in gaps["fit"]:
         assert shares.lower[arm] <= (truth["fit"][TABLE["arm"] == arm] == "yes").mean() <= shares.upper[arm]
+    grades = model.group_means(TABLE, y).query("group == 'exercise' and target.str.startswith('grade')")
+    assert (grades["lower"] > 0).all() and (grades["upper"] < 0.9).all()
+    found = model.effects(TABLE, y).query("group == 'diet' and target == 'fit=yes'")
+    assert found["measure"].tolist() == ["difference", "risk ratio", "odds ratio"]
+    assert (found["upper_if_valid"] < [0, 1, 1]).all() and (found["lower"] > [-1, 0, 0]).all()
 
 
 def test_two_groups_are_enough(model):

@@ -1,9 +1,11 @@
 """The error of a weighted sum of people's outcomes, of which some are measured and some predicted."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from ctlmeta.core.effects import Adjustment, Means, Spread
 from ctlmeta.core.zeroshot.level import Level
 from ctlmeta.core.zeroshot.surrogate import design_effect
 
@@ -20,6 +22,9 @@ class Output(NamedTuple):
     step: np.ndarray  # from the prediction that the intervals are calibrated on
     error: np.ndarray  # a further standard error of it, which all rows share
     partial: np.ndarray  # the rows that are unknown for having been censored
+    seen: np.ndarray  # the slope in the group's level of what was observed, which of a censored row is a part
+    seen_error: np.ndarray  # and its share in `error`
+    blur: np.ndarray  # the part of `noise` that the person's missing post measures would have removed
     moves: np.ndarray  # (rows, rank), of the score, by independent errors of the regression's slopes
     level: Level
     trained: bool  # these are the rows from which the levels were estimated
@@ -30,11 +35,15 @@ class Output(NamedTuple):
         return np.where(np.isnan(self.actual), self.predicted, self.actual)
 
 
-class Spread(NamedTuple):
-    """A mixture of errors about zero. Its first part assumes no direct effect, and has no chance."""
-
-    chances: np.ndarray
-    variances: np.ndarray
+def cell_spreads(values: np.ndarray, cell: np.ndarray, cells: int, subjects: np.ndarray) -> tuple[np.ndarray, float]:
+    """The covariance of `values` (rows, events) in each cell, and the design effect of repeated subjects."""
+    parts = [values[cell == code] for code in range(cells)]
+    centres = np.array([part.sum(axis=0) / max(len(part), 1) for part in parts])
+    squares = np.array([(part - centre).T @ (part - centre) for part, centre in zip(parts, centres, strict=True)])
+    sizes, people = np.bincount(cell, minlength=cells), np.unique(subjects, return_inverse=True)[1]
+    pooled = squares.sum(axis=0) / max(len(values) - (sizes > 0).sum(), 1)
+    clustering = max(design_effect(column, cell, people, cells) for column in (values - centres[cell]).T)
+    return (squares + _POOLED_ROWS * pooled) / (sizes + _POOLED_ROWS - 1)[:, None, None], clustering
 
 
 def row_variances(output: Output, group: np.ndarray, subjects: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -43,32 +52,83 @@ def row_variances(output: Output, group: np.ndarray, subjects: np.ndarray, value
     A predicted row has the larger of that and its noise. An interval then holds both the population's mean and the
     mean that these very people would have shown.
     """
-    groups = len(output.level.mean)
-    sizes = np.bincount(group, minlength=groups)
-    centred = values - (np.bincount(group, values, groups) / np.maximum(sizes, 1))[group]
-    pooled = (centred**2).sum() / max(len(values) - (sizes > 0).sum(), 1)
-    spread = (np.bincount(group, centred**2, groups) + _POOLED_ROWS * pooled) / (sizes + _POOLED_ROWS - 1)
-    clustering = design_effect(centred, group, np.unique(subjects, return_inverse=True)[1], groups)
+    spreads, clustering = cell_spreads(values[:, None], group, len(output.level.mean), subjects)
     # A level of model format 1 has one part, and its intervals were calibrated on the sum.
     combined = np.add if output.level.chances is None else np.maximum
-    return combined(spread[group], np.isnan(output.actual) * output.noise) * clustering
+    return combined(spreads[group, 0, 0], np.isnan(output.actual) * output.noise) * clustering
 
 
 def contrast_spread(output: Output, group: np.ndarray, variances: np.ndarray, weights: np.ndarray) -> Spread:
     """Of Σ weights·values, with the errors of the levels and the slopes that predicted rows share."""
-    level, unknown = output.level, np.isnan(output.actual)
-    predicted, measured = (
-        np.bincount(group, weights * rows * output.slope, len(level.mean)) for rows in (unknown, ~unknown)
-    )
-    weighted = weights * unknown
-    shared = (
-        (weighted @ output.step) ** 2
-        + (weighted @ output.error) ** 2
-        + ((weighted * output.slope @ output.moves) ** 2).sum()
-    )
+    sampling, least = (np.array([[weights**2 * rows @ variances]]) for rows in (1, np.isnan(output.actual)))
+    chances, covariances = _with_shared([output], group, weights[None], sampling, least)
+    return Spread(chances, covariances[:, 0, 0])
+
+
+class Sampling(NamedTuple):
+    """The completed values of events that share a score, and how they vary between people with like pre inputs."""
+
+    outputs: Sequence[Output]
+    adjustment: Adjustment
+    spreads: np.ndarray  # (cells, events, events)
+
+    @classmethod
+    def of(
+        cls, outputs: Sequence[Output], adjustment: Adjustment, subjects: np.ndarray, gaps: np.ndarray
+    ) -> "Sampling":
+        """The estimand is the population's, so nobody's unseen noise counts. `gaps` is from `gap_shares`."""
+        cell, cells = adjustment.cell, len(adjustment.gaps)
+        residuals = adjustment.residuals(np.column_stack([each.values for each in outputs]))
+        spreads, clustering = cell_spreads(residuals, cell, cells, subjects)
+        # A filled measure has lost its own spread, and repeats the error of those from whom it was filled.
+        lost = np.column_stack([np.sign(each.slope) * each.blur**0.5 for each in outputs])
+        lost *= ((1 + 1 / (1 - gaps)) / np.bincount(cell)[cell])[:, None] ** 0.5
+        spreads += [lost[cell == code].T @ lost[cell == code] for code in range(cells)]
+        return cls(outputs, adjustment, spreads * clustering)
+
+    def means(self, group: np.ndarray, cells: np.ndarray, people: np.ndarray) -> Means:
+        """The adjusted means of `cells` (subgroups, 2), which hold so many `people`."""
+        weights, cell = self.adjustment.weights(cells.ravel()), self.adjustment.cell
+        unknown = np.all([np.isnan(each.actual) & ~each.partial for each in self.outputs], axis=0)
+        sampling, least = (
+            np.sum([np.kron(own[:, cell == n] @ own[:, cell == n].T, self.spreads[n]) for n in np.unique(cell)], axis=0)
+            for own in (weights, weights * unknown)
+        )
+        values = weights @ np.column_stack([each.values for each in self.outputs])
+        spread = _with_shared(self.outputs, group, weights, sampling, least)
+        return Means(values.reshape(*cells.shape, -1), *spread, people)
+
+
+def gap_shares(post: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """For each row, the share of gaps in its group, among the post measures that the group took."""
+    shares = np.zeros(len(group))
+    for code in np.unique(group):
+        gaps = np.isnan(post[group == code]).mean(axis=0)
+        shares[group == code] = gaps[gaps < 1].sum() / max((gaps < 1).sum(), 1)
+    return shares
+
+
+def _with_shared(
+    outputs: Sequence[Output], group: np.ndarray, weights: np.ndarray, sampling: np.ndarray, least: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Chances and covariances of the sums `weights` (sums, rows) of each output, in that order.
+
+    `least` is the part of their `sampling` covariance that is from predicted rows, which nothing cancels.
+    """
+    level, moves = outputs[0].level, outputs[0].moves
+    member = group[:, None] == np.arange(len(level.mean))
     chances = np.array([0.0, 1.0]) if level.chances is None else level.chances
-    covariances = np.stack([level.covariance] * 2) if level.covariances is None else level.covariances
-    # The measured rows' noise is in the levels too, so in a difference from those rows it cancels.
-    of_levels = covariances @ (predicted + 2 * output.trained * measured) @ predicted
-    sampling = weights**2 @ variances
-    return Spread(chances, np.maximum(sampling + of_levels, weighted**2 @ variances) + shared)
+    of_levels = np.stack([level.covariance] * 2) if level.covariances is None else level.covariances
+
+    def exposures(pairs: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+        """To the groups' levels, and to the independent errors of the slopes and of the family's own parameters."""
+        slopes, errors = ((weights[:, None] * each).reshape(len(sampling), -1) for each in zip(*pairs, strict=True))
+        return slopes @ member, np.column_stack([slopes @ moves, errors.sum(axis=1)])
+
+    levels, others = exposures([np.isnan(each.actual) * np.array([each.slope, each.error]) for each in outputs])
+    seen_levels, seen_others = exposures([each.trained * np.array([each.seen, each.seen_error]) for each in outputs])
+    # The measured rows' noise is in the fit too, so in a difference from those rows it cancels.
+    shared = levels @ of_levels @ (levels + 2 * seen_levels).T + others @ (others + 2 * seen_others).T
+    sizes, axes = np.linalg.eigh(sampling - least + (shared + shared.transpose(0, 2, 1)) / 2)
+    steps = (weights @ np.column_stack([np.isnan(each.actual) * each.step for each in outputs])).ravel()
+    return chances, least + np.outer(steps, steps) + axes * sizes.clip(0)[:, None] @ axes.transpose(0, 2, 1)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.core.families import Bernoulli, Categorical, Family, Gaussian
+from ctlmeta.core.links import LOG, LOGIT, Comparison
 from ctlmeta.data.columns.persons import rare_labels
 from ctlmeta.data.columns.values import find_labels, label_codes
 from ctlmeta.data.limits import check_limit
@@ -29,6 +30,10 @@ class Labelled(Target):
     def details(self, predicted: Predicted, level: float) -> dict[str, np.ndarray]:
         chances = self.probabilities(self.expected(predicted)).T
         return {f"prob_{label}": own for label, own in zip(self.labels, chances, strict=True)}
+
+    def drawn(self, predicted: Predicted, lots: np.ndarray, outcomes: pd.DataFrame) -> dict[str, np.ndarray]:
+        below = self.probabilities(self.expected(predicted)).cumsum(axis=1)[:, :-1]
+        return {self.name: self.classes()[(below < lots[:, None]).sum(axis=1)]}
 
     def classes(self) -> np.ndarray:
         return np.array(self.labels, dtype=object if len(set(map(type, self.labels))) > 1 else None)
@@ -70,6 +75,10 @@ class Classes(Labelled):
     @property
     def event_names(self) -> list[str]:
         return [f"{self.name}={self.labels[1]}"] if len(self.labels) == 2 else self.output_names
+
+    @property
+    def comparison(self) -> Comparison:
+        return Comparison(LOGIT, (("risk ratio", LOG), ("odds ratio", LOGIT)))
 
     def observed(self, outcomes: pd.DataFrame) -> np.ndarray:
         codes = label_codes(outcomes[self.name], self.labels)[0][:, None]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ctlmeta.core.families import Family, NegativeBinomial
 from ctlmeta.core.families.negative_binomial import MOST_COUNT
+from ctlmeta.core.links import LOG, Comparison
 from ctlmeta.data.columns.roles import find_column, find_columns, select
 from ctlmeta.data.columns.scaling import Scaling
 from ctlmeta.data.columns.values import numbers, row_name
@@ -75,6 +76,10 @@ class Count(Target):
     def score_names(self) -> list[str]:
         return [self.name]
 
+    @property
+    def comparison(self) -> Comparison:
+        return Comparison(LOG, (("rate ratio", LOG),))
+
     def observed(self, outcomes: pd.DataFrame) -> np.ndarray:
         values = super().observed(outcomes)
         if (wrong := (values < 0) | (values % 1 > 0) | (values > MOST_COUNT)).any():
@@ -125,6 +130,12 @@ class Count(Target):
 
     def details(self, predicted: Predicted, level: float) -> dict[str, np.ndarray]:
         return super().details(predicted, level) | ({"rate": self.expected(predicted)[:, 0]} if self.exposure else {})
+
+    def drawn(self, predicted: Predicted, lots: np.ndarray, outcomes: pd.DataFrame) -> dict[str, np.ndarray]:
+        exposures = self.exposures(predicted.table)
+        means = self.decode(predicted.forecast.mean) * exposures
+        counts = self.family.quantile(predicted.aux, means, predicted.forecast.blur, lots) * (exposures[:, 0] > 0)
+        return {self.name: self.bounded(counts)}
 
     def summands(self, predicted: Predicted, outcomes: pd.DataFrame | None, group: np.ndarray) -> Summands:
         """With an exposure, the measured rows of a group average to its events over its time at risk."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.core.families import Family, Ordinal
+from ctlmeta.core.links import LOGIT, Comparison
 from ctlmeta.data.columns.roles import as_list, find_columns
 from ctlmeta.data.columns.values import Label, find_labels, label_codes, parse, row_name
 from ctlmeta.data.limits import check_limit
@@ -61,6 +62,11 @@ class Scale(Chances, Labelled):
     @property
     def score_names(self) -> list[str]:
         return [f"a higher {self.name}"]
+
+    @property
+    def comparison(self) -> Comparison:
+        above_each_cut = np.triu(np.ones((len(self.labels),) * 2))[1:]
+        return Comparison(LOGIT, (), LOGIT, above_each_cut)
 
     def observed(self, outcomes: pd.DataFrame) -> np.ndarray:
         """Each row's place on the scale, from zero."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.core import families
+from ctlmeta.core.links import Comparison
 from ctlmeta.data.columns.scaling import Scaling
 from ctlmeta.data.columns.values import Label, numbers
 from ctlmeta.data.targets.ranges import Range
@@ -136,6 +137,11 @@ class Target:
         """What each score column is the log odds, log rate or log hazard of."""
         return self.event_names
 
+    @property
+    def comparison(self) -> Comparison:
+        """The measures in which an effect on it is given."""
+        return Comparison()
+
     def observed(self, outcomes: pd.DataFrame) -> np.ndarray:
         """The values in the user's units, (rows, columns). NaN where unknown."""
         return numbers(outcomes[self.name])[:, None]
@@ -186,6 +192,11 @@ class Target:
     def details(self, predicted: Predicted, level: float) -> dict[str, np.ndarray]:
         """The columns of `predict_table` after the prediction, by suffix."""
         return dict(zip(("lower", "upper"), self.interval(predicted, level).T, strict=True))
+
+    def drawn(self, predicted: Predicted, lots: np.ndarray, outcomes: pd.DataFrame) -> dict[str, np.ndarray]:
+        """Each of its columns at the quantiles `lots`, written as in the measured `outcomes`."""
+        drawn = self.family.quantile(predicted.aux, predicted.forecast.mean, predicted.forecast.blur, lots)
+        return {self.name: self.bounded(self.decode(drawn))}
 
     def summands(self, predicted: Predicted, outcomes: pd.DataFrame | None, group: np.ndarray) -> Summands:
         expected, (mean, _, blur, _) = self.expected(predicted), predicted.forecast

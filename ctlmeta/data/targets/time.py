@@ -8,6 +8,7 @@ import pandas as pd
 
 from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.core.families import Clock, Family, Hazard
+from ctlmeta.core.links import LOG, LOG_HAZARD, LOGIT, Comparison
 from ctlmeta.data.columns.roles import as_list
 from ctlmeta.data.columns.values import Label, numbers, parse, row_name
 from ctlmeta.data.targets.events import Event, declared_events
@@ -18,6 +19,7 @@ from ctlmeta.options import SupervisedOptions
 
 _BEYOND = 1.25  # times the end of follow-up, which is blurred, and so a little early
 _MOST_HORIZONS = 100
+_AT_VISITS = 0.9  # of the events
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,10 @@ class Time(Chances):
     def points(self) -> np.ndarray:
         return self.clock.periods(np.array(self.horizons))
 
+    @property
+    def comparison(self) -> Comparison:
+        return Comparison(LOGIT, (("risk ratio", LOG),), LOG_HAZARD, np.eye(len(self.horizons)))
+
     def observed(self, outcomes: pd.DataFrame) -> np.ndarray:
         """The time, then 1 for the event. Someone who was censored at zero was never observed."""
         if outcomes[self.name].dtype.kind in "Mm":
@@ -151,6 +157,23 @@ class Time(Chances):
 
         actual = np.where((event == 1) & (time <= horizons), 1.0, np.where(time >= horizons, 0.0, np.nan))
         return self._summands(predicted, actual, remaining)._replace(partial=np.isnan(actual) & (lived > 0))
+
+    def drawn(self, predicted: Predicted, lots: np.ndarray, outcomes: pd.DataFrame) -> dict[str, np.ndarray]:
+        """Whoever outlasts the follow-up is censored at its end. Nobody drops out."""
+        periods = np.arange(len(self.ends) + 1.0)
+        risks = self.family.chances(predicted.aux, predicted.forecast, periods)
+        passed = ((lots[:, None] - risks[:, :-1]) / np.diff(risks).clip(1e-300)).clip(0, 1).sum(axis=1)
+        (time, event), happened = self.observed(outcomes).T, lots < risks[:, -1]
+        visits, measured = np.array([float(f"{end:.8g}") for end in self.ends]), time[~np.isnan(time)]
+        # Where events are found at visits, one between them would come before all that it is tied with.
+        if (event == 1).any() and np.isclose(time[event == 1, None], visits, 1e-7, 0).any(axis=1).mean() > _AT_VISITS:
+            passed = np.ceil(passed)
+        # The model's own end is blurred, and so a little early.
+        end = np.clip(measured.max(initial=0), visits[-1], self.reach)
+        drawn = np.where(happened, np.interp(passed, periods, np.append(0, visits)), end)
+        marks = Event(self.event, self.happened).marks(outcomes, self.name)
+        whole = len(measured) and not (measured % 1).any()
+        return {self.name: np.ceil(drawn) if whole else drawn, self.event: marks[1 * happened]}
 
     def _check_events(self, outcomes: pd.DataFrame, event: np.ndarray, people: np.ndarray) -> None:
         if (count := len(np.unique(people[event == 1]))) < LEAST_PEOPLE:

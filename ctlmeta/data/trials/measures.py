@@ -33,13 +33,13 @@ class Groups(NamedTuple):
             warn(f"{listing(doubtful)} in '{name}' is taken as a group. If it means missing, remove those rows.")
         return cls(name, labels)
 
-    def codes(self, column: pd.Series) -> np.ndarray:
+    def codes(self, column: pd.Series, remedy: str = "") -> np.ndarray:
         """Checked here, because JAX would clamp a bad index without a word."""
         codes, unknown = label_codes(column, self.labels)
         if unknown:
             raise InputError(
                 f"Unknown group {listing(unknown)}: the groups in '{self.column}' are "
-                f"{listing(self.labels)}.{suggestion(unknown[0], self.labels)}"
+                f"{listing(self.labels)}.{suggestion(unknown[0], self.labels)}{remedy}"
             )
         if (codes < 0).any():
             raise InputError(f"'{self.column}' is empty in data row {codes.argmin() + 1}. Every row needs a group.")
@@ -111,7 +111,8 @@ class Measures:
         return cls(*groups, pre, post, roles.baseline, tuple(residuals), roles.diary)
 
     def codes(self, column: pd.Series) -> np.ndarray:
-        return Groups(self.group, self.groups).codes(column)
+        remedy = " For the arms of a new trial, use `ctlmeta effects --new-study`, or effects(X, new_study=True)."
+        return Groups(self.group, self.groups).codes(column, remedy)
 
     def code(self, group: Any) -> int:
         return Groups(self.group, self.groups).code(group)

@@ -1,7 +1,9 @@
 """The zero-shot estimators."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import asdict
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -19,22 +21,24 @@ from ctlmeta.data.checks.codes import Suspect, filled_groups
 from ctlmeta.data.checks.copies import refuse_copies
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.persons import Persons, rare_labels
-from ctlmeta.data.columns.roles import find_column
+from ctlmeta.data.columns.roles import as_list, find_column
 from ctlmeta.data.columns.values import Label
 from ctlmeta.data.targets.events import declared_events
 from ctlmeta.data.targets.given import refuse_other_order, weighted_rows
-from ctlmeta.data.targets.target import Predicted, Target, heads_of
+from ctlmeta.data.targets.target import Predicted, Target, heads_of, outcome_columns
 from ctlmeta.data.trials.measures import Groups, Measures
 from ctlmeta.data.trials.roles import Roles, find_roles, from_baseline
 from ctlmeta.errors import InputError, listing, prefixed
+from ctlmeta.estimators.effects import Cells, all_subgroups, effect_table
 from ctlmeta.estimators.supervised import Supervised, drift_notes
 from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.estimators.units import coefficient_table, output_units
 from ctlmeta.estimators.upstream.outcomes import fitted_to
 from ctlmeta.estimators.upstream.upstream import Signals
+from ctlmeta.estimators.zeroshot import collecting, effects, imputation
 from ctlmeta.estimators.zeroshot.checks import GroupCheck
 from ctlmeta.estimators.zeroshot.fitted import ZeroShotState, fit_state, without_small_cells
-from ctlmeta.estimators.zeroshot.groups import group_rows
+from ctlmeta.estimators.zeroshot.groups import group_rows, outputs_of
 from ctlmeta.options import ZeroShotOptions, check_level
 
 
@@ -144,6 +148,66 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
                 rows.append({"target": name, "group": self.groups_[code], **row})
         return pd.DataFrame(rows).assign(versus=None if control is None else self.groups_[control], level=level)
 
+    def effects(
+        self,
+        X: Any,
+        y: Any = None,
+        level: float = 0.95,
+        by: Any = None,
+        new_study: bool = False,
+        control: Any = None,
+        horizon: Any = None,
+    ) -> pd.DataFrame:
+        """Each arm against the control, adjusted for the pre inputs: a row for each target, arm and measure.
+
+        Values in `y` count as they are, and the rest as predicted. `lower` and `upper` allow for a direct effect;
+        `lower_if_valid` and `upper_if_valid` assume none, and one of `tipping_point` would bring them to no effect.
+        `by` names a column whose subgroups get rows too, with `interaction_p`. With `new_study`, the arms of `X` are
+        another trial's, none of them measured.
+        """
+        check_level(level)
+        refuse_other_order(X, y=y)
+        table = self.read(X)
+        self._refuse_idle(self.targets_, horizon)
+        effects.require_evidence(self.state_)
+        given = None if y is None else self.read_outcomes(table, y)
+        if new_study:
+            return self.for_new_study(table, given).effects(X, None, level, by, False, control, horizon)
+        measures, subjects = self.measures_, self.persons(table).subjects
+        people, measured = measures.people(table), ~self.model_.info.unmeasured.any(axis=0)
+        code = effects.find_control(measures, people.group, measured, control, self.control)
+        outputs = partial(self._outputs, table, people, given, horizon)
+        later = [measures.group, *measures.post.columns, *outcome_columns(self.targets_)]
+        rows: list[dict[str, Any]] = []
+        for subgroups in all_subgroups(table, self.column_name(by), later):
+            cells = Cells.of(measures.groups, people.group, subgroups)
+            rows += effects.effect_rows(outputs, people, subjects, cells, code, level)
+        return effect_table(rows, level)
+
+    def for_new_study(self, table: pd.DataFrame, outcomes: pd.DataFrame | None = None) -> Self:
+        """A copy whose groups are the arms of another trial, none of them measured. The rows are from `read`."""
+        effects.require_evidence(self.state_)
+        model, exact = copy(self), self.measures_.group in map(self.column_name, as_list(self.categorical))
+        model.state_ = effects.for_new_study(self.state_, table, outcomes, exact)
+        return model
+
+    def impute(self, X: Any, y: Any = None, m: int = 20, control: Any = None, new_study: bool = False) -> pd.DataFrame:
+        """The table with its gaps (`.imp` 0), then `m` completed copies, as R's `mice::as.mids` reads them.
+
+        The draws share the error of each group's level. Rubin's rules then give about the 95% interval of
+        `group_means` for an unmeasured group's difference from the `control`. Without `y`, `X` holds the outcomes.
+        `control` and `new_study` are as in `effects`.
+        """
+        return imputation.impute(self, X, y, m, control, new_study)
+
+    def worth_collecting(self, X: Any, level: float = 0.9, most: int = 12) -> pd.DataFrame:
+        """What to expect in each unmeasured group, as the `most` useful post measures are added, best first.
+
+        `error` is the standard deviation of people about their predictions, and `width` that of the interval for
+        the group's mean. A row has the `count` of measures so far, and the `measure` that it adds, if just one.
+        """
+        return collecting.worth_collecting(self, X, level, most)
+
     def coefficients(self, X: Any, group: Any = None) -> pd.DataFrame:
         """With `learner="ctl"`: each person's linear model of the pre inputs, in the columns' own units.
 
@@ -239,28 +303,16 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         return {"local": people.pre, "all": np.hstack([people.pre, np.nan_to_num(people.post)])}
 
     def _outputs(
-        self, table: pd.DataFrame, people: People, given: pd.DataFrame | None, horizon: Any
+        self, table: pd.DataFrame, people: People, given: pd.DataFrame | None, horizon: Any, cell: Any = None
     ) -> Iterator[tuple[Target, str, Output]]:
-        """Each of the targets' events, as group means need it."""
+        """Each of the targets' events, as the means of groups need it, or those of other cells."""
         steps, predicted = self.model_.parts(people)[1], self._by_target(table, self.model_.forecast(people))
-        design = completed(people, self.model_.post)
+        design, cell = completed(people, self.model_.post), people.group if cell is None else cell
         trained = given is not None and fitted_to(self.measures_.post, self.measures_.extended(table))
-        for (target, own), head, surrogate in zip(
-            predicted, heads_of(self.targets_), self.model_.surrogates, strict=True
-        ):
+        for (target, own), head, fit in zip(predicted, heads_of(self.targets_), self.model_.surrogates, strict=True):
             target = target.at(horizon)
-            found, step = target.summands(own, given, people.group), steps[:, head.columns]
-            slope = found.gain * head.family.slope(own.aux, own.forecast.mean)
-            parts = found.actual, found.predicted, slope, found.noise, found.gain * step, found.error, found.partial
-            for n, name in enumerate(target.event_names):
-                columns = (part[:, n] for part in np.broadcast_arrays(*parts))
-                score = n % target.width
-                moves = design[:, :0] if surrogate.posterior is None else design @ surrogate.posterior[score].T
-                yield (
-                    target,
-                    name,
-                    Output._make([*columns, moves, take(surrogate.level, score), trained and bool(surrogate.evidence)]),
-                )
+            outputs = outputs_of(target, own, given, cell, fit, design, steps[:, head.columns], trained)
+            yield from ((target, *pair) for pair in zip(target.event_names, outputs, strict=True))
 
     def _forecast(self, table: pd.DataFrame, under: Any = None) -> Forecast:
         """A value past the limits may act as the limit does, or carry on along the line. The gap is a variance."""

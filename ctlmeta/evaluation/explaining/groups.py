@@ -9,6 +9,8 @@ import pandas as pd
 from ctlmeta.core.linear.components import principal_axes
 from ctlmeta.data.columns.roles import select
 from ctlmeta.data.trials.measures import compare_levels
+from ctlmeta.errors import InputError
+from ctlmeta.estimators.zeroshot.collecting import why_unranked
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,14 @@ class GroupFindings:
         several rows in a group counts once there.
     means
         Each group's mean and interval, as from the model's `group_means`.
+    effects
+        Each arm against the control, as from the model's `effects`; empty where it can give none.
     survival
         For each time, each group's `survival` at each `time`, with such intervals.
     tasks
         The post measures and change scores that were learned from, and their `correlation` with each output.
+    collecting
+        Error and width as the best post measures are added, as from `worth_collecting`; empty where it gives none.
     embeddings
         The base learner's group embeddings, on their first two principal components.
     checks
@@ -37,8 +43,10 @@ class GroupFindings:
     values: pd.DataFrame
     anova: pd.Series
     means: pd.DataFrame
+    effects: pd.DataFrame
     survival: pd.DataFrame
     tasks: pd.DataFrame
+    collecting: pd.DataFrame
     embeddings: pd.DataFrame
     checks: pd.DataFrame
 
@@ -72,11 +80,21 @@ class GroupFindings:
             pd.concat(values, ignore_index=True),
             pd.Series(anova),
             model.group_means(table, y, level),
+            any_effects(model, table, y, level),
             pd.concat(survival, ignore_index=True) if survival else pd.DataFrame(),
             pd.DataFrame(tasks, columns=["output", "task", "correlation"]),
+            pd.DataFrame() if why_unranked(model) else model.worth_collecting(table, level),
             pd.DataFrame(plane, pd.Index(labels, name="group"), ["Component 1", "Component 2"]),
             pd.DataFrame(checks),
         )
+
+
+def any_effects(model: Any, table: pd.DataFrame, y: Any, level: float) -> pd.DataFrame:
+    """A model of format 1, or rows without a control, have no effects but can still be described."""
+    try:
+        return model.effects(table, y, level)
+    except InputError:
+        return pd.DataFrame()
 
 
 def _survival(model: Any, target: Any, table: pd.DataFrame, y: pd.DataFrame | None, level: float) -> pd.DataFrame:

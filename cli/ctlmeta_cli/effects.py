@@ -1,0 +1,63 @@
+"""`ctlmeta effects`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ctlmeta.data.output.writing import check_outputs
+from ctlmeta.data.study import Study
+from ctlmeta.errors import InputError
+from ctlmeta_cli.flags import Data, Json, Level, ModelFile, horizons, reading_flags
+from ctlmeta_cli.printing import print_json
+from ctlmeta_cli.results import print_tables
+from ctlmeta_cli.running import command
+
+app = typer.Typer()
+
+
+@command(app, "effects model.ctlm data.csv --control placebo --by sex")
+@reading_flags
+def effects(
+    model_file: ModelFile,
+    data: Data,
+    study: Study,
+    control: Annotated[
+        str | None, typer.Option(metavar="GROUP", help="The group that the others are compared with.")
+    ] = None,
+    by: Annotated[str | None, typer.Option(metavar="COL", help="Add its subgroups, and test the interaction.")] = None,
+    new_study: Annotated[
+        bool, typer.Option("--new-study", help="DATA is another trial. Any outcomes in it are not read.")
+    ] = False,
+    horizon: Annotated[
+        list[str] | None, typer.Option(metavar="TIMES", help="Compare risks at these times, not the model's own.")
+    ] = None,
+    level: Level = 0.95,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE.csv", help="Also write the table here.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Estimate each arm's effect against the control."""
+    piped = str(output) == "-"
+    check_outputs([None if piped else output], [model_file, data, *study["files"]])
+    from ctlmeta.data.output.csv_output import csv_text, write_csv
+    from ctlmeta.estimators.studies import load_for, table_for
+    from ctlmeta.evaluation.explanation import outcomes_of
+    from ctlmeta.report.effect_tables import effect_tables
+
+    model = load_for(model_file, study)
+    if model.method != "zeroshot":
+        raise InputError(f"effects needs a zero-shot model, and {model_file} is a {model.method} model.")
+    table = table_for(model, data, None, study)
+    y, control = None if new_study else outcomes_of(model, table), study.get("control") if control is None else control
+    result = model.effects(table, y, level, by, new_study, control, horizons(horizon) if horizon else None)
+    if output and not piped:
+        write_csv(output, result)
+    if as_json:
+        print_json(result)
+    elif piped:
+        sys.stdout.write(csv_text(result))
+    else:
+        print_tables(effect_tables(result))

@@ -1,0 +1,109 @@
+"""Treatment effects on outcomes that some arms lack, with what may be concluded from each."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctlmeta.core.effects import Adjustment
+from ctlmeta.core.zeroshot import People
+from ctlmeta.core.zeroshot.groups import Output, Sampling, gap_shares
+from ctlmeta.core.zeroshot.new_study import transfer
+from ctlmeta.data.columns.roles import select
+from ctlmeta.data.columns.values import label_codes
+from ctlmeta.data.targets.target import Target
+from ctlmeta.data.trials.measures import Groups, Measures
+from ctlmeta.errors import InputError, listing, prefixed
+from ctlmeta.estimators.effects import DIFFERENCE, Cells, no_effect, usual_control
+from ctlmeta.estimators.zeroshot.fitted import ZeroShotState
+
+Outputs = Callable[[np.ndarray], Iterable[tuple[Target, str, Output]]]  # for the rows' cells
+
+
+def require_evidence(state: ZeroShotState) -> None:
+    if any(each.evidence is None for each in state.model.surrogates):
+        raise InputError(
+            "This model is from ctlmeta 0.1, whose files lack what an effect needs. Train it again with this version."
+        )
+
+
+def for_new_study(state: ZeroShotState, table: pd.DataFrame, given: pd.DataFrame | None, exact: bool) -> ZeroShotState:
+    """The state whose groups are the arms of `table`. With `exact`, letter case tells labels apart."""
+    if given is not None and given.notna().to_numpy().any():
+        raise InputError("A new study has no measured arm. Leave out y, or fit a model to its outcomes.")
+    arms = Groups.of(select(table, [state.measures.group])[state.measures.group], exact).labels
+    measures = replace(state.measures, groups=arms)
+    with prefixed(None):  # the rows are read again for the effects
+        model = transfer(state.model, measures.people(table), len(arms))
+    if blind := [arm for arm, counts in zip(arms, model.post.counts, strict=True) if not counts.any()]:
+        raise InputError(
+            f"No post measure was taken in {listing(blind)}, so nothing shows what its treatment did. Leave it out."
+        )
+    return replace(state, measures=measures, model=model, checks=())
+
+
+def find_control(measures: Measures, group: np.ndarray, measured: np.ndarray, asked: Any, usual: Any) -> int:
+    """`asked` must be among the rows. `usual`, the model's own, serves if it is; else a measured group is preferred."""
+    present = np.unique(group).tolist()
+    if asked is not None:
+        if (code := measures.code(asked)) not in present:
+            raise InputError(f"No row of '{measures.group}' is in the control group '{asked}'.")
+        return code
+    if usual is not None and (code := int(label_codes(pd.Series([usual]), measures.groups)[0][0])) in present:
+        return code
+    return usual_control(measures.groups, sorted(present, key=lambda code: not measured[code]))
+
+
+def effect_rows(
+    outputs: Outputs, people: People, subjects: np.ndarray, cells: Cells, control: int, level: float
+) -> Iterator[dict[str, Any]]:
+    adjustment, gaps = Adjustment.of(people.pre, cells.codes, cells.subgroup), gap_shares(people.post, people.group)
+    pairs, sizes = list(cells.pairs(control, subjects)), np.bincount(people.group)
+    # The events of one score are taken together. Each of several classes has a score of its own.
+    for _, alike in groupby(outputs(cells.codes), lambda each: (each[0].name, each[0].width > 1 and each[1])):
+        (target, *_), names, events = zip(*alike, strict=True)
+        sampling = Sampling.of(events, adjustment, subjects, gaps)
+        measured = 2 * np.bincount(people.group, ~np.isnan(events[0].actual) | events[0].partial) > sizes
+        for pair in pairs:
+            means = sampling.means(people.group, pair.cells, pair.people)
+            for row in cells.rows(target, names, pair, means, level):
+                yield _judged(row, bool(measured[[pair.arm, control]].all()))
+
+
+def _judged(row: dict[str, Any], measured: bool) -> dict[str, Any]:
+    """Between two measured arms no direct effect is hidden, so there is one interval and no tipping point."""
+    if measured:
+        row |= {"lower_if_valid": row["lower"], "upper_if_valid": row["upper"], "tipping_point": np.nan}
+    else:
+        nearest = float(np.clip(no_effect(row["measure"]), row["lower_if_valid"], row["upper_if_valid"]))
+        row["tipping_point"] = 0.0 - nearest if row["measure"] == DIFFERENCE else 1 / nearest
+    return row | {"conclusion": conclusion(row)}
+
+
+def conclusion(row: dict[str, Any]) -> str:
+    null, tipping = no_effect(row["measure"]), row["tipping_point"]
+    among = f"Where {row['by']} is {row['subgroup']}, " if "by" in row else ""
+    if row["lower_if_valid"] <= null <= row["upper_if_valid"]:
+        even = "" if np.isnan(tipping) else ", even if the post measures carry the whole effect"
+        return f"{among}'{row['group']}' is not shown to differ from '{row['versus']}' in {row['target']}{even}."
+    change = "raises" if row["estimate"] > null else "lowers"
+    claim = f"{among}'{row['group']}' {change} {_changed(row)} against '{row['versus']}'"
+    if np.isnan(tipping):
+        return f"{claim}, as measured."
+    size = f"of {tipping:+.3g}" if row["measure"] == DIFFERENCE else f"with a ratio of {tipping:.3g}"
+    if row["lower"] <= null <= row["upper"]:
+        return (
+            f"{claim} only if the post measures carry nearly the whole effect: "
+            f"a direct effect {size} would undo that, and cannot be ruled out."
+        )
+    return f"{claim}, even allowing for a direct effect of the usual size; it would take one {size} to undo that."
+
+
+def _changed(row: dict[str, Any]) -> str:
+    """A higher hazard is a shorter time, so a ratio's sentence says what it is a ratio of."""
+    if row["measure"] == DIFFERENCE:
+        return row["target"]
+    return f"the {row['measure'].removesuffix(' ratio')} of {row['target']}"
