@@ -1,4 +1,4 @@
-"""`ctlmeta predict` and `ctlmeta inspect`."""
+"""`ctlmeta predict`, `ctlmeta impute` and `ctlmeta inspect`."""
 
 import sys
 from pathlib import Path
@@ -19,6 +19,10 @@ app = typer.Typer()
 _NOT_FACTS = ("notes", "checks", "inputs", "candidates", "diverged", "dictionary_fidelity", "drifting", "curved")
 _MOST_INPUTS = 60
 
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE.csv", help="Write here, not to the screen.")
+]
+
 
 @command(app, "predict model.ctlm data.csv -o predictions.csv")
 @reading_flags
@@ -26,9 +30,7 @@ def predict(
     model_file: ModelFile,
     data: Data,
     study: Study,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE.csv", help="Write here, not to the screen.")
-    ] = None,
+    output: Output = None,
     under: Annotated[
         str | None,
         typer.Option(metavar="GROUP|all", help="Zero-shot: predict everyone in this group, from pre columns."),
@@ -62,6 +64,36 @@ def predict(
     if as_json:
         print_json(result.astype(object).where(result.notna(), None))
     elif not output:
+        sys.stdout.write(csv_text(result))
+
+
+@command(app, "impute model.ctlm data.csv -m 20 -o imputed.csv")
+@reading_flags
+def impute(
+    model_file: ModelFile,
+    data: Data,
+    study: Study,
+    output: Output = None,
+    tables: Annotated[int, typer.Option("--tables", "-m", metavar="N", help="How many completed tables.")] = 20,
+    control: Annotated[
+        str | None, typer.Option(metavar="GROUP", help="The group that you will compare the others with.")
+    ] = None,
+    new_study: Annotated[bool, typer.Option("--new-study", help="DATA is another trial, without outcomes.")] = False,
+) -> None:
+    """Draw completed tables for multiple imputation."""
+    output = None if str(output) == "-" else output
+    check_outputs([output], [model_file, data, *study["files"]])
+    from ctlmeta.data.output.csv_output import csv_text, write_csv
+    from ctlmeta.estimators.studies import load_for, table_for
+
+    model = load_for(model_file, study)
+    if model.method != "zeroshot":
+        raise InputError(f"impute needs a zero-shot model, and {model_file} is a {model.method} model.")
+    control = study.get("control") if control is None else control
+    result = model.impute(table_for(model, data, None, study), None, tables, control, new_study)
+    if output:
+        write_csv(output, result)
+    else:
         sys.stdout.write(csv_text(result))
 
 

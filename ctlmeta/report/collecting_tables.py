@@ -16,10 +16,8 @@ def collecting_tables(steps: pd.DataFrame) -> Iterator[Table]:
         return
     pairs = list(steps.groupby(["target", "group"], sort=False))
     first, level = pairs[0][1], steps["level"].iloc[0]
-    header, columns = (
-        ["Measures", "Added"],
-        [list(map(str, first["count"])), list(map(_added, first["count"], first["measure"]))],
-    )
+    rows = list(zip(first["count"], first["measure"], first["clear"], strict=True))
+    header, columns = ["Measures", "Added"], [[str(row[0]) for row in rows], [_added(*row) for row in rows]]
     for (target, group), own in pairs[:_MOST_PAIRS]:
         header += [f"{target} in {group}: error", f"Width of {100 * level:g}% interval"]
         for values in (own["error"], own["width"]):
@@ -34,5 +32,7 @@ def collecting_tables(steps: pd.DataFrame) -> Iterator[Table]:
     yield Table("Post measures worth collecting, best first", header, list(zip(*columns, strict=True)), note)
 
 
-def _added(count: int, measure: object) -> str:
-    return measure if isinstance(measure, str) else "all the others" if count else "none: pre inputs alone"
+def _added(count: int, measure: object, clear: bool) -> str:
+    if not count:
+        return "none: pre inputs alone"
+    return (measure if isinstance(measure, str) else "all the others") + " (no clear gain)" * (not clear)

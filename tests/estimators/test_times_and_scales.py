@@ -360,3 +360,27 @@ def test_effects_on_times_scales_and_rates_are_the_planted_ones(models):
     for rows, true in ((differences, arm - control), (ratios, planted)):
         assert ((rows["lower_if_valid"] < true) & (true < rows["upper_if_valid"])).all()
     np.testing.assert_allclose(ratios["upper_if_valid"] * ratios["tipping_point"], 1)
+
+
+def test_times_scales_and_counts_are_imputed_as_planted(models):
+    long, means = models["zeroshot"].impute(HIDDEN, m=5), models["zeroshot"].group_means(HIDDEN, HIDDEN[OUTCOMES])
+    drawn, end = long.query("`.imp` > 0 and arm == 3"), HIDDEN["days"].max()
+    assert set(drawn["rating"]) == set(LABELS) and not (drawn["visits"] % 1).any()
+    assert set(drawn["days"][drawn["died"] == 0]) == {end} and drawn["days"].between(0, end, "right").all()
+    risks = [(drawn["days"] <= day).mean() for day in (20, 100)]
+    shares = [(drawn["rating"] == label).mean() for label in LABELS]
+    planted = truth(HIDDEN)[HIDDEN["arm"] == 3].mean(axis=0)
+    np.testing.assert_allclose([*risks, *shares], planted[:-1], atol=0.08)
+    assert drawn["visits"].sum() / drawn["followed"].sum() == pytest.approx(means["mean"].iloc[-1], rel=0.02)
+    assert drawn["visits"].corr(drawn["followed"]) > 0.2
+
+
+def test_imputed_events_are_written_as_the_table_writes_them_and_half_known_rows_stay(models):
+    table = HIDDEN.assign(died=HIDDEN["died"].map({0: "alive", 1: "dead"}), days=np.ceil(HIDDEN["days"]))
+    table.loc[3, ["died", "followed"]] = "alive", np.nan
+    with pytest.warns(DataWarning) as notes:
+        last = models["zeroshot"].impute(table, m=2)[-400:].reset_index()
+    assert any("only one of 'days', 'died'" in str(each.message) for each in notes)
+    assert any("lack 'followed'" in str(each.message) for each in notes)
+    assert set(last["died"]) == {"alive", "dead"} and not (last["days"].dropna() % 1).any()
+    assert last[OUTCOMES].isna().sum().tolist() == [1, 0, 0, 1]

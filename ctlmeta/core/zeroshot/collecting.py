@@ -1,7 +1,7 @@
 """What a fit to fewer post measures would have been, in closed form.
 
 A score that reads only some measures takes the others at their expectation given those. Its loadings are posterior
-means, so what it then loses is an expected loss on new people, and ranking by it reads no outcome a second time.
+means, so what it then loses is an expected loss on new people, to add to the error of the fit's held-out rows.
 """
 
 from collections.abc import Iterator
@@ -21,24 +21,33 @@ def post_loadings(surrogate: Surrogate, post: PostModel) -> np.ndarray:
     return surrogate.weights[:, -len(post.covariance) :]
 
 
-def best_first(surrogates: tuple[Surrogate, ...], post: PostModel, owners: np.ndarray) -> Iterator[int]:
-    """Greedily, by the share of each target's variance that a measure adds. `owners` has each column's measure."""
-    scaled = []
-    for each in surrogates:
-        assert each.evidence
-        whole = (each.evidence.unit**2 + each.evidence.explained).sum()
-        scaled.append(post_loadings(each, post) / whole**0.5)
-    loadings, remaining = np.vstack(scaled), post.covariance
+def best_first(surrogates: tuple[Surrogate, ...], post: PostModel, owners: np.ndarray) -> Iterator[tuple[int, bool]]:
+    """Measures by the share of the targets' variance that each adds, and whether that is clearly more than chance.
+
+    `owners` has each column's measure. The bar rises with the number that it was the best of (Foster and George, 1994).
+    """
+    loadings, remaining = np.vstack([post_loadings(each, post) for each in surrogates]), post.covariance
+    errors = [root[:, -len(remaining) :] for each in surrogates for root in each.posterior]
+    whole = np.concatenate([np.full(len(each.weights), _variance(each.evidence)) for each in surrogates])
     left = {int(owner): np.flatnonzero(owners == owner) for owner in np.unique(owners[loadings.any(axis=0)])}
     while left:
         shared = remaining @ loadings.T
-        gains = {
-            owner: (shared[own] * np.linalg.solve(remaining[np.ix_(own, own)], shared[own])).sum()
-            for owner, own in left.items()
-        }
-        yield (best := max(gains, key=gains.__getitem__))
+        gains = {owner: _explained(remaining, own, shared[own]) for owner, own in left.items()}
+        best = max(gains, key=lambda owner: (gains[owner] / whole).sum())
         own = left.pop(best)
+        chance = np.array([_explained(remaining, own, remaining[own] @ root.T).sum() for root in errors])
+        yield best, bool((gains[best] > 2 * np.log(1 + len(gains)) * chance).any())
         remaining = remaining - remaining[:, own] @ np.linalg.solve(remaining[np.ix_(own, own)], remaining[own])
+
+
+def _variance(evidence: Evidence | None) -> float:
+    assert evidence
+    return float((evidence.unit**2 + evidence.explained).sum())
+
+
+def _explained(covariance: np.ndarray, columns: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    """The variance that `columns` explain of each score, from their covariance with it (columns, scores)."""
+    return (shared * np.linalg.solve(covariance[np.ix_(columns, columns)], shared)).sum(axis=0)
 
 
 def with_fewer(

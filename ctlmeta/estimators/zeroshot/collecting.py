@@ -1,5 +1,6 @@
 """Which post measures are worth collecting."""
 
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -35,7 +36,9 @@ def why_unranked(model: "ZeroShotModel") -> str | None:
     if not model.model_.own_post:
         return "The paper recipe does not read a person's own post measures. Use the default recipe to rank them."
     if not all(each.evidence for each in model.model_.surrogates):
-        return "This model file is of format 1, which lacks what is needed to rank post measures. Fit it again."
+        return (
+            "This model is from ctlmeta 0.1, whose files lack what a ranking needs. Train it again with this version."
+        )
     return None
 
 
@@ -48,20 +51,30 @@ def worth_collecting(model: "ZeroShotModel", X: Any, level: float, most: int) ->
     if reason := why_unranked(model):
         raise InputError(reason)
     owners, names = pd.factorize(_sources(model.measures_))
-    order = list(islice(best_first(model.model_.surrogates, model.model_.post, owners), most + 1))
-    steps = [(None, owners < 0), *((names[new], np.isin(owners, order[: n + 1])) for n, new in enumerate(order[:most]))]
-    if len(order) > most:
-        steps.append((None, owners >= 0))
     group, parts = model.measures_.people(table).group, []
     hidden = _unmeasured(model, np.isin(np.arange(len(model.groups_)), group))
-    for name, kept in steps:
+    for kept, name, clear in _steps(model, owners, names, most):
         with prefixed(None):
             found = _scored(_reduced(model, kept, hidden), table, group, hidden, level)
         # Without any measure nothing shows what a treatment did, and no interval would hold.
         found = found if kept.any() else found.assign(width=np.nan)
-        parts.append(found.assign(count=len(np.unique(owners[kept])), measure=name))
+        parts.append(found.assign(count=len(np.unique(owners[kept])), measure=name, clear=clear))
     result = pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
-    return result.reindex(columns=["target", "group", "count", "measure", "error", "width"]).assign(level=level)
+    return result.reindex(columns=["target", "group", "count", "measure", "clear", "error", "width"]).assign(
+        level=level
+    )
+
+
+def _steps(
+    model: "ZeroShotModel", owners: np.ndarray, names: np.ndarray, most: int
+) -> Iterator[tuple[np.ndarray, str | None, bool]]:
+    """The post features so far, the measure that came last, and whether it clearly helped."""
+    ranked, kept = list(islice(best_first(model.model_.surrogates, model.model_.post, owners), most + 1)), owners < 0
+    yield kept, None, False
+    for owner, clear in ranked[:most]:
+        yield (kept := kept | (owners == owner)), names[owner], clear
+    if len(ranked) > most:
+        yield owners >= 0, None, ranked[-1][1]
 
 
 def _sources(measures: Measures) -> np.ndarray:

@@ -204,7 +204,8 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         """What to expect in each unmeasured group, as the `most` useful post measures are added, best first.
 
         `error` is the standard deviation of people about their predictions, and `width` that of the interval for
-        the group's mean. A row has the `count` of measures so far, and the `measure` that it adds, if just one.
+        the group's mean. A row has the `count` of measures so far, the `measure` that it adds, if just one, and
+        whether its gain is `clear` of chance.
         """
         return collecting.worth_collecting(self, X, level, most)
 

@@ -25,6 +25,7 @@ from ctlmeta.data.columns.values import present
 from ctlmeta.data.targets.given import refuse_other_order
 from ctlmeta.data.targets.target import Predicted, Summands, Target, outcome_columns
 from ctlmeta.errors import InputError, listing, prefixed, warn
+from ctlmeta.estimators.zeroshot.effects import find_control
 
 if TYPE_CHECKING:
     from ctlmeta.estimators.zeroshot.estimator import ZeroShotModel
@@ -64,7 +65,7 @@ class Gaps:
         return found._replace(predicted=np.where(np.isnan(found.actual), found.predicted, found.actual))
 
 
-def impute(model: "ZeroShotModel", X: Any, y: Any, count: int, control: Any) -> pd.DataFrame:
+def impute(model: "ZeroShotModel", X: Any, y: Any, count: int, control: Any, new_study: bool) -> pd.DataFrame:
     """See `ZeroShotModel.impute`."""
     if isinstance(count, bool) or not isinstance(count, Integral) or not 2 <= count <= MOST_TABLES:
         raise InputError(f"m is the number of completed tables, from 2 to {MOST_TABLES:,}; not {count!r}.")
@@ -72,8 +73,10 @@ def impute(model: "ZeroShotModel", X: Any, y: Any, count: int, control: Any) -> 
     table = model.read(X).reset_index(drop=True)
     if taken := [name for name in _ADDED if name in table]:
         raise InputError(f"The table already has {listing(taken)}. Impute the original rows, without that column.")
-    y = model.named_outcomes(table, _own_outcomes(model, table) if y is None else y)
-    outcomes, people = model.read_outcomes(table, y), model.measures_.people(table)
+    y = model.named_outcomes(table, _own_outcomes(model, table, new_study) if y is None else y)
+    outcomes = model.read_outcomes(table, y)
+    model = model.for_new_study(table, outcomes) if new_study else model
+    people = model.measures_.people(table)
     rng, design = np.random.default_rng(model.seed_), completed(people, model.model_.post)
     subjects, names = model.persons(table).subjects, _column_names(model, table, outcomes)
     original = table.assign(**{names[name]: present(outcomes[name]) for name in outcomes})
@@ -91,11 +94,12 @@ def impute(model: "ZeroShotModel", X: Any, y: Any, count: int, control: Any) -> 
     return pd.concat([original, *tables]).set_axis(rows).reset_index()
 
 
-def _own_outcomes(model: "ZeroShotModel", table: pd.DataFrame) -> pd.DataFrame:
+def _own_outcomes(model: "ZeroShotModel", table: pd.DataFrame, new_study: bool) -> pd.DataFrame:
     names = outcome_columns(model.targets_)
-    if absent := [name for name in names if not spelt_in(table, [name])]:
+    found = {name: table[column] for name in names for column in spelt_in(table, [name])}
+    if (absent := [name for name in names if name not in found]) and not new_study:
         raise InputError(f"The table lacks {listing(absent)}. Imputation needs the outcomes, with their gaps empty.")
-    return table[spelt_in(table, names)].set_axis(names, axis=1)
+    return pd.DataFrame(found, table.index).reindex(columns=names)
 
 
 def _column_names(model: "ZeroShotModel", table: pd.DataFrame, outcomes: pd.DataFrame) -> dict[str, str]:
@@ -125,29 +129,24 @@ def _shared(
     return shared_errors(rng, count, surrogate.level.covariance[score], moves, group)
 
 
-def _goals(
-    model: "ZeroShotModel", table: pd.DataFrame, y: Any, group: np.ndarray, control: Any
-) -> dict[str, list[Goal]]:
-    """For each target and unmeasured group: its difference from the control, or else from all others, or its mean."""
-    control = model.control if control is None else control
-    reference = None if control is None else model.measures_.code(control)
+def _goals(model: "ZeroShotModel", table: pd.DataFrame, y: Any, group: np.ndarray, asked: Any) -> dict[str, list[Goal]]:
+    """For each target, the differences from the control that involve an unmeasured group. Of a lone group, its mean."""
+    unmeasured, labels = model.model_.info.unmeasured, model.groups_
+    control = find_control(model.measures_, group, ~unmeasured.any(axis=0), asked, model.control)
     with prefixed(None):
-        means = {
-            versus: copy(model).set_params(control=versus).group_means(table, y, LEVEL)
-            for versus in dict.fromkeys([None, control])
-        }
-    goals: dict[str, list[Goal]] = {target.name: [] for target in model.targets_}
-    for target in model.targets_:
-        for label in model.unmeasured_[target.name]:
-            if not (inside := group == (code := model.groups_.index(label))).any():
-                continue
-            versus = control if code != reference and (group == reference).any() else None
-            others = ~inside if versus is None else group == reference
-            rows = means[versus][means[versus]["group"] == label].set_index("target").loc[target.event_names]
-            width = (rows["difference_upper"] - rows["difference_lower"]).fillna(rows["upper"] - rows["lower"])
-            weights = inside / inside.sum() - others / max(others.sum(), 1)
-            goals[target.name].append(Goal(weights, width.to_numpy() / 2))
-    return goals
+        means = copy(model).set_params(control=labels[control]).group_means(table, y, LEVEL)
+    means["width"] = (means["difference_upper"] - means["difference_lower"]).fillna(means["upper"] - means["lower"])
+    widths, arms = means.set_index(["target", "group"])["width"], np.unique(group[group != control])
+
+    def goal(target: Target, arm: int) -> Goal:
+        own, other = ((group == code) / (group == code).sum() for code in (arm, control))
+        reaches = np.array([widths[name, labels[arm]] / 2 for name in target.event_names])
+        return Goal(own - other * (arm != control), reaches)
+
+    return {
+        target.name: [goal(target, arm) for arm in (arms if len(arms) else [control]) if lacking[[arm, control]].any()]
+        for target, lacking in zip(model.targets_, unmeasured, strict=True)
+    }
 
 
 def _tuned(gaps: Gaps, goals: list[Goal], even: np.ndarray, subjects: np.ndarray) -> list[pd.DataFrame]:
