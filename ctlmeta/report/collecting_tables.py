@@ -28,7 +28,7 @@ def collecting_tables(steps: pd.DataFrame) -> Iterator[Table]:
         "that adds little here could still be the only one to show another treatment's effect."
     )
     if len(pairs) > _MOST_PAIRS:
-        note += f" The JSON of `explain` has {len(pairs) - _MOST_PAIRS:,} more pairs of a target and a group."
+        note += f" The explanation's JSON has {len(pairs) - _MOST_PAIRS:,} more pairs of a target and a group."
     yield Table("Post measures worth collecting, best first", header, list(zip(*columns, strict=True)), note)
 
 

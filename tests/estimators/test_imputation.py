@@ -102,7 +102,7 @@ def test_a_change_gets_a_column_of_its_own():
 def test_a_model_of_format_1_imputes_and_asks_for_a_refit_to_rank_measures():
     folder = Path(__file__).parents[1] / "fixtures/format-1"
     model = load(folder / "zeroshot.ctlm")
-    assert model.impute(TABLE, m=2)["endurance"][240:].notna().all()
+    assert model.impute(TABLE.assign(fit=np.nan), m=2)[["endurance", "fit"]][240:].notna().all(axis=None)
     with pytest.raises(InputError, match="Train it again"):
         model.worth_collecting(TABLE)
 

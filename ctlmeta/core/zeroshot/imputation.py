@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 LEVEL = 0.95  # at which Rubin's interval is matched. It has a normal's tails, so no spread matches at every level.
+# Student's quantile for that level, in powers of one over its degrees of freedom (Abramowitz and Stegun, 26.7.5).
+_STUDENT = (1.959964, 2.372271, 2.822499, 2.555850, 1.589534)
 _TRIED = np.linspace(0, 1, 201)
 _EDGE = 1e-6  # keeps lots off the ends of a distribution
 
@@ -82,7 +83,7 @@ def rubin_reach(within: float, between: np.ndarray, count: int, freedom: float) 
     kept = (within / total).clip(1e-9)
     observed = (freedom + 1) / (freedom + 3) * freedom * kept
     pooled = 1 / ((1 - kept) ** 2 / (count - 1) + 1 / observed)
-    return stdtrit(pooled.clip(1), (1 + LEVEL) / 2) * total**0.5
+    return np.polynomial.polynomial.polyval(1 / pooled.clip(1), _STUDENT) * total**0.5
 
 
 def needed_between(reach: float, within: float, count: int, freedom: float) -> float:
@@ -99,16 +100,16 @@ def centring_step(gap: np.ndarray, slopes: np.ndarray, group: np.ndarray, shape:
 
 
 def widening_step(tables: Tables, goals: list[Goal], slopes: np.ndarray, levels: np.ndarray) -> float:
-    """How many times the variance of `levels` (imputations, groups, scores) the tables lack, over all goals.
+    """How many times the variance of `levels` (imputations, groups, scores) the tables lack, by least squares.
 
     One factor for all keeps the groups' errors as correlated as they are in the posterior.
     """
-    lacking, gain, (count, groups, scores) = 0.0, 1e-300, levels.shape
+    lacking, gains, (count, groups, scores) = [], [], levels.shape
     for weights, reaches in goals:
         freedom = max(len(np.unique(tables.subjects[weights != 0])) - 2, 1)
-        for event in np.flatnonzero(reaches > 0):
+        for event in np.flatnonzero(reaches > 0).tolist():
             needed = needed_between(reaches[event], within_variance(tables, weights, event), count, freedom)
             moved = levels[..., event % scores] @ np.bincount(tables.group, weights * slopes[:, event], groups)
-            lacking += (needed - np.var(tables.values[..., event] @ weights, ddof=1)) / (reaches @ reaches)
-            gain += np.var(moved, ddof=1) / (reaches @ reaches)
-    return lacking / gain
+            gains.append(np.var(moved, ddof=1) / (reaches @ reaches))
+            lacking.append((needed - np.var(tables.values[..., event] @ weights, ddof=1)) / (reaches @ reaches))
+    return float(np.dot(gains, lacking) / (np.dot(gains, gains) + 1e-300))
