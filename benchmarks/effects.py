@@ -10,7 +10,7 @@ from scipy.special import expit, logit, softmax
 
 from ctlmeta import ZeroShotModel
 
-ROWS, FITS, LEVEL, POPULATION = 400, 100, 0.9, 400_000
+ROWS, FITS, SHIFTED, LEVEL, POPULATION = 400, 100, 10, 0.9, 400_000
 DESIGNS = {"two arms": [0.0, 0.7], "four arms": [0.0, 0.4, -0.3, 0.7]}
 NEW_TRIAL, NEW_LEVEL = [0.0, -0.6], 0.4  # its arms' shifts, and one that all of them share
 HORIZONS, CUTS, GRADES = np.array([1.0, 2.0]), np.array([-1.5, 0.0, 1.5]), np.array([-1.0, 0.0, 1.0])
@@ -88,9 +88,12 @@ def run(seed, shifts):
     roles = {"group": "arm", "pre": ["c*", "sex"], "post": "x*", "horizon": HORIZONS.tolist(), "real": "*"}
     model = ZeroShotModel(**roles, **KINDS, **brief).fit(table, y)
     found = {"own": shown(model.effects(table, y, LEVEL, "sex").query(f"group == {last}"))}
-    for name, level in (("new", 0.0), ("moved", NEW_LEVEL)):
-        other = trial([seed, 1], np.add(NEW_TRIAL, level))
-        found[name] = shown(model.effects(other, None, LEVEL, "sex", new_study=True))
+    other = trial([seed, 1], np.add(NEW_TRIAL, NEW_LEVEL))
+    found["new"] = shown(model.effects(other, None, LEVEL, "sex", new_study=True))
+    found["prognostic"] = shown(model.effects(table, y, LEVEL, "c1").query(f"group == {last}"))[0][-1]
+    if seed < SHIFTED:
+        unmoved = model.effects(trial([seed, 1], NEW_TRIAL), new_study=True)["estimate"][0]
+        found["moved"] = abs(found["new"][0][0] / unmoved - 1)
     return found
 
 
@@ -108,14 +111,16 @@ def summary(found, true):
 
 
 def tables(options):
-    runs, moved = Runs(options, "effects"), {}
+    runs, checks = Runs(options, "effects"), {}
     for design, shifts in DESIGNS.items():
         if options.only and design not in options.only:
             continue
         found = pd.DataFrame(runs.get("default", (design, seed), run, seed, shifts) for seed in range(FITS))
         show(options, f"Effects with {design}", summary(found["own"].tolist(), truth(shifts[-1], shifts[0])), 2)
         true = truth(*np.add(NEW_TRIAL, NEW_LEVEL)[::-1])
-        show(options, f"Effects in a new trial, from {design}", summary(found["moved"].tolist(), true), 2)
-        before, after = (np.array(found[name].tolist())[:, 0, 0] for name in ("new", "moved"))
-        moved[design] = {"largest change in a number's difference / its size": abs(after / before - 1).max()}
-    show(options, "Effects when a whole trial is shifted", pd.DataFrame(moved).T)
+        show(options, f"Effects in a new trial, from {design}", summary(found["new"].tolist(), true), 2)
+        checks[design] = {
+            "largest relative change when a whole trial is shifted": found["moved"].max(),
+            "false interaction with a prognostic input at 5%": (found["prognostic"] < 0.05).mean(),
+        }
+    show(options, "Further checks of a number's effect", pd.DataFrame(checks).T)

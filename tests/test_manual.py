@@ -14,7 +14,16 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/zeroshot.md", "docs/ctl.md", "docs/outcomes.md", "docs/jax.md", "docs/scikit-learn.md"]
+    "page",
+    [
+        "README.md",
+        "docs/zeroshot.md",
+        "docs/effects.md",
+        "docs/ctl.md",
+        "docs/outcomes.md",
+        "docs/jax.md",
+        "docs/scikit-learn.md",
+    ],
 )
 def test_the_commands_and_code_of_a_page_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -1,16 +1,15 @@
 """An arm against its control, from their means and the covariance of those. It is eager, and knows no method."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import fdtrc, stdtr, stdtrit
 
 from ctlmeta.core.links import IDENTITY, Link
 
 _SIDES = np.array([1.0, -1.0])  # of the arm and its control
 _ROWS_PER_INPUT = 10  # with fewer, least squares adds more noise than a penalty adds bias
 _COLLINEAR = 1e-6  # of a standardised input's size
-_ROUNDS, _GRID = 3, np.linspace(0, 1, 7)  # of the search for a mixture's quantile
 _TINY = 1e-300
 
 
@@ -21,18 +20,8 @@ class Spread(NamedTuple):
     variances: np.ndarray
 
 
-def reach(spread: Spread, level: float, freedom: float, valid: bool = False) -> float:
-    """Half the width of an interval. With `valid`, of the one that assumes no direct effect."""
-    errors, quantile = spread.variances.clip(0) ** 0.5, stdtrit(freedom, (1 + level) / 2)
-    if valid or not errors.min() or errors.min() == errors.max():
-        return float(quantile * errors[0 if valid else -1])
-    low, high = quantile * errors.min(), quantile * errors.max()
-    for _ in range(_ROUNDS):
-        tried = low * (high / low) ** _GRID
-        covered = stdtr(freedom, tried[:, None] / errors) @ spread.chances
-        place = np.searchsorted(covered[1:-1], (1 + level) / 2)
-        low, high = tried[place : place + 2]
-    return float(np.interp((1 + level) / 2, covered, tried))
+# Half the width of an interval, from an error, its degrees of freedom, and whether the first part alone counts.
+Reach = Callable[[Spread, float, bool], float]
 
 
 class Adjustment(NamedTuple):
@@ -91,12 +80,12 @@ class Means(NamedTuple):
     def inside(self, link: Link) -> np.ndarray:
         return link.inside(self.values, np.diag(self.covariances[0]).clip(0).reshape(self.values.shape) ** 0.5)
 
-    def reaches(self, slopes: np.ndarray, level: float) -> np.ndarray:
+    def reaches(self, slopes: np.ndarray, reach: Reach) -> np.ndarray:
         """Of each subgroup's Σ slopes·values: the whole mixture's and then its first part's, (2, subgroups)."""
         variances = np.diagonal(self.between(slopes), axis1=1, axis2=2).T
         pairs = list(zip(variances, self.people.min(axis=1) + 1, strict=True))
         whole, valid = (
-            np.array([reach(Spread(self.chances, own), level, freedom, valid) for own, freedom in pairs])
+            np.array([reach(Spread(self.chances, own), freedom, valid) for own, freedom in pairs])
             for valid in (False, True)
         )
         return np.stack([np.maximum(whole, valid), valid])
@@ -112,10 +101,10 @@ class Effect(NamedTuple):
 
     estimates: np.ndarray  # (subgroups,)
     bounds: np.ndarray  # (2, 2, subgroups): the whole mixture's, then its first part's; lower, then upper
-    interaction: float  # the p-value of the effect being one for all subgroups
+    interaction: float  # Wald's χ² against one effect for all subgroups
 
 
-def event_effect(means: Means, event: int, link: Link, measure: Link, level: float) -> Effect:
+def event_effect(means: Means, event: int, link: Link, measure: Link, reach: Reach) -> Effect:
     """The arms' difference on the scale `measure`, where each arm's error is symmetric on the scale `link`.
 
     The arms' own intervals are combined (MOVER; Zou and Donner, 2008), so that no end is impossible. Their
@@ -124,7 +113,7 @@ def event_effect(means: Means, event: int, link: Link, measure: Link, level: flo
     centres, chosen = means.inside(link)[..., event], np.eye(means.values.shape[2])[event]
     slopes = link.slope(centres)
     arm, control, both = (
-        means.reaches((slopes * sides)[..., None] * chosen, level) for sides in ([1, 0], [0, 1], _SIDES)
+        means.reaches((slopes * sides)[..., None] * chosen, reach) for sides in ([1, 0], [0, 1], _SIDES)
     )
     correlation = ((arm**2 + control**2 - both**2) / (2 * arm * control + _TINY)).clip(-1, 1)
     ends = link.bounds(centres, np.stack([arm, control], axis=-1) / slopes)
@@ -143,21 +132,20 @@ def event_effect(means: Means, event: int, link: Link, measure: Link, level: flo
     )
 
 
-def overall_effect(means: Means, link: Link, level: float) -> Effect:
+def overall_effect(means: Means, link: Link, reach: Reach) -> Effect:
     """One shift on the scale `link` for all of the chances. Each counts by what a sample would tell of it."""
     centres = means.inside(link)
     information = 1 / (link.slope(centres) ** 2 * centres * (1 - centres)).sum(axis=1, keepdims=True)
     shares = _SIDES[:, None] * information / information.sum(axis=2, keepdims=True)
     estimates, slopes = (shares * link.forward(centres)).sum(axis=(1, 2)), shares * link.slope(centres)
-    bounds = estimates + means.reaches(slopes, level)[:, None] * np.c_[[-1, 1]]
+    bounds = estimates + means.reaches(slopes, reach)[:, None] * np.c_[[-1, 1]]
     return Effect(estimates, bounds, interaction(means, estimates, slopes))
 
 
 def interaction(means: Means, estimates: np.ndarray, slopes: np.ndarray) -> float:
-    """Wald's test. A direct effect is taken to be one for all subgroups, so it cancels and the first part serves."""
+    """A direct effect is taken to be one for all subgroups, so it cancels and the first part serves."""
     steps = np.diff(np.eye(len(estimates)), axis=0)
     covariance = steps @ means.between(slopes)[0] @ steps.T
     if not covariance.any():
         return np.nan
-    statistic = steps @ estimates @ np.linalg.pinv(covariance) @ steps @ estimates
-    return float(fdtrc(len(steps), (means.people - 1).sum(), max(statistic, 0) / len(steps)))
+    return float(max(steps @ estimates @ np.linalg.pinv(covariance) @ steps @ estimates, 0))

@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import fdtrc
 
 from ctlmeta.core.anonymity import LEAST_PEOPLE
-from ctlmeta.core.effects import Effect, Means, event_effect, overall_effect
+from ctlmeta.core.effects import Effect, Means, Spread, event_effect, overall_effect
 from ctlmeta.core.links import IDENTITY
 from ctlmeta.data.columns.roles import find_column, loose
 from ctlmeta.data.columns.values import Label, find_labels, is_numeric, label_codes, numbers, present
 from ctlmeta.data.targets.target import Target
 from ctlmeta.errors import InputError, listing, warn
+from ctlmeta.estimators.intervals import reach
 
 DIFFERENCE = "difference"
 _CONTROL_WORDS = ("control", "placebo", "ctrl", "sham", "usual", "standard", "waitlist", "untreated", "vehicle", "none")
@@ -111,22 +113,27 @@ class Cells(NamedTuple):
         for name, measure, effect in _measures(target, names, means, level):
             found = np.vstack([effect.estimates, *effect.bounds])
             found = found if measure == DIFFERENCE else np.exp(found.clip(-200, 200))
+            steps = max(len(pair.subgroups) - 1, 1)
+            p = float(fdtrc(steps, (pair.people - 1).sum(), effect.interaction / steps))
             for subgroup, own in zip(pair.subgroups, found.T.tolist(), strict=True):
                 row = {"target": name, "group": arm, "versus": control, "measure": measure}
                 row |= dict(zip(("estimate", "lower", "upper", "lower_if_valid", "upper_if_valid"), own, strict=True))
                 row["headline"] = measure == (target.family.ratio_name if target.comparison.overall else DIFFERENCE)
                 if by := self.subgroups.column:
-                    row |= {"by": by, "subgroup": self.subgroups.labels[subgroup], "interaction_p": effect.interaction}
+                    row |= {"by": by, "subgroup": self.subgroups.labels[subgroup], "interaction_p": p}
                 yield row
 
 
 def _measures(target: Target, names: Sequence[str], means: Means, level: float) -> Iterator[tuple[str, str, Effect]]:
+    def at_level(spread: Spread, freedom: float, valid: bool) -> float:
+        return reach(spread, level, freedom, valid)
+
     link, ratios, overall, cumulative = target.comparison
     for event, name in enumerate(names):
         for measure, scale in ((DIFFERENCE, IDENTITY), *ratios):
-            yield name, measure, event_effect(means, event, link, scale, level)
+            yield name, measure, event_effect(means, event, link, scale, at_level)
     if overall and cumulative is not None:
-        yield target.name, target.family.ratio_name, overall_effect(means.summed(cumulative), overall, level)
+        yield target.name, target.family.ratio_name, overall_effect(means.summed(cumulative), overall, at_level)
 
 
 def effect_table(rows: Sequence[dict[str, Any]], level: float) -> pd.DataFrame:

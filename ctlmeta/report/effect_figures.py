@@ -42,5 +42,5 @@ def forest(effects: pd.DataFrame) -> Plot:
 
 def _ratio_axis(axes: Axes, span: float) -> None:
     axes.set_xscale("log")
-    ticks = MaxNLocator(5, steps=[1, 2, 5]) if span < 5 else LogLocator(subs=(1, 2, 5) if span < 200 else (1,))
+    ticks = MaxNLocator(8, steps=[1, 2, 5]) if span < 5 else LogLocator(subs=(1, 2, 5) if span < 200 else (1,))
     axes.xaxis.set(major_locator=ticks, minor_locator=NullLocator(), major_formatter=StrMethodFormatter("{x:g}"))

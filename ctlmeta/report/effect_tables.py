@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from ctlmeta.estimators.effects import DIFFERENCE
+from ctlmeta.estimators.effects import DIFFERENCE, no_effect
 from ctlmeta.report.tables import Table, interval, number, p_value
 
 _ADJUSTED = "Effects are adjusted for the pre inputs."
@@ -49,6 +49,6 @@ def _line(row: Any) -> dict[str, str]:
     if not math.isnan(row.tipping_point):
         ends = (number(end, like, signed) for end in (row.lower_if_valid, row.upper_if_valid))
         line["If valid"] = " to ".join(ends)
-        shown = row.tipping_point != (0 if signed else 1)
+        shown = row.tipping_point != no_effect(row.measure)
         line["Tipping point"] = number(row.tipping_point, like, signed) if shown else "none needed"
     return line

@@ -4,10 +4,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ctlmeta.core.effects import Adjustment, Means, Spread, event_effect, overall_effect, reach
+from ctlmeta.core.effects import Adjustment, Means, Spread, event_effect, overall_effect
 from ctlmeta.core.links import IDENTITY, LOG, LOG_HAZARD, LOGIT
+from ctlmeta.estimators.intervals import reach
 
 Z = stats.norm.ppf(0.975)
+
+
+def normal(spread, freedom, valid):
+    return Z * spread.variances[0] ** 0.5
 
 
 def means(values, covariance):
@@ -47,25 +52,25 @@ def test_many_idle_inputs_cost_little_and_leave_the_noise_its_size(inputs):
 
 def test_shares_give_woolfs_odds_ratio_and_nearly_newcombes_difference():
     found = shares([30, 12], 80)
-    odds = event_effect(found, 0, LOGIT, LOGIT, 0.95)
+    odds = event_effect(found, 0, LOGIT, LOGIT, normal)
     woolf = np.log(30 * 68 / (50 * 12)) + Z * np.sqrt(1 / 30 + 1 / 50 + 1 / 12 + 1 / 68) * np.array([-1, 1])
     np.testing.assert_allclose(odds.bounds[..., 0], [woolf, woolf], rtol=1e-5)
     (a, b), (c, d) = (stats.binomtest(events, 80).proportion_ci(method="wilson") for events in (30, 12))
     newcombe = 0.225 - np.hypot(0.375 - a, d - 0.15), 0.225 + np.hypot(b - 0.375, 0.15 - c)
-    np.testing.assert_allclose(event_effect(found, 0, LOGIT, IDENTITY, 0.95).bounds[0, :, 0], newcombe, atol=0.002)
+    np.testing.assert_allclose(event_effect(found, 0, LOGIT, IDENTITY, normal).bounds[0, :, 0], newcombe, atol=0.002)
     katz = stats.contingency.relative_risk(30, 80, 12, 80).confidence_interval()
-    np.testing.assert_allclose(np.exp(event_effect(found, 0, LOGIT, LOG, 0.95).bounds[0, :, 0]), katz, rtol=0.03)
+    np.testing.assert_allclose(np.exp(event_effect(found, 0, LOGIT, LOG, normal).bounds[0, :, 0]), katz, rtol=0.03)
 
 
 def test_an_arm_without_events_has_finite_ratios_and_its_own_difference():
     found = means([[[0.0], [0.2]]], np.diag([0.007, 0.05]) ** 2)
-    assert event_effect(found, 0, LOGIT, IDENTITY, 0.95).estimates == pytest.approx(-0.2)
-    assert np.isfinite(event_effect(found, 0, LOGIT, LOG, 0.95).bounds).all()
+    assert event_effect(found, 0, LOGIT, IDENTITY, normal).estimates == pytest.approx(-0.2)
+    assert np.isfinite(event_effect(found, 0, LOGIT, LOG, normal).bounds).all()
 
 
 def test_proportional_hazards_give_their_ratio():
     risks = -np.expm1(-np.outer([0.6, 1], [0.2, 0.7, 1.5]))
-    found = overall_effect(means([risks], 1e-4 * np.eye(6)), LOG_HAZARD, 0.95)
+    found = overall_effect(means([risks], 1e-4 * np.eye(6)), LOG_HAZARD, normal)
     assert np.exp(found.estimates) == pytest.approx(0.6)
 
 
@@ -73,4 +78,4 @@ def test_the_interaction_of_independent_subgroups_is_cochrans_q():
     effects, variances = np.array([0.1, 0.5, 0.9]), np.array([0.02, 0.05, 0.03])
     found = means([[[each], [0]] for each in effects], np.diag(np.repeat(variances / 2, 2)))
     q = ((effects - np.average(effects, weights=1 / variances)) ** 2 / variances).sum()
-    assert event_effect(found, 0, IDENTITY, IDENTITY, 0.95).interaction == pytest.approx(stats.chi2.sf(q, 2), 1e-3)
+    assert event_effect(found, 0, IDENTITY, IDENTITY, normal).interaction == pytest.approx(q)

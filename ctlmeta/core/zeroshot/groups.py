@@ -94,7 +94,8 @@ class Sampling(NamedTuple):
             np.sum([np.kron(own[:, cell == n] @ own[:, cell == n].T, self.spreads[n]) for n in np.unique(cell)], axis=0)
             for own in (weights, weights * unknown)
         )
-        values = weights @ np.column_stack([each.values for each in self.outputs])
+        values = np.column_stack([each.values for each in self.outputs])
+        values = values[0] + weights @ (values - values[0])  # so that rounding gives a constant outcome no effect
         spread = _with_shared(self.outputs, group, weights, sampling, least)
         return Means(values.reshape(*cells.shape, -1), *spread, people)
 
@@ -115,7 +116,7 @@ def _with_shared(
 
     `least` is the part of their `sampling` covariance that is from predicted rows, which nothing cancels.
     """
-    level, moves = outputs[0].level, outputs[0].moves
+    level, moves, own = outputs[0].level, outputs[0].moves, _own_root(outputs)
     member = group[:, None] == np.arange(len(level.mean))
     chances = np.array([0.0, 1.0]) if level.chances is None else level.chances
     of_levels = np.stack([level.covariance] * 2) if level.covariances is None else level.covariances
@@ -123,7 +124,8 @@ def _with_shared(
     def exposures(pairs: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
         """To the groups' levels, and to the independent errors of the slopes and of the family's own parameters."""
         slopes, errors = ((weights[:, None] * each).reshape(len(sampling), -1) for each in zip(*pairs, strict=True))
-        return slopes @ member, np.column_stack([slopes @ moves, errors.sum(axis=1)])
+        of_family = errors.sum(axis=1, keepdims=True) * np.tile(own, (len(weights), 1))
+        return slopes @ member, np.hstack([slopes @ moves, of_family])
 
     levels, others = exposures([np.isnan(each.actual) * np.array([each.slope, each.error]) for each in outputs])
     seen_levels, seen_others = exposures([each.trained * np.array([each.seen, each.seen_error]) for each in outputs])
@@ -132,3 +134,12 @@ def _with_shared(
     sizes, axes = np.linalg.eigh(sampling - least + (shared + shared.transpose(0, 2, 1)) / 2)
     steps = (weights @ np.column_stack([np.isnan(each.actual) * each.step for each in outputs])).ravel()
     return chances, least + np.outer(steps, steps) + axes * sizes.clip(0)[:, None] @ axes.transpose(0, 2, 1)
+
+
+def _own_root(outputs: Sequence[Output]) -> np.ndarray:
+    """Of the correlations between the events' `error`. Each horizon's is a part of those that are larger."""
+    errors = np.array([abs(np.isnan(each.actual) * each.error + each.seen_error).sum() for each in outputs])
+    slopes = np.array([abs(np.isnan(each.actual) * each.slope + each.seen).sum() for each in outputs])
+    variances = (errors / (slopes + 1e-30)) ** 2 + 1e-30
+    rising = np.sort(variances)
+    return ((rising <= variances[:, None]) * np.diff(rising, prepend=0) / variances[:, None]) ** 0.5

@@ -70,40 +70,41 @@ def effect_rows(
         for pair in pairs:
             means = sampling.means(people.group, pair.cells, pair.people)
             for row in cells.rows(target, names, pair, means, level):
-                yield _judged(row, bool(measured[[pair.arm, control]].all()))
+                yield _judged(row, target, bool(measured[[pair.arm, control]].all()))
 
 
-def _judged(row: dict[str, Any], measured: bool) -> dict[str, Any]:
+def _judged(row: dict[str, Any], target: Target, measured: bool) -> dict[str, Any]:
     """Between two measured arms no direct effect is hidden, so there is one interval and no tipping point."""
     if measured:
         row |= {"lower_if_valid": row["lower"], "upper_if_valid": row["upper"], "tipping_point": np.nan}
     else:
         nearest = float(np.clip(no_effect(row["measure"]), row["lower_if_valid"], row["upper_if_valid"]))
         row["tipping_point"] = 0.0 - nearest if row["measure"] == DIFFERENCE else 1 / nearest
-    return row | {"conclusion": conclusion(row)}
+    return row | {"conclusion": conclusion(row, _changed(row, target))}
 
 
-def conclusion(row: dict[str, Any]) -> str:
+def conclusion(row: dict[str, Any], changed: str) -> str:
     null, tipping = no_effect(row["measure"]), row["tipping_point"]
     among = f"Where {row['by']} is {row['subgroup']}, " if "by" in row else ""
     if row["lower_if_valid"] <= null <= row["upper_if_valid"]:
         even = "" if np.isnan(tipping) else ", even if the post measures carry the whole effect"
-        return f"{among}'{row['group']}' is not shown to differ from '{row['versus']}' in {row['target']}{even}."
+        return f"{among}'{row['group']}' is not shown to change {changed} against '{row['versus']}'{even}."
     change = "raises" if row["estimate"] > null else "lowers"
-    claim = f"{among}'{row['group']}' {change} {_changed(row)} against '{row['versus']}'"
+    claim = f"{among}'{row['group']}' {change} {changed} against '{row['versus']}'"
     if np.isnan(tipping):
         return f"{claim}, as measured."
     size = f"of {tipping:+.3g}" if row["measure"] == DIFFERENCE else f"with a ratio of {tipping:.3g}"
     if row["lower"] <= null <= row["upper"]:
         return (
-            f"{claim} only if the post measures carry nearly the whole effect: "
-            f"a direct effect {size} would undo that, and cannot be ruled out."
+            f"{claim} if the post measures carry the whole effect, but a direct effect {size} would undo that, "
+            "and cannot be ruled out."
         )
     return f"{claim}, even allowing for a direct effect of the usual size; it would take one {size} to undo that."
 
 
-def _changed(row: dict[str, Any]) -> str:
+def _changed(row: dict[str, Any], target: Target) -> str:
     """A higher hazard is a shorter time, so a ratio's sentence says what it is a ratio of."""
     if row["measure"] == DIFFERENCE:
-        return row["target"]
-    return f"the {row['measure'].removesuffix(' ratio')} of {row['target']}"
+        return "the chance of " * (target.comparison.link.high == 1) + row["target"]
+    event = row["target"] if row["target"] != target.name else target.score_names[0]
+    return f"the {row['measure'].removesuffix(' ratio')} of {event}"

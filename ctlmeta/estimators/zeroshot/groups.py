@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.core.arrays import take
-from ctlmeta.core.effects import reach
 from ctlmeta.core.links import IDENTITY
 from ctlmeta.core.zeroshot.groups import Output, contrast_spread, row_variances
 from ctlmeta.core.zeroshot.surrogate import Surrogate
 from ctlmeta.data.targets.target import Predicted, Target
+from ctlmeta.estimators.intervals import reach
 
 
 def outputs_of(
@@ -56,7 +56,8 @@ def group_rows(
 
     def estimate(weights: np.ndarray, people: int) -> np.ndarray:
         spread = contrast_spread(output, group, variances, weights)
-        return weights @ values + reach(spread, level, people + 1) * np.array([0, -1, 1])
+        found = weights @ values + reach(spread, level, people + 1) * np.array([0, -1, 1])
+        return found.clip(link.low - link.high, link.high - link.low)
 
     def linked(weights: np.ndarray, people: int) -> np.ndarray:
         mean, spread = weights @ values, contrast_spread(output, group, variances, weights)
