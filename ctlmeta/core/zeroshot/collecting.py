@@ -57,7 +57,8 @@ def with_fewer(
     levels = []
     for output, loadings in enumerate(post_loadings(surrogate, post)):
         whole = take(surrogate.evidence, output)
-        evidence = _narrowed(whole._replace(precision=whole.precision * ~hidden), post, loadings, kept, repeats)
+        evidence = _narrowed(whole, post, loadings, kept, repeats)
+        evidence = evidence._replace(precision=evidence.precision * ~hidden)
         level, flatter = estimate_level(evidence), _flattening(family.marginal, whole.explained - evidence.explained)
         levels.append(level._replace(covariance=flatter * level.covariance, covariances=flatter * level.covariances))
     return surrogate._replace(level=stack(levels)._replace(mean=surrogate.level.mean))
@@ -69,13 +70,13 @@ def _narrowed(
     """What the other measures explained joins the noise, and the shifts that they showed join the groups' residuals."""
     own, read = 0 * loadings, kept & (loadings != 0)
     own[read] = np.linalg.solve(post.covariance[np.ix_(read, read)], post.covariance[read] @ loadings)
-    profile, explained = whole.profile * max((loadings != 0).sum(), 1) ** 0.5, own @ post.covariance @ own
+    lost, explained = post.shifts @ (loadings - own), own @ post.covariance @ own
+    lost = lost - whole.precision @ lost / whole.precision.sum()
     noise, shares = whole.unit**2 + whole.explained - explained, abs(own) / (abs(own).sum() + 1e-12)
     return whole._replace(
-        shift=profile @ own,
-        profile=profile * read / max(read.sum(), 1) ** 0.5,
+        shift=whole.shift - lost,
         blind=(post.counts == 0) @ shares,
-        residual=whole.residual + whole.shift - profile @ own,
+        residual=whole.residual + lost,
         precision=whole.precision * whole.unit**2 / noise,
         explained=explained,
         repeated=repeats @ shares,
