@@ -1,25 +1,34 @@
-"""Learns the prior of a zero-shot group's level across studies. Run alone, it writes the numbers that ship.
+"""Learns the zero-shot priors across studies. Run alone, it writes the numbers that ship.
 
-Each group of each study is hidden in turn. The prior is the one under which the hidden groups' real levels are
-likeliest, with every study counting alike.
+Each group of each study is hidden in turn, and every study counts alike. The regression's prior is the one of a grid
+that predicts the hidden people best. The level's is the one under which the hidden groups' real levels are likeliest.
 """
 
 import inspect
+import json
+from itertools import product
 from pathlib import Path
+from unittest.mock import patch
 
 import harness
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from scipy.optimize import minimize
 from sklearn.base import clone
 
 from ctlmeta.core.arrays import pad, stack, take
+from ctlmeta.core.linear.regressions import fit_columns
 from ctlmeta.core.zeroshot import learned
 from ctlmeta.core.zeroshot.level import Evidence, Prior, estimate_level
-from ctlmeta.core.zeroshot.surrogate import completed
+from ctlmeta.core.zeroshot.surrogate import blended, completed, pre_blocks, repeats_of, surrogate_stages
 
-START = Prior(direct=0.2, by_explained=0.0, by_repeated=0.0, shift=0.2, profile=0.2, tail=0.7, agreement=0.5)
+GRID = [
+    {"pre": pre, "post": post, "carried": carried}
+    for pre, post, carried in product([0.003, 0.01, 0.03, 0.1], [0.05, 0.1, 0.3], [0.0, 0.35, 0.7])
+]
+START = Prior(direct=0.2, by_repeated=0.0, shift=0.2, tail=0.7, agreement=0.5)
 SIGNED = Prior(*(name.startswith("by_") for name in Prior._fields))  # the others are fitted as logarithms
 
 
@@ -33,10 +42,40 @@ def hidden_groups(options):
             yield folder.name, study, model, table.drop(columns=list(targets)), y, group
 
 
-def case(study, model, inputs, y, group):
+def grid_errors(study, model, inputs, y, group):
+    """The regression's squared error in the hidden group under each prior, over the variance in the others."""
+    hidden = (inputs[study["group"]] == group).to_numpy()
+    fitted = clone(model).fit(inputs, y.mask(hidden))
+    (target,), measures, stages = fitted.targets_, fitted.measures_, []
+    design, known = completed(fitted.inputs(inputs), fitted.model_.post), y.notna().to_numpy()
+    baseline, baselines = measures.earlier([y.name])[0], measures.earlier(measures.post.names)
+    roles = pre_blocks(len(measures.pre.names), baseline, baselines), baselines > -2, repeats_of(baseline, baselines)
+    for numbers in GRID:
+        with patch.dict(learned.SURROGATE, numbers):
+            stages.append(surrogate_stages(target.family, *roles))
+    values, weights = (
+        np.tile(each, len(GRID)) for each in (target.encode(y.to_frame(), inputs), 1.0 * (known & ~hidden)[:, None])
+    )
+    scores = (
+        design[hidden & known] @ blended(fit_columns(design, values, weights, target.family, stages)).weights[:, 0].T
+    )
+    predicted = target.bounded(target.decode(target.family.mean({}, scores[..., None])[..., 0]))
+    return (((predicted - y[hidden & known].to_numpy()[:, None]) ** 2).mean(axis=0) / y[~hidden].var(ddof=0)).tolist()
+
+
+def regression_priors(options):
+    """The best of the grid without each study, and under None with them all."""
+    runs, each = harness.Runs(options, "level"), list(hidden_groups(options))
+    errors = pd.DataFrame(runs.get("grid", (name, given[-1]), grid_errors, *given) for name, *given in each)
+    logs = np.log(errors.groupby(np.array([name for name, *_ in each])).mean())
+    return {name: GRID[logs[logs.index != name].mean().idxmin()] for name in [*logs.index, None]}
+
+
+def case(study, model, inputs, y, group, regression):
     """What the fit saw, and the hidden group's level as its real outcomes show it, with the variance of that."""
     hidden = inputs[study["group"]] == group
-    fitted, seen = clone(model).fit(inputs, y.mask(hidden)), (hidden & y.notna()).to_numpy()
+    with patch.dict(learned.SURROGATE, regression):
+        fitted, seen = clone(model).fit(inputs, y.mask(hidden)), (hidden & y.notna()).to_numpy()
     (target,), (surrogate,), people = fitted.targets_, fitted.model_.surrogates, take(fitted.inputs(inputs), seen)
     evidence, design = take(surrogate.evidence, 0), completed(people, fitted.model_.post)
     actual, level = target.encode(y[seen].to_frame(), inputs[seen]), 0.0
@@ -50,13 +89,13 @@ def case(study, model, inputs, y, group):
     return [[np.asarray(part).tolist() for part in evidence], int(people.group[0]), level, variance]
 
 
-def cases(options):
+def cases(options, regressions):
     """The study of each case, and the cases as arrays. Groups that are added to make them alike have no evidence."""
     runs, each = harness.Runs(options, "level"), list(hidden_groups(options))
-    found = [runs.get("case", (name, given[-1]), case, *given) for name, *given in each]
+    found = [runs.get("case", (name, given[-1]), case, *given, regressions[name]) for name, *given in each]
     evidence = [Evidence(*map(np.array, own[0])) for own in found]
-    groups, measures = np.max([own.profile.shape for own in evidence], axis=0)
-    padded = [Evidence(*(pad(part, *(groups, measures)[: part.ndim]) for part in own)) for own in evidence]
+    groups = max(len(own.shift) for own in evidence)
+    padded = [Evidence(*(pad(part, *[groups] * part.ndim) for part in own)) for own in evidence]
     return np.array([name for name, *_ in each]), stack(
         [(own, *rest) for own, (_, *rest) in zip(padded, found, strict=True)]
     )
@@ -77,7 +116,8 @@ def log_density(prior, evidence, group, actual, variance):
 @jax.value_and_grad
 def loss(values, start, arrays, weights):
     """A standard normal prior about the start keeps what the studies cannot tell apart from drifting."""
-    densities = jax.vmap(log_density, in_axes=(None, 0, 0, 0, 0))(as_prior(values), *arrays)
+    # One at a time, as large batches of inverses can deadlock on a CPU.
+    densities = jax.lax.map(lambda own: log_density(as_prior(values), *own), arrays)
     return 0.5 * ((values - start) ** 2).sum() - weights @ densities
 
 
@@ -90,10 +130,11 @@ def learn(names, arrays, without=None):
 
 
 def write(options):
-    names, arrays = cases(options)
-    lines = "".join(f'    "{name}": {value},\n' for name, value in learn(names, arrays).items())
-    about = f"The prior of `level.py`, which `benchmarks/level_prior.py` learned from {len(set(names))} studies."
-    Path(inspect.getfile(learned)).write_text(text := f'"""{about}"""\n\nLEVEL = {{\n{lines}}}\n', encoding="utf-8")
+    regressions = regression_priors(options)
+    names, arrays = cases(options, regressions)
+    text = f'"""Priors that `benchmarks/level_prior.py` learned from {len(set(names))} studies."""\n\n'
+    text += f"SURROGATE = {json.dumps(regressions[None])}\nLEVEL = {json.dumps(learn(names, arrays))}\n"
+    Path(inspect.getfile(learned)).write_text(text, encoding="utf-8")
     print(text)
 
 

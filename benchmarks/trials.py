@@ -1,8 +1,9 @@
 """Zero-shot on many trials: the first target of each, with each group hidden in turn.
 
-Each study is fitted under a prior of the level that was learned from the other studies alone.
+Each study is fitted under priors that were learned from the other studies alone.
 """
 
+from dataclasses import replace
 from unittest.mock import patch
 
 import level_prior
@@ -12,18 +13,34 @@ from harness import Runs, show
 from sklearn.base import clone
 from zeroshot import baseline
 
+from ctlmeta.core import zeroshot
+from ctlmeta.core.arrays import take
 from ctlmeta.core.zeroshot import learned
 
+USES, SHARES = ("own post too", "pre only"), (0.0, 0.25, 0.5, 1.0)
 
-def scores(study, model, inputs, y, group, prior):
+
+def reptile_shares(fitted, inputs, hidden):
+    """Predictions with each share for the meta-learner, with people's own post measures and without."""
+    (group, pre, post), (target,) = take(fitted.inputs(inputs), hidden), fitted.targets_
+    return {
+        f"{uses}, {share}": target.bounded(
+            target.decode(zeroshot.predict(replace(fitted.model_, meta_share=share), pre, own, group)[:, 0])
+        )
+        for uses, own in zip(USES, (post, None), strict=True)
+        for share in SHARES
+    }
+
+
+def scores(study, model, inputs, y, group, regression, level):
     hidden = (inputs[study["group"]] == group).to_numpy()
     known, actual, others = y.mask(hidden), y[hidden].to_numpy(), y[~hidden].dropna()
-    with patch.dict(learned.LEVEL, prior):
+    with patch.dict(learned.SURROGATE, regression), patch.dict(learned.LEVEL, level):
         fitted = clone(model).set_params(control=None).fit(inputs, known)
-    own, under = (fitted.predict_table(inputs[hidden], under=each) for each in (None, group))
+    own = fitted.predict_table(inputs[hidden])
     column, seen = own.columns[-1] if y.nunique() == 2 else f"{y.name}_pred", ~np.isnan(actual)
     index = baseline("surrogate index", study, inputs, known.to_frame(), hidden)[y.name][""]
-    errors = {"default": own[column], "pre only": under[column], "index": index}
+    errors = {"default": own[column], "index": index} | reptile_shares(fitted, inputs, hidden)
     found = {name: np.nanmean((np.asarray(each) - actual) ** 2) / others.var(ddof=0) for name, each in errors.items()}
     if y.nunique() > 2:
         found["people"] = np.mean(((own[f"{y.name}_lower"] <= actual) & (actual <= own[f"{y.name}_upper"]))[seen])
@@ -44,10 +61,11 @@ def scores(study, model, inputs, y, group, prior):
 
 
 def table(options):
-    (names, arrays), runs = level_prior.cases(options), Runs(options, "trials")
+    regressions = level_prior.regression_priors(options)
+    (names, arrays), runs = level_prior.cases(options, regressions), Runs(options, "trials")
     priors = {name: runs.get("prior", (name,), level_prior.learn, names, arrays, name) for name in set(names)}
     rows = pd.DataFrame(
-        {"study": name} | runs.get("default", (name, given[-1]), scores, *given, priors[name])
+        {"study": name} | runs.get("default", (name, given[-1]), scores, *given, regressions[name], priors[name])
         for name, *given in level_prior.hidden_groups(options)
     )
     each = rows.groupby("study").mean()
@@ -66,3 +84,10 @@ def table(options):
         "Coverage for people": each["people"].mean(),
     }
     show(options, "Trials", pd.Series(found).to_frame("default"))
+    ablation = {
+        f"share {share:g}": {
+            uses: np.exp(np.log(each[f"{uses}, {share}"] / each[f"{uses}, 0.0"]).mean()) for uses in USES
+        }
+        for share in SHARES[1:]
+    }
+    show(options, "Reptile on the trials", pd.DataFrame(ablation))

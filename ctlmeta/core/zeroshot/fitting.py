@@ -44,7 +44,7 @@ def fit(key: Array, plan: Plan, pre: Array, post: Array, group: Array, y: Array,
     in_use = xp.stack([plan.tasks.post_in_use(taught.chosen.used[head.columns]).any(axis=0) for head in heads])
     surrogates = []
     for number, head in enumerate(heads):
-        stages = surrogate_stages(head.family, plan.blocks[number], in_use[number])
+        stages = surrogate_stages(head.family, plan.blocks[number], in_use[number], plan.repeats[number])
         outcome = rows.y[:, head.y_columns], rows.weights[:, number]
         surrogates.append(
             fit_surrogate(draws.part(1).part(number), head.family, training, *outcome, stages, plan.repeats[number])

@@ -46,16 +46,18 @@ def cell_spreads(values: np.ndarray, cell: np.ndarray, cells: int, subjects: np.
     return (squares + _POOLED_ROWS * pooled) / (sizes + _POOLED_ROWS - 1)[:, None, None], clustering
 
 
-def row_variances(output: Output, group: np.ndarray, subjects: np.ndarray, values: np.ndarray) -> np.ndarray:
+def row_variances(
+    output: Output, group: np.ndarray, subjects: np.ndarray, values: np.ndarray, noisy: bool = True
+) -> np.ndarray:
     """From the sampling of people, whose `values` may be less what their pre inputs explain.
 
-    A predicted row has the larger of that and its noise. An interval then holds both the population's mean and the
+    If `noisy`, a predicted row has the larger of that and its noise. An interval then holds both the population's mean and the
     mean that these very people would have shown.
     """
     spreads, clustering = cell_spreads(values[:, None], group, len(output.level.mean), subjects)
+    spread, noise = spreads[group, 0, 0], np.isnan(output.actual) * output.noise
     # A level of model format 1 has one part, and its intervals were calibrated on the sum.
-    combined = np.add if output.level.chances is None else np.maximum
-    return combined(spreads[group, 0, 0], np.isnan(output.actual) * output.noise) * clustering
+    return (spread + noise if output.level.chances is None else np.maximum(spread, noisy * noise)) * clustering
 
 
 def contrast_spread(output: Output, group: np.ndarray, variances: np.ndarray, weights: np.ndarray) -> Spread:

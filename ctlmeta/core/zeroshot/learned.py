@@ -1,11 +1,4 @@
-"""The prior of `level.py`, as `benchmarks/level_prior.py` learned it."""
+"""Priors."""
 
-LEVEL = {
-    "direct": 0.15,
-    "by_explained": 0.0,
-    "by_repeated": 0.0,
-    "shift": 0.3,
-    "profile": 0.3,
-    "tail": 0.8,
-    "agreement": 0.5,
-}
+SURROGATE = {"pre": 0.01, "post": 0.1, "carried": 0.7}
+LEVEL = {"direct": 0.15, "by_repeated": -0.5, "shift": 0.3, "tail": 0.8, "agreement": 0.5}

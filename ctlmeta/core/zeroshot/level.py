@@ -19,21 +19,16 @@ class Prior(NamedTuple):
     """Spreads are in residual standard deviations, for a study of the median size of direct effects."""
 
     direct: Array  # of each group's own
-    by_explained: Array  # its power in one plus the variance that the post measures explain
     by_repeated: Array  # its log factor where they are all earlier readings of the target
     shift: Array  # for a unit of the group's shift in the score
-    profile: Array  # for a unit of its shifts in the post measures themselves
     tail: Array  # of the log of the size, between studies
     agreement: Array  # the power to which agreement among the measured groups counts
 
 
 class Evidence(NamedTuple):
-    """What one study shows, for one score. The first five have a row for each group."""
+    """What one study shows, for one score. The first four have a row for each group."""
 
     shift: Array  # of the score, through the post measures, from the average measured row
-    profile: (
-        Array  # (groups, post), the shifts in the post measures that the score reads, over the root of their number
-    )
     blind: Array  # share of the score's post measures that the group lacks
     residual: Array  # mean of the target less the score
     precision: Array  # of that mean; zero where the target is unmeasured
@@ -54,9 +49,8 @@ class Level(NamedTuple):
 def prior_covariances(evidence: Evidence, prior: Prior) -> Array:
     """Of the levels in residual standard deviations, for no direct effects and then for each size."""
     xp, shift = namespace(evidence, prior), evidence.shift / evidence.unit
-    direct = prior.direct * (1 + evidence.explained / evidence.unit**2) ** prior.by_explained
-    own = (direct * xp.exp(prior.by_repeated * evidence.repeated)) ** 2 * np.eye(len(shift))
-    spread = own + prior.shift**2 * xp.outer(shift, shift) + prior.profile**2 * evidence.profile @ evidence.profile.T
+    direct = prior.direct * xp.exp(prior.by_repeated * evidence.repeated)
+    spread = direct**2 * np.eye(len(shift)) + prior.shift**2 * xp.outer(shift, shift)
     sizes = xp.concatenate([xp.zeros(1), xp.exp(prior.tail * SIZES)])
     # What a group's missing measures would have shown is no direct effect, so it counts in any case.
     lacking = evidence.blind**2 * evidence.explained / evidence.unit**2
@@ -76,6 +70,6 @@ def estimate_level(evidence: Evidence, prior: Prior | None = None) -> Level:
     fit = -0.5 * (inverse @ surprise @ surprise + xp.linalg.slogdet(observed)[1])
     chances = xp.concatenate([xp.zeros(1), softmax(prior.agreement * fit[1:] - 0.5 * SIZES**2)])
     mean = chances @ means
-    apart = (means - mean) * (chances > 0)[:, None]
+    apart = means - mean
     covariances = unit**2 * (covariances + apart[:, :, None] * apart[:, None])
     return Level(unit * mean, xp.tensordot(chances, covariances, 1), chances, covariances)

@@ -53,10 +53,9 @@ def _with_levels(surrogate: Surrogate, old: PostModel, new: PostModel) -> Surrog
 
 def _extended(evidence: Evidence, loadings: np.ndarray, old: PostModel, new: PostModel) -> Evidence:
     """With a row for each new arm, placed by its distance from the first of the old groups."""
-    apart, read, unmeasured = new.shifts - old.shifts[0], loadings != 0, np.zeros(len(new.counts))
+    apart, unmeasured = new.shifts - old.shifts[0], np.zeros(len(new.counts))
     added = {
         "shift": evidence.shift[0] + apart @ loadings,
-        "profile": evidence.profile[0] + apart * read / max(read.sum(), 1) ** 0.5,
         "blind": (new.counts == 0) @ abs(loadings) / (abs(loadings).sum() + 1e-12),
         "residual": unmeasured,
         "precision": unmeasured,

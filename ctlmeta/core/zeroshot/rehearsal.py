@@ -39,16 +39,16 @@ def rehearse(
     # Filling one measure's gaps from the others would carry the hidden one back in.
     design = design_of(people, np.where(present, people.post, training.post.expected(people)))
     blocks = (pre_blocks(people.pre.shape[1], baselines[index], baselines) for index in hidden)
-    stages = [surrogate_stages(family, *each) for each in zip(blocks, readable, strict=True)]
+    repeats = [repeats_of(baselines[index], baselines) for index in hidden]
+    stages = [surrogate_stages(family, *each) for each in zip(blocks, readable, repeats, strict=True)]
     y, known = np.nan_to_num(people.post)[:, hidden], (present & ~inside[:, None])[:, hidden]
     # The same number of members for every group keeps to one compilation; some may be of no use.
     fits, results = blended(fit_columns(design, y, 1.0 * known, family, stages)), []
     for number, index in enumerate(hidden):
         rows, fit, own = inside & present[:, index], take(fits, number), y[:, number]
         if rows.sum() >= _LEAST_INSIDE and known[:, number].sum() >= _LEAST_OUTSIDE:
-            repeats = repeats_of(baselines[index], baselines)
             weights, level, aux, *_ = with_level(
-                family, training, design, fit, own[:, None], 1.0 * known[:, number], repeats
+                family, training, design, fit, own[:, None], 1.0 * known[:, number], repeats[number]
             )
             predicted = design[rows].mean(axis=0) @ weights[0] + level.mean[0, group]
             error = np.sqrt(level.covariance[0, group, group] + aux["noise"] / rows.sum())

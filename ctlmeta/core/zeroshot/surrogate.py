@@ -11,12 +11,12 @@ from ctlmeta.core.folds import FOLDS, deal
 from ctlmeta.core.hashing import Draws
 from ctlmeta.core.linear import regressions, ridge
 from ctlmeta.core.linear.regressions import ALL_ROWS, Job, Rows, fit_ridges, padded_design, prior
+from ctlmeta.core.zeroshot import learned
 from ctlmeta.core.zeroshot.level import Evidence, Level, estimate_level
 from ctlmeta.core.zeroshot.post import People, PostModel
 
-# Prior variances, each of a whole block: other pre inputs, the target's baseline, the post measures' baselines.
-PRE_BLOCKS = np.array([0.1, 0.15, 0.1])
-POST_BLOCK = 0.3
+# Prior variances, each of a whole block: the target's baseline, the post measures' baselines, its earlier readings.
+BASELINE, BASELINES, REPEATS = 0.15, 0.1, 0.1
 EACH_COLUMN, COLUMN_STRENGTH = 0.3, 0.5  # a column's own variance starts at this share of its block's
 STAGE_WEIGHTS = np.array([0.6, 0.4])  # of the fits with a penalty for each block, and for each column
 _LEAST_INFORMATION, _LONGEST = 0.25, 2.0  # so that a group without events still has a finite residual
@@ -80,15 +80,22 @@ def repeats_of(baseline: int, baselines: np.ndarray) -> np.ndarray:
     return 1.0 * (baselines == baseline) * (baseline >= 0)
 
 
-def surrogate_stages(family: Family, blocks: Array, in_use: Array) -> ridge.Prior:
-    """`in_use` marks the post measures that the target may read."""
-    xp = namespace(blocks, in_use)
-    sizes = (blocks[:, None] == np.arange(len(PRE_BLOCKS))).sum(axis=0).clip(1)
-    scale = xp.concatenate([(PRE_BLOCKS / sizes)[blocks], POST_BLOCK * in_use / in_use.sum().clip(1)])
-    by_block = prior(
-        family.score_variance * scale, xp.concatenate([blocks, xp.full(len(in_use), len(PRE_BLOCKS))]), 1.0
-    )
-    return stack([by_block, prior(EACH_COLUMN * (scale > 0), xp.arange(len(scale)), COLUMN_STRENGTH, inherit=1.0)])
+def surrogate_stages(family: Family, blocks: Array, in_use: Array, repeats: Array) -> ridge.Prior:
+    """`in_use` marks the post measures that the target may read, and `repeats` those that are its earlier readings.
+
+    A number is expected to carry on from those. How far, and how much the other inputs matter, was learned across
+    studies.
+    """
+    xp, known = namespace(blocks, in_use, repeats), learned.SURROGATE
+    repeats = repeats * in_use * family.scaled
+    blocks, used = xp.concatenate([blocks, 3 + (repeats > 0)]), xp.concatenate([xp.ones(len(blocks)), in_use])
+    sizes = (used @ (blocks[:, None] == np.arange(5))).clip(1)
+    scale = used * (np.array([known["pre"], BASELINE, BASELINES, known["post"], REPEATS]) / sizes)[blocks]
+    mean = xp.concatenate([xp.zeros(1), (blocks == 4) * known["carried"] / sizes[4]])[None]
+    # Groups count from zero, and must be fewer than the columns.
+    by_block = prior(family.score_variance * scale, (blocks[:, None] == blocks).argmax(axis=1), 1.0, mean=mean)
+    by_column = prior(EACH_COLUMN * (scale > 0), xp.arange(len(scale)), COLUMN_STRENGTH, inherit=1.0, mean=mean)
+    return stack([by_block, by_column])
 
 
 def fit_surrogate(
@@ -113,8 +120,9 @@ def fit_surrogate(
     held_out = xp.einsum("np,nop->no", design, fits.weights[fold]) + surrogate.level.mean.T[people.group]
     aux = family.calibrate(surrogate.aux, held_out, y, weights, design[:, 1:])
     # The levels set the intercept anew, so only a row's distance from the measured ones exposes it to the slopes.
-    slopes, centre = fit.draws[..., 1:], weights @ design[:, 1:] / weights.sum()
-    drawn = fit.draws if family.latent else xp.concatenate([-slopes @ centre[:, None], slopes], axis=-1)
+    information = weights * family.derivatives(surrogate.aux, held_out, y)[1].T
+    slopes, centre = fit.draws[..., 1:], information @ design[:, 1:] / information.sum(axis=1, keepdims=True)
+    drawn = fit.draws if family.latent else xp.concatenate([-slopes @ centre[..., None], slopes], axis=-1)
     return surrogate._replace(aux=aux, posterior=regressions.posterior_root(drawn))
 
 
@@ -140,13 +148,12 @@ def with_level(
     gradient, bend = family.derivatives(fit.aux, design @ fit.weights.T + near[group], y)
     profile, found = post.shifts - member.sum(axis=1) @ post.shifts / member.sum(), []
     for output, loadings in enumerate(fit.weights[:, -profile.shape[1] :]):
-        own, read, shares = bend[:, output], loadings != 0, abs(loadings) / (abs(loadings).sum() + 1e-12)
+        own, shares = bend[:, output], abs(loadings) / (abs(loadings).sum() + 1e-12)
         information = xp.maximum(member @ own, _LEAST_INFORMATION * (member.sum(axis=1) > 0))
         residual = -member @ gradient[:, output] / information.clip(1e-9)
         within = (gradient[:, output] + own * residual[group]) * weights
         evidence = Evidence(
             shift=profile @ loadings,
-            profile=profile * read / read.sum().clip(1) ** 0.5,
             blind=(post.counts == 0) @ shares,
             residual=near[:, output] + (residual if family.scaled else residual.clip(-_LONGEST, _LONGEST)),
             precision=information / design_effect(within, group, training.subjects, len(member)),

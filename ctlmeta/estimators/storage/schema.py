@@ -97,7 +97,7 @@ RECORDS = {
     "post model": Entry(PostModel, "weights covariance counts"),
     "surrogate": Entry(Surrogate, "weights level aux posterior evidence"),
     "level": Entry(Level, "mean covariance chances covariances"),
-    "evidence": Entry(Evidence, "shift profile blind residual precision explained repeated unit"),
+    "evidence": Entry(Evidence, "shift blind residual precision explained repeated unit"),
     "learners": Entry(MetaModel, "architecture groups params usable x_units y_units logistic"),
     "architecture": Entry(Architecture, "learner widths embedding_size activation dropout"),
     "group check": Entry(GroupCheck, "group hidden outside unlike"),

@@ -47,15 +47,16 @@ def group_rows(
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """Known values count as they are, and the rest as predicted.
 
-    An interval covers the sampling of people, their noise about the prediction, and the error of the level.
+    An interval covers the sampling of people and the error of the level. A mean's also covers people's noise about
+    the prediction; a difference is between populations, as an effect is.
     """
     unknown, values = np.isnan(output.actual), output.values
-    variances = row_variances(output, group, subjects, values)
+    variances, sampling = (row_variances(output, group, subjects, values, noisy) for noisy in (True, False))
     # Models of format 1 keep the symmetric intervals that they were released with.
     link = IDENTITY if output.level.chances is None else target.comparison.link
 
     def estimate(weights: np.ndarray, people: int) -> np.ndarray:
-        spread = contrast_spread(output, group, variances, weights)
+        spread = contrast_spread(output, group, sampling, weights)
         found = weights @ values + reach(spread, level, people + 1) * np.array([0, -1, 1])
         return found.clip(link.low - link.high, link.high - link.low)
 

@@ -40,7 +40,9 @@ def plan_of(
     )
     filled, weights, _ = outcome_rows(plan.heads, y, None)
     known = np.where(weights[:, owners(plan.heads)] > 0, responses(plan.heads, filled, weights), np.nan)
-    return replace(plan, tasks=ranked_tasks(options, plan.tasks, people, known))
+    # A change from baseline is no later reading of anything.
+    repeats = [each * (options.outcome == "level") for each in plan.repeats]
+    return replace(plan, repeats=repeats, tasks=ranked_tasks(options, plan.tasks, people, known))
 
 
 def with_learner(plan: Plan, options: ZeroShotOptions, measures: Measures, people: People, persons: Persons) -> Plan:
