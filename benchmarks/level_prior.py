@@ -1,7 +1,7 @@
 """Learns the zero-shot priors across studies. Run alone, it writes the numbers that ship.
 
-Each group of each study is hidden in turn, and every study counts alike. The regression's prior is the one of a grid
-that predicts the hidden people best. The level's is the one under which the hidden groups' real levels are likeliest.
+Each group of each study is hidden in turn, and every study counts alike. The regression's prior comes from the points of a grid
+that predict the hidden people best. The level's is the one under which the hidden groups' real levels are likeliest.
 """
 
 import inspect
@@ -64,11 +64,19 @@ def grid_errors(study, model, inputs, y, group):
 
 
 def regression_priors(options):
-    """The best of the grid without each study, and under None with them all."""
+    """Without each study, and under None with them all. One study can tip the best of a grid, so that is bagged."""
     runs, each = harness.Runs(options, "level"), list(hidden_groups(options))
     errors = pd.DataFrame(runs.get("grid", (name, given[-1]), grid_errors, *given) for name, *given in each)
     logs = np.log(errors.groupby(np.array([name for name, *_ in each])).mean())
-    return {name: GRID[logs[logs.index != name].mean().idxmin()] for name in [*logs.index, None]}
+    draws, priors = np.random.default_rng(0).exponential(size=(2000, len(logs))), {}
+    for name in [*logs.index, None]:
+        best = pd.DataFrame(GRID).iloc[(draws * (logs.index != name) @ logs.to_numpy()).argmin(axis=1)]
+        variances = np.exp(np.log(best[["pre", "post"]]).mean())
+        priors[name] = {
+            key: round(float(value), 3)
+            for key, value in (dict(variances) | {"carried": best["carried"].mean()}).items()
+        }
+    return priors
 
 
 def case(study, model, inputs, y, group, regression):

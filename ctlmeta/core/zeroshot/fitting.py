@@ -14,7 +14,7 @@ from ctlmeta.core.zeroshot.planning import Plan
 from ctlmeta.core.zeroshot.post import People, PostModel
 from ctlmeta.core.zeroshot.surrogate import Training, fit_surrogate, surrogate_stages
 
-META_SHARE = 0.25  # of the default's prediction from pre inputs alone
+META_SHARE = 0.5  # of the default's prediction from pre inputs alone
 
 
 class Rows(NamedTuple):
