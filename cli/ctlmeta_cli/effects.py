@@ -8,10 +8,10 @@ import typer
 
 from ctlmeta.data.output.writing import check_outputs
 from ctlmeta.data.study import Study
-from ctlmeta.errors import InputError
+from ctlmeta.errors import InputError, warn
 from ctlmeta_cli.flags import Data, Json, Level, ModelFile, horizons, reading_flags
 from ctlmeta_cli.printing import print_json
-from ctlmeta_cli.results import print_tables
+from ctlmeta_cli.results import Report, print_tables
 from ctlmeta_cli.running import command
 
 app = typer.Typer()
@@ -37,11 +37,12 @@ def effects(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE.csv", help="Also write the table here.")
     ] = None,
+    report: Report = None,
     as_json: Json = False,
 ) -> None:
     """Estimate each arm's effect against the control."""
     piped = str(output) == "-"
-    check_outputs([None if piped else output], [model_file, data, *study["files"]])
+    check_outputs([None if piped else output, report], [model_file, data, *study["files"]])
     from ctlmeta.data.output.csv_output import csv_text, write_csv
     from ctlmeta.estimators.studies import load_for, table_for
     from ctlmeta.evaluation.explanation import outcomes_of
@@ -53,8 +54,16 @@ def effects(
     table = table_for(model, data, None, study)
     y, control = None if new_study else outcomes_of(model, table), study.get("control") if control is None else control
     result = model.effects(table, y, level, by, new_study, control, horizons(horizon) if horizon else None)
+    compared = [] if new_study else [*result["group"], *result["versus"]]
+    doubts = [line for check in model.checks_ if check.group in compared for line in check.doubts()]
+    for line in doubts:
+        warn(line)
     if output and not piped:
         write_csv(output, result)
+    if report:
+        from ctlmeta.report import write_report
+
+        write_report(result, report, f"{model_file.name} on {data.name}", doubts)
     if as_json:
         print_json(result)
     elif piped:

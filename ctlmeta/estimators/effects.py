@@ -22,10 +22,9 @@ _MOST_SUBGROUPS = 8
 _LAST = ("level", "headline", "conclusion")  # of the columns
 
 
-def usual_control(labels: Sequence[Label], candidates: Sequence[int]) -> int:
-    """The first of the candidates that is named like a control, and else the first."""
-    named = (code for word in _CONTROL_WORDS for code in candidates if loose(labels[code]).startswith(word))
-    return next(named, candidates[0])
+def named_control(labels: Sequence[Label], candidates: Sequence[int]) -> int | None:
+    """The first of the candidates that is named like a control."""
+    return next((code for word in _CONTROL_WORDS for code in candidates if loose(labels[code]).startswith(word)), None)
 
 
 class Subgroups(NamedTuple):
@@ -61,6 +60,8 @@ class Subgroups(NamedTuple):
 
 def all_subgroups(table: pd.DataFrame, by: Any, later: Collection[str]) -> list[Subgroups]:
     """Everyone, and then the subgroups of `by`."""
+    if isinstance(by, pd.Series | np.ndarray):
+        raise InputError("by takes the name of a column, not its values. Add them to X as a column, and name that.")
     return [Subgroups.whole(len(table)), *([] if by is None else [Subgroups.of(table, by, later)])]
 
 

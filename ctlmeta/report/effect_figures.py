@@ -6,6 +6,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from ctlmeta.estimators.effects import DIFFERENCE, no_effect
+from ctlmeta.report.effect_tables import subgroup_name
 from ctlmeta.report.style import BLUE, GREY, ORANGE, Plot, name_rows, panels, short
 
 _MOST_PANELS, _THIN, _THICK = 12, 1.2, 4.5
@@ -18,10 +19,10 @@ _KEYS = {
 
 def forest(effects: pd.DataFrame) -> Plot:
     parts = list(effects[effects["headline"]].groupby(["target", "measure"], sort=False))[:_MOST_PANELS]
-    figure, grid = panels(len(parts), 2, 1.3 + 0.3 * effects["group"].nunique(), sharey=True)
+    figure, grid = panels(len(parts), 2, 1.3 + 0.3 * len(parts[0][1]), sharey=True)
     for axes, ((target, measure), part) in zip(grid, parts, strict=True):
         predicted = part["tipping_point"].notna().to_numpy()
-        places, colours = name_rows(axes, part["group"]), [ORANGE if each else BLUE for each in predicted]
+        places, colours = name_rows(axes, _names(part)), [ORANGE if each else BLUE for each in predicted]
         axes.axvline(no_effect(str(measure)), color=GREY, linewidth=0.8)
         axes.hlines(places, part["lower"], part["upper"], colours, linewidth=_THIN)
         valid, faces = part[predicted], ["white" if each else BLUE for each in predicted]
@@ -38,6 +39,12 @@ def forest(effects: pd.DataFrame) -> Plot:
         "arm the thick bar holds if the post measures carry the whole effect; the thin line allows that they may not."
     )
     return Plot("effects", caption, figure)
+
+
+def _names(part: pd.DataFrame) -> list[str]:
+    if "subgroup" not in part:
+        return list(map(str, part["group"]))
+    return [f"{short(row.group, 14)}, {subgroup_name(row)}" for row in part.itertuples()]
 
 
 def _ratio_axis(axes: Axes, span: float) -> None:

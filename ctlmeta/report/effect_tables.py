@@ -39,10 +39,14 @@ def unmeasured_tables(effects: pd.DataFrame) -> Iterator[Table]:
         yield from effect_tables(chosen, " `ctlmeta effects` gives every arm and measure.")
 
 
+def subgroup_name(row: Any) -> str:
+    return "everyone" if pd.isna(row.subgroup) else f"{row.by}: {row.subgroup}"
+
+
 def _line(row: Any) -> dict[str, str]:
     signed, line = row.measure == DIFFERENCE, {"Outcome": row.target, "Group": str(row.group), "Measure": row.measure}
     if hasattr(row, "subgroup"):
-        line["Subgroup"] = "everyone" if row.subgroup is None else f"{row.by}: {row.subgroup}"
+        line["Subgroup"] = subgroup_name(row)
         line["Interaction p"] = "" if math.isnan(row.interaction_p) else p_value(row.interaction_p)
     like = max(abs(row.estimate), (row.upper - row.lower) / 2) if signed else max(min(1.0, 10 * row.lower), 0.01)
     line["Estimate"] = interval(row.estimate, row.lower, row.upper, signed, like)
@@ -50,5 +54,5 @@ def _line(row: Any) -> dict[str, str]:
         ends = (number(end, like, signed) for end in (row.lower_if_valid, row.upper_if_valid))
         line["If valid"] = " to ".join(ends)
         shown = row.tipping_point != no_effect(row.measure)
-        line["Tipping point"] = number(row.tipping_point, like, signed) if shown else "none needed"
+        line["Tipping point"] = number(row.tipping_point, like, signed) if shown else "already reached"
     return line

@@ -1,9 +1,10 @@
-"""One self-contained HTML page for an evaluation or an explanation."""
+"""One self-contained HTML page for an evaluation, an explanation or a table of effects."""
 
 import base64
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
 
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
@@ -11,6 +12,7 @@ from ctlmeta.data.output.writing import PathLike, write_bytes
 from ctlmeta.evaluation import Evaluation, Explanation
 from ctlmeta.progress import track
 from ctlmeta.report import style, tables
+from ctlmeta.report.effect_figures import forest
 from ctlmeta.report.effect_tables import effect_tables
 from ctlmeta.report.group_figures import group_plots
 from ctlmeta.report.model_figures import model_plots
@@ -18,7 +20,7 @@ from ctlmeta.report.model_tables import explanation_tables
 from ctlmeta.report.score_figures import score_plots
 from ctlmeta.report.score_tables import evaluation_tables, hidden_mean_tables
 
-Result = Evaluation | Explanation
+Result: TypeAlias = Evaluation | Explanation | pd.DataFrame  # the last from a model's `effects`
 
 _COUNTS = {
     "rows": "Rows",
@@ -31,17 +33,20 @@ _COUNTS = {
 
 def figures(result: Result) -> dict[str, Figure]:
     """The report's figures by name, to save or restyle."""
-    return {plot.name: plot.figure for part in _parts(result) if part for plot in _plots(part)}
+    parts = [result] if isinstance(result, pd.DataFrame) else filter(None, _parts(result))
+    return {plot.name: plot.figure for part in parts for plot in _plots(part)}
 
 
-def render(result: Result, title: str = "") -> str:
-    """The page as text. It loads nothing and runs no script."""
-    evaluation, explanation = _parts(result)
+def render(result: Result, title: str = "", cautions: Sequence[str] = ()) -> str:
+    """The page as text, with any `cautions` at its top. It loads nothing and runs no script."""
     environment = Environment(
         loader=PackageLoader("ctlmeta.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
+    environment.globals |= {"title": title, "cautions": cautions}
+    if isinstance(result, pd.DataFrame):
+        return environment.get_template("effects.html").render(tables=effect_tables(result), images=_images(result))
+    evaluation, explanation = _parts(result)
     return environment.get_template("report.html").render(
-        title=title,
         result=result,
         evaluation=evaluation,
         explanation=explanation,
@@ -59,22 +64,24 @@ def render(result: Result, title: str = "") -> str:
     )
 
 
-def write_report(result: Result, path: PathLike, title: str = "") -> None:
+def write_report(result: Result, path: PathLike, title: str = "", cautions: Sequence[str] = ()) -> None:
     """Write the page. For every figure, evaluate with `explained=True`."""
-    write_bytes(path, render(result, title).encode(errors="replace"))
+    write_bytes(path, render(result, title, cautions).encode(errors="replace"))
 
 
-def _parts(result: Result) -> tuple[Evaluation | None, Explanation | None]:
+def _parts(result: Evaluation | Explanation) -> tuple[Evaluation | None, Explanation | None]:
     return (result, result.explanation) if isinstance(result, Evaluation) else (None, result)
 
 
 @style.styled()
 def _plots(result: Result) -> list[style.Plot]:
+    if isinstance(result, pd.DataFrame):
+        return [forest(result)]
     if isinstance(result, Evaluation):
         return list(score_plots(result))
     return [*(group_plots(result.groups) if result.groups else ()), *model_plots(result)]
 
 
 def _images(result: Result | None) -> Iterator[dict[str, Any]]:
-    for plot in track(_plots(result), "Drawing") if result else ():
+    for plot in track(_plots(result), "Drawing") if result is not None else ():
         yield {"name": plot.name, "caption": plot.caption, "data": base64.b64encode(style.svg(plot.figure)).decode()}

@@ -43,33 +43,31 @@ def p_value(p: float) -> str:
 
 
 def group_tables(means: pd.DataFrame) -> Iterator[Table]:
-    """From a zero-shot model's `group_means`."""
-    for target, part in means.groupby("target", sort=False):
-        control, level = part["versus"].iloc[0], part["level"].iloc[0]
-        like = max(part["mean"].abs().max(), (part["upper"] - part["lower"]).max())
-        rows = [
-            [
-                str(row.group),
-                f"{row.measured:,} of {row.rows:,}",
-                "none"
-                if not row.measured
-                else "censored"
-                if math.isnan(row.measured_mean)
-                else number(row.measured_mean, like),
-                interval(row.mean, row.lower, row.upper, like=like),
-                "the control"
-                if row.group == control
-                else interval(row.difference, row.difference_lower, row.difference_upper, signed=True, like=like),
-            ]
-            for row in part.itertuples()
+    """From a zero-shot model's `group_means`. Several outcomes, labels or horizons share one table."""
+    parts, control, level = list(means.groupby("target", sort=False)), means["versus"].iloc[0], means["level"].iloc[0]
+    versus, several = "all others pooled" if control is None else control, len(parts) > 1
+    header = ["Outcome"] * several + ["Group", "Measured", "Their mean", "Mean of all", f"Difference from {versus}"]
+    rows = [[str(target)] * several + row for target, part in parts for row in _group_rows(part, control)]
+    note = "In the mean of all, predictions stand in for whoever was not measured."
+    if means["measured_mean"][means["measured"] > 0].isna().any():
+        note += " Someone censored before the horizon counts with the risk that remained."
+    note += " To compare with one group, name the control (--control)." * (control is None and len(parts[0][1]) > 2)
+    title = "Group means" if several else f"{parts[0][0]}: group means"
+    yield Table(f"{title}, with {100 * level:g}% intervals", header, rows, note)
+
+
+def _group_rows(part: pd.DataFrame, control: object) -> Iterator[list[str]]:
+    like = max(part["mean"].abs().max(), (part["upper"] - part["lower"]).max())
+    for row in part.itertuples():
+        seen = "censored" if math.isnan(row.measured_mean) else number(row.measured_mean, like)
+        difference = interval(row.difference, row.difference_lower, row.difference_upper, signed=True, like=like)
+        yield [
+            str(row.group),
+            f"{row.measured:,} of {row.rows:,}",
+            seen if row.measured else "none",
+            interval(row.mean, row.lower, row.upper, like=like),
+            "the control" if row.group == control else difference,
         ]
-        versus = "all others pooled" if control is None else control
-        header = ["Group", "Measured", "Their mean", "Mean of all", f"Difference from {versus}"]
-        note = "In the mean of all, predictions stand in for whoever was not measured."
-        if part["measured_mean"][part["measured"] > 0].isna().any():
-            note += " Someone censored before the horizon counts with the risk that remained."
-        note += " To compare with one group, name the control (--control)." * (control is None and len(part) > 2)
-        yield Table(f"{target}: group means, with {100 * level:g}% intervals", header, rows, note)
 
 
 def column_table(columns: pd.DataFrame, rows: int, most: int = 25) -> Table:

@@ -1,5 +1,6 @@
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -45,7 +46,8 @@ def test_effects_of_a_trial_and_of_a_new_one():
     run("simulate zeroshot -o .")
     text = run("train zeroshot data.csv --study study.toml -o model.ctlm")
     assert "'diet' lowers endurance" in text and "'both' raises" not in text
-    text = run("effects model.ctlm data.csv --by sex --control exercise -o effects.csv")
+    text = run("effects model.ctlm data.csv --by sex --control exercise -o effects.csv --report effects.html")
+    assert "sex: female" in Path("effects.html").read_text("utf-8")
     assert "effects against exercise, with 95% intervals" in text and "sex: female" in text
     model, table = load("model.ctlm"), pd.read_csv("data.csv")
     expected = model.effects(table, table["endurance"], by="sex", control="exercise")

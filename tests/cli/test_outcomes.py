@@ -53,7 +53,8 @@ def test_all_kinds_in_one_model():
 def test_an_unmeasured_arm_gets_its_risks():
     run("simulate zeroshot --kind time -o .")
     text = run("train zeroshot data.csv --study study.toml -o model.ctlm")
-    assert "event by time 730: group means" in text and "undefined" not in text
+    assert "event by time 730" in text and text.count("In the mean of all") == 1 and "undefined" not in text
+    assert "proportional hazards. The arms themselves were not tested." in " ".join(text.split())
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import stats
 
 from ctlmeta import DataWarning, InputError, ZeroShotRegressor, explain, load
 from ctlmeta.data.simulation import ARMS, simulate_trial
+from ctlmeta.report import figures, render
 
 pytestmark = pytest.mark.filterwarnings("ignore::ctlmeta.DataWarning")
 
@@ -100,11 +102,40 @@ def test_a_new_arms_gaps_are_filled_from_its_own_people_and_widen_its_interval(m
         (TABLE, {"by": "grip_post"}, "not from before treatment"),
         (TABLE, {"by": "id"}, "2 to 8 labels"),
         (TABLE, {"by": "sx"}, "no column 'sx'"),
+        (TABLE, {"by": TABLE["age"] > 40}, "name of a column, not its values"),
     ],
 )
 def test_a_question_without_an_answer_is_refused_with_the_reason(model, table, settings, reason):
     with pytest.raises(InputError, match=reason):
         model.effects(table, **settings)
+
+
+def test_unread_outcomes_and_a_guessed_control_are_pointed_out(model):
+    with pytest.warns(DataWarning, match="X holds 'endurance', but without y"):
+        model.effects(TABLE)
+    with pytest.warns(DataWarning, match="No arm is named like a control, so 'A' serves") as caught:
+        model.effects(TABLE.replace({"arm": NAMES | {"control": "D"}}), new_study=True)
+    assert len(caught) == 1
+
+
+def test_outcomes_that_arrive_after_the_fit_do_not_count_as_fitted(model):
+    late = simulate_trial(blank=False).table["endurance"].mask((TABLE["arm"] == "diet") & (TABLE.index % 3 == 0))
+    other_rows = TABLE.assign(grip_post=TABLE["grip_post"] + 0.05)
+    found, expected = (np.ptp(model.effects(rows, late).loc[1, ENDS]) for rows in (TABLE, other_rows))
+    assert found == pytest.approx(expected, rel=0.005)
+
+
+def test_only_a_failed_check_is_a_doubt(model):
+    (check,) = model.checks_
+    assert not check.doubts() and "is unlike the measured" in replace(check, outside=0.5).doubts()[0]
+
+
+def test_a_new_trials_subgroups_get_a_page(model):
+    found = model.effects(TABLE.replace({"arm": {"diet": "<b>"}}), new_study=True, by="sex")
+    page = render(found, cautions=["Mind <i>"])
+    assert "&lt;b&gt;" in page and "<b>" not in page and "Mind &lt;i&gt;" in page and page.count("<img ") == 1
+    names = [label.get_text() for label in figures(found)["effects"].axes[0].get_yticklabels()]
+    assert names[:3] == ["<b>, everyone", "<b>, sex: female", "<b>, sex: male"]
 
 
 def test_a_format_1_model_asks_for_a_refit_but_is_still_explained():

@@ -13,6 +13,7 @@ from ctlmeta.errors import listing
 
 _MOST_HIDDEN = 12
 _LEVEL = 0.9
+_CAREFUL = "Be careful:"
 _UNLIKE = 0.5  # standard deviations between group means, from which an input is named
 
 
@@ -41,12 +42,16 @@ class GroupCheck:
     def inside(self) -> int:
         return sum(each.lower <= each.actual <= each.upper for each in self.hidden)
 
+    def doubts(self) -> list[str]:
+        """The sentences of the checks that failed."""
+        return [line for line in self.sentences() if _CAREFUL in line]
+
     def sentences(self) -> list[str]:
         name, lines = f"'{self.group}'", []
         if self.hidden:
             error, naive = np.mean([[abs(each.error), abs(each.naive_error)] for each in self.hidden], axis=0)
             passed = self.inside >= 0.75 * len(self.hidden)
-            verdict = "Nothing there speaks against" if passed else "Be careful: that casts doubt on"
+            verdict = "Nothing there speaks against" if passed else f"{_CAREFUL} that casts doubt on"
             lines.append(
                 f"With each of {len(self.hidden)} post measures hidden in {name}, its group mean was predicted to "
                 f"within {error:.2f} SD on average (the other groups' mean: {naive:.2f}), and {self.inside} fell "
@@ -57,7 +62,7 @@ class GroupCheck:
         if self.outside <= 0.2 and not self.unlike:
             return [*lines, f"Before treatment {name} resembles the measured groups: {beyond}."]
         differs = f", and it differs in {listing(self.unlike)}" if self.unlike else ""
-        return [*lines, f"Be careful: before treatment {name} is unlike the measured groups: {beyond}{differs}."]
+        return [*lines, f"{_CAREFUL} before treatment {name} is unlike the measured groups: {beyond}{differs}."]
 
 
 def check_groups(

@@ -12,12 +12,12 @@ from ctlmeta.core.effects import Adjustment
 from ctlmeta.core.zeroshot import People
 from ctlmeta.core.zeroshot.groups import Output, Sampling, gap_shares
 from ctlmeta.core.zeroshot.new_study import transfer
-from ctlmeta.data.columns.roles import select
-from ctlmeta.data.columns.values import label_codes
+from ctlmeta.data.columns.roles import select, spelt_in
+from ctlmeta.data.columns.values import label_codes, present
 from ctlmeta.data.targets.target import Target
 from ctlmeta.data.trials.measures import Groups, Measures
-from ctlmeta.errors import InputError, listing, prefixed
-from ctlmeta.estimators.effects import DIFFERENCE, Cells, no_effect, usual_control
+from ctlmeta.errors import InputError, listing, prefixed, warn
+from ctlmeta.estimators.effects import DIFFERENCE, Cells, named_control, no_effect
 from ctlmeta.estimators.zeroshot.fitted import ZeroShotState
 
 Outputs = Callable[[np.ndarray], Iterable[tuple[Target, str, Output]]]  # for the rows' cells
@@ -33,7 +33,7 @@ def require_evidence(state: ZeroShotState) -> None:
 def for_new_study(state: ZeroShotState, table: pd.DataFrame, given: pd.DataFrame | None, exact: bool) -> ZeroShotState:
     """The state whose groups are the arms of `table`. With `exact`, letter case tells labels apart."""
     if given is not None and given.notna().to_numpy().any():
-        raise InputError("A new study has no measured arm. Leave out y, or fit a model to its outcomes.")
+        raise InputError("A new study has no measured arm. Leave out its outcomes, or fit a model to them.")
     arms = Groups.of(select(table, [state.measures.group])[state.measures.group], exact).labels
     measures = replace(state.measures, groups=arms)
     with prefixed(None):  # the rows are read again for the effects
@@ -47,14 +47,24 @@ def for_new_study(state: ZeroShotState, table: pd.DataFrame, given: pd.DataFrame
 
 def find_control(measures: Measures, group: np.ndarray, measured: np.ndarray, asked: Any, usual: Any) -> int:
     """`asked` must be among the rows. `usual`, the model's own, serves if it is; else a measured group is preferred."""
-    present = np.unique(group).tolist()
+    arms = sorted(np.unique(group).tolist(), key=lambda code: not measured[code])
     if asked is not None:
-        if (code := measures.code(asked)) not in present:
+        if (code := measures.code(asked)) not in arms:
             raise InputError(f"No row of '{measures.group}' is in the control group '{asked}'.")
         return code
-    if usual is not None and (code := int(label_codes(pd.Series([usual]), measures.groups)[0][0])) in present:
+    if usual is not None and (code := int(label_codes(pd.Series([usual]), measures.groups)[0][0])) in arms:
         return code
-    return usual_control(measures.groups, sorted(present, key=lambda code: not measured[code]))
+    if (named := named_control(measures.groups, arms)) is not None:
+        return named
+    if len(arms) > 1 and not measured[arms[0]]:
+        warn(f"No arm is named like a control, so '{measures.groups[arms[0]]}' serves. Name it with `control`.")
+    return arms[0]
+
+
+def warn_of_unread(table: pd.DataFrame, outcomes: list[str]) -> None:
+    """Without `y`, predictions replace even the values that were measured."""
+    if held := [name for name in spelt_in(table, outcomes) if present(table[name]).notna().any()]:
+        warn(f"X holds {listing(held)}, but without y every value is predicted. Pass the measured values as y.")
 
 
 def effect_rows(
@@ -96,10 +106,13 @@ def conclusion(row: dict[str, Any], changed: str) -> str:
     size = f"of {tipping:+.3g}" if row["measure"] == DIFFERENCE else f"with a ratio of {tipping:.3g}"
     if row["lower"] <= null <= row["upper"]:
         return (
-            f"{claim} if the post measures carry the whole effect, but a direct effect {size} would undo that, "
-            "and cannot be ruled out."
+            f"{claim} if the post measures carry the whole effect, but a direct effect {size} would leave that "
+            "unproven, and cannot be ruled out."
         )
-    return f"{claim}, even allowing for a direct effect of the usual size; it would take one {size} to undo that."
+    return (
+        f"{claim}, even allowing for a direct effect of the usual size; "
+        f"it would take one {size} to leave that unproven."
+    )
 
 
 def _changed(row: dict[str, Any], target: Target) -> str:

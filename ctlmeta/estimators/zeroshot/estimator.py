@@ -22,7 +22,7 @@ from ctlmeta.data.checks.copies import refuse_copies
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.persons import Persons, rare_labels
 from ctlmeta.data.columns.roles import as_list, find_column
-from ctlmeta.data.columns.values import Label
+from ctlmeta.data.columns.values import Label, present
 from ctlmeta.data.targets.events import declared_events
 from ctlmeta.data.targets.given import refuse_other_order, weighted_rows
 from ctlmeta.data.targets.target import Predicted, Target, heads_of, outcome_columns
@@ -173,6 +173,8 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         given = None if y is None else self.read_outcomes(table, y)
         if new_study:
             return self.for_new_study(table, given).effects(X, None, level, by, False, control, horizon)
+        if y is None and not self.model_.info.unmeasured.all():
+            effects.warn_of_unread(table, outcome_columns(self.targets_))
         measures, subjects = self.measures_, self.persons(table).subjects
         people, measured = measures.people(table), ~self.model_.info.unmeasured.any(axis=0)
         code = effects.find_control(measures, people.group, measured, control, self.control)
@@ -309,11 +311,20 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         """Each of the targets' events, as the means of groups need it, or those of other cells."""
         steps, predicted = self.model_.parts(people)[1], self._by_target(table, self.model_.forecast(people))
         design, cell = completed(people, self.model_.post), people.group if cell is None else cell
-        trained = given is not None and fitted_to(self.measures_.post, self.measures_.extended(table))
+        trained = given is not None and self._fitted_to(table, people.group, given)
         for (target, own), head, fit in zip(predicted, heads_of(self.targets_), self.model_.surrogates, strict=True):
             target = target.at(horizon)
             outputs = outputs_of(target, own, given, cell, fit, design, steps[:, head.columns], trained)
             yield from ((target, *pair) for pair in zip(target.event_names, outputs, strict=True))
+
+    def _fitted_to(self, table: pd.DataFrame, group: np.ndarray, given: pd.DataFrame) -> bool:
+        """Outcomes that an unmeasured group has gained since the fit had no part in it."""
+        for target, unmeasured in zip(self.targets_, self.model_.info.unmeasured, strict=True):
+            known = present(given[target.columns[0]]).notna().to_numpy()
+            counts, sizes = (np.bincount(group, own, len(unmeasured)) for own in (known, None))
+            if (unmeasured & (2 * counts > sizes)).any():
+                return False
+        return fitted_to(self.measures_.post, self.measures_.extended(table))
 
     def _forecast(self, table: pd.DataFrame, under: Any = None) -> Forecast:
         """A value past the limits may act as the limit does, or carry on along the line. The gap is a variance."""
@@ -365,6 +376,7 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
     def _facts(self) -> dict[str, Any]:
         measures = self.measures_
         drifting = self._drift_facts(measures.pre.names + measures.post.names)
+        hazards = [f"{note} The arms themselves were not tested." for note in drift_notes(drifting)]
         return {
             "targets": self._target_facts(),
             "groups": list(self.groups_),
@@ -375,5 +387,5 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
             "tuned": self.state_.trials[0] if self.state_.trials else None,
             "checks": [asdict(check) for check in self.checks_],
             "drifting": drifting,
-            "notes": [*(line for check in self.checks_ for line in check.sentences()), *drift_notes(drifting)],
+            "notes": [*(line for check in self.checks_ for line in check.sentences()), *hazards],
         }
