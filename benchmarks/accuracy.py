@@ -13,6 +13,7 @@ import membership
 import networks
 import planted
 import refusals
+import reptile_across
 import transfer
 import trials
 import zeroshot
@@ -20,6 +21,7 @@ import zeroshot
 PARTS = {
     "zeroshot": zeroshot.tables,
     "trials": trials.table,
+    "reptile-across": reptile_across.table,
     **ctl.PARTS,
     "transfer": transfer.tables,
     "effects": effects.tables,

@@ -1,7 +1,7 @@
 """Learns the zero-shot priors across studies. Run alone, it writes the numbers that ship.
 
-Each group of each study is hidden in turn, and every study counts alike. The regression's prior comes from the points of a grid
-that predict the hidden people best. The level's is the one under which the hidden groups' real levels are likeliest.
+Each group of each study is hidden in turn, and every study counts alike. The regression's prior comes from the
+points of a grid that predict the hidden people best. The level's makes the hidden groups' real levels likeliest.
 """
 
 import inspect

@@ -85,6 +85,12 @@ class OutcomeReader(Estimator, SupervisedOptions):
     def _never_inputs(self, table: pd.DataFrame, outcomes: Iterable[str]) -> list[str]:
         return [*outcomes, *self._declared_exposures(table)]
 
+    def _other_outcomes(self, table: pd.DataFrame, targets: list[str]) -> list[str]:
+        """Times, counts and scales that are declared. One that is no target of this fit is still no default input."""
+        columns = [*table.columns, *targets]
+        declared = [name for name, kind in self._declared(self, columns).items() if kind.checked_first]
+        return [*declared, *(each.column for each in declared_events(self.event, columns).values())]
+
     def _declared_exposures(self, table: pd.DataFrame) -> list[str]:
         given = self.exposure.values() if isinstance(self.exposure, Mapping) else [self.exposure]
         return list(dict.fromkeys(name for each in given for name in find_columns(each, table, "exposure")))

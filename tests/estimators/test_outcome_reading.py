@@ -163,3 +163,11 @@ def test_an_extreme_count_is_pulled_in_unless_its_exposure_explains_it():
     with pytest.warns(DataWarning, match="far from all others"):
         assert counts(changed(visits=2345))[6] < 50
     assert counts(changed(visits=2345, years=1234))[6] == 2345
+
+
+def test_a_declared_outcome_that_is_no_target_does_not_become_a_predictor():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"age": rng.normal(size=40), "days": rng.exponential(size=40), "died": np.arange(40) % 2})
+    table = table.assign(visits=rng.poisson(3, 40))
+    model = CTLModel(event={"days": "died"}, count="visits")
+    assert model._read_columns(model.read_training(table, table["visits"])[0], ["visits"]) == ["age"]

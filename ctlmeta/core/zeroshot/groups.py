@@ -51,8 +51,8 @@ def row_variances(
 ) -> np.ndarray:
     """From the sampling of people, whose `values` may be less what their pre inputs explain.
 
-    If `noisy`, a predicted row has the larger of that and its noise. An interval then holds both the population's mean and the
-    mean that these very people would have shown.
+    If `noisy`, a predicted row has the larger of that and its noise. An interval then holds both the population's
+    mean and the mean that these very people would have shown.
     """
     spreads, clustering = cell_spreads(values[:, None], group, len(output.level.mean), subjects)
     spread, noise = spreads[group, 0, 0], np.isnan(output.actual) * output.noise

@@ -225,7 +225,7 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         )
 
     def _roles(self, table: pd.DataFrame, targets: list[str]) -> tuple[list[str], dict[str, list[str]]]:
-        reserved = self._reserved(table, self._never_inputs(table, targets))
+        reserved = self._reserved(table, self._never_inputs(table, targets) + self._other_outcomes(table, targets))
         context = context_columns(self, table, reserved)
         taken = reserved.union(*context.values())
         predictors = [name for name in table.columns if name not in taken]
