@@ -104,7 +104,9 @@ def padded_rows(function: Callable[[Array], Array], order: Array, tall: int, wid
     """`function(order)`, padded and in single precision. NumPy goes block by block, to spare a long table's copies."""
     if namespace(order) is jnp:
         return pad(function(order).astype(jnp.float32), tall, wide)
-    padded = np.zeros((tall, wide), np.float32)
+    # JAX on a CPU takes an array that starts at a multiple of 64 bytes without copying it.
+    spare = np.zeros(tall * wide + 16, np.float32)
+    padded = spare[-spare.ctypes.data % 64 // 4 :][: tall * wide].reshape(tall, wide)
     for start in range(0, len(order), _BLOCK):
         block = function(order[start : start + _BLOCK])
         padded[start : start + len(block), : block.shape[1]] = block

@@ -15,7 +15,7 @@ from ctlmeta.core.hashing import Draws
 
 ARCHETYPES = 6
 STEPS, SPARSE_STEPS = 120, 400  # an L1 penalty needs longer to settle on its zeros
-LONGER = 3  # times the steps, once they have shown that slopes vary
+LONGER, LONGER_ROWS = 3, 700  # times the steps, once they have shown that slopes vary, and the most rows for that
 HULL_TOLERANCE, HULL_ROWS = 0.1, 500
 _GENTLE = 0.3  # logits this small keep the softmax nearly linear, so slopes are linear in an upstream's output
 _START_DEVIATIONS = 0.1

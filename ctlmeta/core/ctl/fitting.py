@@ -143,7 +143,7 @@ def _longer_if_found(blended: Callable[[Array, Array], _Blend], plan: Plan, outc
     """A short training shows whether slopes vary, and most studies end there. Where they do, it is done at length."""
     asked = np.full(outcomes, plan.settings.n_archetypes != "auto")
     first = blended(1, asked)
-    again = first.found.any() & (not plan.settings.alpha) & (len(plan.subjects) <= training.BATCH)
+    again = first.found.any() & (not plan.settings.alpha) & (len(plan.subjects) <= candidates.LONGER_ROWS)
     if not is_traced(again) and not again:
         return first
     second = blended(candidates.LONGER * again, first.found | asked)
