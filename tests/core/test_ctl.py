@@ -85,7 +85,7 @@ def test_splines_span_every_shape_of_a_discrete_column():
     assert set(placed.owners) == {0}
     assert np.linalg.matrix_rank(np.column_stack([np.ones(400), context[:, 0], curves])) == 12
     np.testing.assert_allclose(curves.T @ np.column_stack([np.ones(400), context[:, 0]]), 0, atol=1e-7)
-    assert 1 <= curves.var(axis=0).sum() < 1.5
+    assert (np.diff(curves.var(axis=0)) < 0).all()
 
 
 def test_tangents_are_the_slopes_of_the_curves_and_skew_leans_a_line_toward_its_logarithm():

@@ -46,7 +46,8 @@ def test_l1_gives_exact_zeros_where_the_lasso_does():
 
 def test_distance_matching_ties_model_distances_to_context_distances():
     def agreement(strength):
-        theta = fit(distance_matching=strength, n_archetypes=6).coefficients(TEST.table)[X]
+        model = fit(distance_matching=strength, n_archetypes=6)
+        theta = model.coefficients(TEST.table)[X].drop(columns=model.curved_["y"])
         return np.corrcoef(
             [np.linalg.norm(np.diff(part, axis=0), axis=1) for part in (theta, TEST.table.filter(like="c"))]
         )[0, 1]

@@ -100,7 +100,7 @@ def _fit_ensemble(
         held_out = namespace(scores).einsum("co,cno->no", shares[:, owner], scores) + offset
         return _Blend(params, shares, held_out, scores[priors.BY_COLUMN], aux, found, diverged)
 
-    blend = _longer_if_found(blended, plan, len(heads))
+    blend = _longer_if_found(blended, plan, is_traced(anchor))
     model = _as_model(draws.part(3), plan, recipe, singles, anchored, blend, lead, inputs.rows(order[:_ERROR_ROWS]))
     return model, published.HeldOut(blend.held_out, lead.y, lead.weights, order[: len(lead.y)])
 
@@ -139,16 +139,23 @@ def _as_model(
     return model.with_missed_variation(sample, spread)
 
 
-def _longer_if_found(blended: Callable[[Array, Array], _Blend], plan: Plan, outcomes: int) -> _Blend:
+def _longer_if_found(blended: Callable[[Array, Array], _Blend], plan: Plan, traced: bool) -> _Blend:
     """A short training shows whether slopes vary, and most studies end there. Where they do, it is done at length."""
-    asked = np.full(outcomes, plan.settings.n_archetypes != "auto")
-    first = blended(1, asked)
-    again = first.found.any() & (not plan.settings.alpha) & (len(plan.subjects) <= candidates.LONGER_ROWS)
-    if not is_traced(again) and not again:
-        return first
-    second = blended(candidates.LONGER * again, first.found | asked)
-    second = second._replace(found=first.found | second.found)
-    return jax.tree.map(lambda long, short: namespace(again).where(again, long, short), second, first)
+    asked = np.full(len(plan.heads), plan.settings.n_archetypes != "auto")
+    if plan.settings.alpha or len(plan.subjects) > candidates.LONGER_ROWS:
+        return blended(1, asked)
+
+    def phase(given: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], _Blend]:
+        blend = blended(*given)
+        return ((candidates.LONGER * blend.found.any()).astype(np.int32), blend.found | asked), blend
+
+    if traced:
+        # A loop, so that the caller compiles the training once.
+        both = jax.lax.scan(phase, (np.int32(1), asked), length=2)[1]
+        return take(both, 1 * both.found[0].any())._replace(found=both.found[0] | (both.found[1] & both.found[0].any()))
+    (length, forced), first = phase((1, asked), None)
+    second = blended(length, forced) if length else first
+    return second._replace(found=first.found | second.found)
 
 
 def _padded(recipe: Ensemble, singles: Singles, inputs: Inputs, outcomes: Tree, order: Array) -> objective.Rows:

@@ -142,3 +142,17 @@ class Family:
     def strata(self, y: Array) -> Array:
         """One number a row, which folds should balance."""
         return y @ (1.0 + namespace(y).arange(self.columns))
+
+
+@dataclass(frozen=True)
+class Unlinked(Family):
+    """A family whose mean is its score."""
+
+    def mean(self, aux: Aux, scores: Array, variance: Array = 0.0) -> Array:
+        return scores
+
+    def link(self, aux: Aux, mean: Array) -> Array:
+        return mean
+
+    def slope(self, aux: Aux, mean: Array) -> Array:
+        return namespace(mean).ones_like(mean)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ctlmeta.core.arrays import Array, namespace
 from ctlmeta.core.families import conformal
-from ctlmeta.core.families.family import Aux, Family
+from ctlmeta.core.families.family import Aux, Unlinked
 
 _START_NOISE = 0.5  # with it, the loss is the plain squared error
 _PRIOR_SQUARES, _PRIOR_ROWS = 0.1, 0.5  # so that a fit which passes through every row still has some noise
@@ -13,7 +13,7 @@ _ONE_SD = 0.6827
 
 
 @dataclass(frozen=True)
-class Gaussian(Family):
+class Gaussian(Unlinked):
     name = "continuous"
     scaled = True
 
@@ -22,15 +22,6 @@ class Gaussian(Family):
 
     def derivatives(self, aux: Aux, scores: Array, y: Array) -> tuple[Array, Array]:
         return (scores - y) / aux["noise"], namespace(scores).ones_like(scores) / aux["noise"]
-
-    def mean(self, aux: Aux, scores: Array, variance: Array = 0.0) -> Array:
-        return scores
-
-    def link(self, aux: Aux, mean: Array) -> Array:
-        return mean
-
-    def slope(self, aux: Aux, mean: Array) -> Array:
-        return namespace(mean).ones_like(mean)
 
     def variance(self, aux: Aux, mean: Array, doubt: Array) -> Array:
         lower, upper = self.interval(aux, mean, doubt, _ONE_SD).T

@@ -5,26 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctlmeta.core.arrays import Array, namespace
-from ctlmeta.core.families.family import Aux, Family
+from ctlmeta.core.arrays import Array
+from ctlmeta.core.families.family import Aux, Unlinked
 
 _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(9)
 
 
 @dataclass(frozen=True)
-class Latent(Family):
+class Latent(Unlinked):
     """Its mean is the score itself, and `chances` says what that comes to."""
 
     latent = True
-
-    def mean(self, aux: Aux, scores: Array, variance: Array = 0.0) -> Array:
-        return scores
-
-    def link(self, aux: Aux, mean: Array) -> Array:
-        return mean
-
-    def slope(self, aux: Aux, mean: Array) -> Array:
-        return namespace(mean).ones_like(mean)
 
     def response(self, aux: Aux, y: Array, weights: Array) -> Array:
         """One Newton step from a score of zero, with the curvature of an average row."""

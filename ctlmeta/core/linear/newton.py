@@ -6,6 +6,7 @@ from ctlmeta.core.arrays import with_constant
 from ctlmeta.core.families import Family
 
 _MOST_STEPS, _TOLERANCE = 100, 1e-7
+_HELD = 1e18  # a curvature at which the constant stays where it is
 _LONGEST = 2.0  # step in any row's score, beyond which Newton's method overshoots
 
 
@@ -18,6 +19,11 @@ def penalised_fit(design: np.ndarray, y: np.ndarray, family: Family, penalty: fl
     for _ in range(_MOST_STEPS):
         gradient, curvature = (each[:, 0] for each in family.derivatives(aux, x @ weights[:, None], y))
         system = (x.T * curvature) @ x + np.diag(penalties)
+        if family.latent:
+            # Its own parameters follow the scores, and take the constant's place.
+            coupled = family.coupling(aux, x @ weights[:, None], y, ones).T @ x[:, 1:]
+            system[1:, 1:] -= coupled.T @ coupled
+            system[0, 0] = _HELD
         step = np.linalg.solve(system, x.T @ gradient + penalties * weights)
         if (reach := abs(x @ step).max()) < _TOLERANCE:
             break
