@@ -12,11 +12,10 @@ import typer
 
 from ctlmeta.errors import DataWarning, InputError
 from ctlmeta_cli import cluster, hardware
-from ctlmeta_cli.bars import progress_bars
 from ctlmeta_cli.flags import Command, parameter, with_parameters
 from ctlmeta_cli.help_pages import MACHINES, GroupedCommand, show_all
-from ctlmeta_cli.interrupts import prompt_stop
 from ctlmeta_cli.printing import cell, print_error
+from ctlmeta_cli.terminal import progress_bars, prompt_stop
 
 _EVERY = [
     parameter("quiet", bool, False, "--quiet", "-q", help="Show no progress."),
