@@ -6,10 +6,11 @@ from harness import Runs, show
 from scipy.special import expit
 
 from ctlmeta import CTLModel, ZeroShotModel
+from ctlmeta.core.ctl.modifiers import ALPHA
 from ctlmeta.core.families import Bernoulli, Gaussian
 from ctlmeta.data.simulation import simulate_trial
 from ctlmeta.evaluation import evaluate
-from ctlmeta.evaluation.explaining.modifiers import ALPHA, Features, corrected, score_tests
+from ctlmeta.evaluation.explaining.modifiers import Features, corrected, score_tests
 
 COHORTS = ("normal", "unequal spread", "curved, correlated", "repeated rows", "binary", "rare events", "wide")
 

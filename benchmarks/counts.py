@@ -6,8 +6,8 @@ from harness import Runs, show
 from scipy import stats
 
 from ctlmeta import CTLRegressor
+from ctlmeta.core.ctl.modifiers import ALPHA
 from ctlmeta.evaluation.explaining.findings import modifier_tests
-from ctlmeta.evaluation.explaining.modifiers import ALPHA
 
 LOG_RATIOS = np.array([0.4, -0.3, 0.2, 0.0])
 COHORTS = {  # the rate of an average person, and the dispersion

@@ -238,6 +238,11 @@ class ContextOptions(Options):
 @dataclass(kw_only=True, eq=False, repr=False)
 class CTLOptions(ContextOptions, SupervisedOptions):
     predictors: Columns = option(None, list, "Columns that get a coefficient for each sample.")
+    treatment: Column | None = option(None, str, "Column of arms, for effects and who benefits.", metavar="COL")
+    control: Any = option(None, str, "The arm that the others are compared with.", metavar="GROUP")
+    reference: Mapping[Column, Any] | None = option(
+        None, dict, "The label that a column's others are compared with.", PREPARATION, metavar="COL=LABEL"
+    )
     components: int | None = option(
         None, int, "Fit on this many principal components of the predictors.", PREPARATION, low=1, high=2000
     )
@@ -246,9 +251,10 @@ class CTLOptions(ContextOptions, SupervisedOptions):
     distance_matching: float = option(0.0, float, "Pull near contexts toward near models.", PENALTIES)
 
     def idle_options(self) -> dict[str, str]:
+        idle = {"control": "without a treatment"} if self.treatment is None else {"components": "beside a treatment"}
         if self.recipe == "paper":
-            return {"distance_matching": "in the paper recipe"}
-        return {} if self.alpha is not None else {"l1_ratio": "without alpha"}
+            return idle | dict.fromkeys(("distance_matching", "treatment"), "in the paper recipe")
+        return idle if self.alpha is not None else idle | {"l1_ratio": "without alpha"}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -9,7 +9,7 @@ import typer
 from ctlmeta.data.output.writing import check_outputs
 from ctlmeta.data.study import Study
 from ctlmeta.errors import InputError, warn
-from ctlmeta_cli.flags import Data, Json, Level, ModelFile, horizons, reading_flags
+from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelFile, horizons, listed, pairs, reading_flags
 from ctlmeta_cli.printing import print_json
 from ctlmeta_cli.results import Report, print_tables
 from ctlmeta_cli.running import command
@@ -26,7 +26,9 @@ def effects(
     control: Annotated[
         str | None, typer.Option(metavar="GROUP", help="The group that the others are compared with.")
     ] = None,
-    by: Annotated[str | None, typer.Option(metavar="COL", help="Add its subgroups, and test the interaction.")] = None,
+    by: Annotated[
+        list[str] | None, typer.Option(metavar="COLS", help="Add their subgroups, and test each interaction.")
+    ] = None,
     new_study: Annotated[
         bool, typer.Option("--new-study", help="DATA is another trial. Any outcomes in it are not read.")
     ] = False,
@@ -38,24 +40,28 @@ def effects(
         Path | None, typer.Option("--output", "-o", metavar="FILE.csv", help="Also write the table here.")
     ] = None,
     report: Report = None,
+    arrays: Arrays = None,
     as_json: Json = False,
 ) -> None:
     """Estimate each arm's effect against the control."""
-    piped = str(output) == "-"
-    check_outputs([None if piped else output, report], [model_file, data, *study["files"]])
+    piped, files = str(output) == "-", pairs(arrays, "--array", "NAME=FILE.npy")
+    check_outputs([None if piped else output, report], [model_file, data, *files.values(), *study["files"]])
     from ctlmeta.data.output.csv_output import csv_text, write_csv
     from ctlmeta.estimators.studies import load_for, table_for
-    from ctlmeta.evaluation.explanation import outcomes_of
     from ctlmeta.report.effect_tables import effect_tables
 
     model = load_for(model_file, study)
-    if model.method != "zeroshot":
-        raise InputError(f"effects needs a zero-shot model, and {model_file} is a {model.method} model.")
-    table = table_for(model, data, None, study)
-    y, control = None if new_study else outcomes_of(model, table), study.get("control") if control is None else control
-    result = model.effects(table, y, level, by, new_study, control, horizons(horizon) if horizon else None)
+    if model.method == "network":
+        raise InputError(
+            f"effects needs a zero-shot model or a CTL model with a treatment, and {model_file} is a network."
+        )
+    table = table_for(model, data, files, study)
+    y, control = None if new_study else model.outcomes_in(table), study.get("control") if control is None else control
+    result = model.effects(
+        table, y, level, listed(by or []), new_study, control, horizons(horizon) if horizon else None
+    )
     compared = [] if new_study else [*result["group"], *result["versus"]]
-    doubts = [line for check in model.checks_ if check.group in compared for line in check.doubts()]
+    doubts = [line for check in getattr(model, "checks_", ()) if check.group in compared for line in check.doubts()]
     for line in doubts:
         warn(line)
     if output and not piped:

@@ -49,6 +49,7 @@ def _share_or_column(text: str) -> str | float:
 
 
 def _show(result: Any, as_json: bool, report: Path | None, title: str) -> None:
+    from ctlmeta.report.benefit_tables import check_tables
     from ctlmeta.report.score_tables import evaluation_tables, hidden_mean_tables
 
     if as_json:
@@ -56,6 +57,10 @@ def _show(result: Any, as_json: bool, report: Path | None, title: str) -> None:
     else:
         print_verdict(result)
         print_tables([*hidden_mean_tables(result), *evaluation_tables(result, full=False)])
+        print_tables(check_tables(result.benefit))
+        for note in result.benefit.notes if result.benefit else ():
+            print()
+            print_text(note)
         print()
         print_text("Assumptions: " + " ".join(result.assumptions))
     if report:

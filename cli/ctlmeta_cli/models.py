@@ -11,7 +11,7 @@ from ctlmeta.data.study import Study
 from ctlmeta.errors import InputError
 from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelFile, horizons, listed, pairs, reading_flags
 from ctlmeta_cli.printing import cell, print_facts, print_json, print_table, print_text
-from ctlmeta_cli.results import with_outcomes
+from ctlmeta_cli.results import print_tables, with_outcomes
 from ctlmeta_cli.running import command
 
 app = typer.Typer()
@@ -95,6 +95,28 @@ def impute(
         write_csv(output, result)
     else:
         sys.stdout.write(csv_text(result))
+
+
+@command(app, "equation model.ctlm -o equation.csv")
+def equation(model_file: ModelFile, output: Output = None, level: Level = 0.95, as_json: Json = False) -> None:
+    """Show a CTL model as a table from which a reader can predict."""
+    check_outputs([None if str(output) == "-" else output], [model_file])
+    from ctlmeta.data.output.csv_output import csv_text, write_csv
+    from ctlmeta.estimators.storage.loading import load
+    from ctlmeta.report.benefit_tables import equation_tables
+
+    model = load(model_file)
+    if model.method != "ctl":
+        raise InputError(f"equation needs a CTL model, and {model_file} is a {model.method} model.")
+    result = model.equation(level)
+    if output and str(output) != "-":
+        write_csv(output, result)
+    if as_json:
+        print_json(result)
+    elif str(output) == "-":
+        sys.stdout.write(csv_text(result))
+    elif not output:
+        print_tables(equation_tables(result, None))
 
 
 @command(app, "inspect model.ctlm")

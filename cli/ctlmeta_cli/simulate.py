@@ -15,12 +15,13 @@ app = typer.Typer()
 @command(app, "simulate zeroshot -o trial")
 def simulate(
     design: Annotated[
-        Literal["zeroshot", "ctl", "transfer"], typer.Argument(metavar="DESIGN", help="zeroshot, ctl or transfer.")
+        Literal["zeroshot", "ctl", "treatment", "transfer"],
+        typer.Argument(metavar="DESIGN", help="zeroshot, ctl, treatment or transfer."),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")],
     kind: Annotated[
-        Literal["time", "count", "ordinal"] | None,
-        typer.Option("--kind", metavar="KIND", help="Of the outcome: time, count or ordinal; else a number."),
+        Literal["binary", "time", "count", "ordinal"] | None,
+        typer.Option("--kind", metavar="KIND", help="Of the outcome: binary, time, count or ordinal; else a number."),
     ] = None,
     rows: Annotated[int | None, typer.Option(metavar="N", min=20, max=5_000_000, help="Number of people.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seed of every random choice.")] = 0,

@@ -48,7 +48,7 @@ def _add(method: str, help: str, example: str) -> None:
         check_outputs([output], [data, *study["files"]])
         from ctlmeta.estimators.studies import open_study
         from ctlmeta.evaluation.explaining.groups import any_effects
-        from ctlmeta.report.effect_tables import unmeasured_tables
+        from ctlmeta.report.effect_tables import headline_tables
         from ctlmeta.report.tables import group_tables
 
         opened = open_study(method, data, study)
@@ -58,12 +58,14 @@ def _add(method: str, help: str, example: str) -> None:
         if method == "zeroshot":
             summary["group_means"] = model.group_means(opened.table, opened.y, level)
             summary["effects"] = any_effects(model, opened.table, opened.y, level)
+        elif summary.get("treatment"):
+            summary["effects"] = any_effects(model, opened.table, opened.y, 0.95)
         if as_json:
             return print_json(summary)
         facts = with_outcomes(summary)
         print_facts({name: facts[name] for name in (*_SHOWN, "model") if facts.get(name)})
-        if method == "zeroshot":
-            print_tables([*group_tables(summary["group_means"]), *unmeasured_tables(summary["effects"])])
+        print_tables(group_tables(summary["group_means"]) if "group_means" in summary else ())
+        print_tables(headline_tables(summary["effects"]) if "effects" in summary else ())
         for note in summary["notes"]:
             print()
             print_text(note)

@@ -72,9 +72,26 @@ def _normal_table() -> tuple[np.ndarray, np.ndarray]:
 
 def inverse_root(system: Array) -> Array:
     """The inverse Cholesky factor of `system` + I."""
+    system = _steadied(system)
+    return _inverse_triangle(np.linalg.cholesky(system)) if namespace(system) is np else _inverse_factor(system)
+
+
+def root_of(system: Array) -> Array:
+    """R, with RᵀR = `system` + I."""
+    return namespace(system).linalg.cholesky(_steadied(system)).T
+
+
+def _steadied(system: Array) -> Array:
     identity = namespace(system).eye(len(system), dtype=system.dtype)
-    system = system * (1 + _JITTER * identity) + identity
-    return np.linalg.inv(np.linalg.cholesky(system)) if namespace(system) is np else _inverse_factor(system)
+    return system * (1 + _JITTER * identity) + identity
+
+
+def _inverse_triangle(lower: np.ndarray) -> np.ndarray:
+    """By halves, as NumPy has no triangular solver and its general one does eight times the work."""
+    if (half := len(lower) // 2) < 24:
+        return np.linalg.inv(lower)
+    first, second = _inverse_triangle(lower[:half, :half]), _inverse_triangle(lower[half:, half:])
+    return np.block([[first, 0 * lower[:half, half:]], [-second @ lower[half:, :half] @ first, second]])
 
 
 @sequential_vmap
@@ -116,7 +133,30 @@ def padded_rows(function: Callable[[Array], Array], order: Array, tall: int, wid
 def segment_sum(values: Array, segments: Array, count: int) -> Array:
     if namespace(values, segments) is jnp:
         return jax.ops.segment_sum(values, segments, count)
-    return np.bincount(segments, values, count)
+    if values.ndim == 1:
+        return np.bincount(segments, values, count)
+    order, (present, sizes) = np.argsort(segments, kind="stable"), np.unique(segments, return_counts=True)
+    sums = np.zeros((count, *values.shape[1:]))
+    sums[present] = np.add.reduceat(values[order], np.cumsum(sizes) - sizes)
+    return sums
+
+
+def scan(step: Callable[[Tree, Tree], tuple[Tree, Tree]], state: Tree, items: Tree) -> tuple[Tree, Tree]:
+    """`jax.lax.scan`, or for NumPy arrays a plain loop."""
+    if namespace(state, items) is jnp:
+        return jax.lax.scan(step, state, items)
+    results = []
+    for index in range(len(jax.tree.leaves(items)[0])):
+        state, result = step(state, take(items, index))
+        results.append(result)
+    return state, stack(results)
+
+
+def mapped(function: Callable[..., Tree], *items: Tree) -> Tree:
+    """`jax.vmap` over the leading axis, or for NumPy arrays a plain loop."""
+    if namespace(items) is jnp:
+        return jax.vmap(function)(*items)
+    return scan(lambda _, own: (None, function(*own)), None, items)[1]
 
 
 def scattered(count: int) -> np.ndarray:

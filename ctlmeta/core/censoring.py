@@ -54,6 +54,18 @@ def inverse_weights(time: np.ndarray, event: np.ndarray, horizons: np.ndarray) -
     return np.where(followed(time, event, horizons), weights, np.nan)
 
 
+def risk_residuals(time: np.ndarray, event: np.ndarray, grid: np.ndarray, risks: np.ndarray) -> np.ndarray:
+    """Whether the event had happened by each time of a rising `grid`, less a model's `risks` (rows, times) of that.
+
+    Those who stay stand for the censored, who add the risk that the model says remained (Robins and Rotnitzky, 1992).
+    So the mean is right if censoring is independent, and nearly so if instead the model is.
+    """
+    weights, happened = inverse_weights(time, event, grid), (event == 1)[:, None] & (time[:, None] <= grid)
+    gained, lasting = np.diff(weights, axis=1, prepend=1.0), 1 - risks
+    midway = np.sqrt(lasting * np.hstack([np.ones((len(time), 1)), lasting[:, :-1]])).clip(LEAST_CHANCE)
+    return (happened - risks) * weights - lasting * np.cumsum(gained * (1 - 1 / midway), axis=1)
+
+
 def concordance(weights: np.ndarray, time: np.ndarray, event: np.ndarray, risk: np.ndarray) -> np.ndarray:
     """Harrell's C for `weights` (weightings, rows): how often, of two people, the earlier event had the higher risk.
 

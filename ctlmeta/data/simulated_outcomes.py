@@ -1,4 +1,4 @@
-"""Censored times, counts and ordered scales, drawn from a planted score."""
+"""Events, censored times, counts and ordered scales, drawn from a planted score."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ class Drawn(NamedTuple):
     keys: dict[str, Any]  # of a study file
     truth: dict[str, np.ndarray]  # under the names that `predict` gives its estimates
     inputs: dict[str, np.ndarray]  # known also for those whose outcome is not
+    expected: dict[str, np.ndarray]  # the numbers in which a benefit is given, by the ends of their names
 
 
 def censored_time(score: np.ndarray, rng: np.random.Generator) -> Drawn:
@@ -26,11 +27,13 @@ def censored_time(score: np.ndarray, rng: np.random.Generator) -> Drawn:
     time = _WEIBULL_SCALE * (rng.exponential(size=len(score)) / np.exp(score)) ** (1 / _WEIBULL_SHAPE)
     end = np.minimum(rng.exponential(3000, len(score)), 1095)
     hazards = {day: (day / _WEIBULL_SCALE) ** _WEIBULL_SHAPE * np.exp(score) for day in HORIZONS}
+    risks = {f"_{day}": -np.expm1(-hazard) for day, hazard in hazards.items()}
     return Drawn(
         {"time": np.ceil(np.minimum(time, end)), "event": (time <= end).astype(int)},
         {"targets": ["time"], "horizon": list(HORIZONS), "event": {"time": "event"}},
-        {f"time_risk_{day}": -np.expm1(-hazard) for day, hazard in hazards.items()},
+        {f"time_risk{day}": risk for day, risk in risks.items()},
         {},
+        risks,
     )
 
 
@@ -39,7 +42,7 @@ def exposed_count(score: np.ndarray, rng: np.random.Generator) -> Drawn:
     years, rate = np.round(rng.uniform(0.5, 3, len(score)), 2), 1.5 * np.exp(score)
     visits = rng.poisson(rate * years * rng.gamma(4, 1 / 4, len(score)))
     keys = {"targets": ["visits"], "count": ["visits"], "exposure": "person_years"}
-    return Drawn({"visits": visits}, keys, {"visits_rate": rate}, {"person_years": years})
+    return Drawn({"visits": visits}, keys, {"visits_rate": rate}, {"person_years": years}, {"": rate})
 
 
 def ordered_scale(score: np.ndarray, rng: np.random.Generator) -> Drawn:
@@ -51,10 +54,19 @@ def ordered_scale(score: np.ndarray, rng: np.random.Generator) -> Drawn:
         {"targets": ["rating"], "ordinal": {"rating": list(RATINGS)}},
         {f"rating_prob_{label}": own for label, own in zip(RATINGS, chances.T, strict=True)},
         {},
+        {"": chances @ np.arange(len(RATINGS))},
     )
 
 
+def yes_or_no(score: np.ndarray, rng: np.random.Generator) -> Drawn:
+    """A relapse with the score as its log odds."""
+    chance = sigmoid(score)
+    outcomes = {"relapse": 1 * (rng.random(len(score)) < chance)}
+    return Drawn(outcomes, {"targets": ["relapse"]}, {"relapse_prob_1": chance}, {}, {"": chance})
+
+
 _DRAWS: dict[str, Callable[[np.ndarray, np.random.Generator], Drawn]] = {
+    "binary": yes_or_no,
     "time": censored_time,
     "count": exposed_count,
     "ordinal": ordered_scale,

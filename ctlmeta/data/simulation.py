@@ -97,6 +97,58 @@ def simulate_cohort(
     return _instead(cohort, draw_outcome(target_kind, (x * theta).sum(axis=1), people))
 
 
+def simulate_treatment(
+    rows: int = 600,
+    *,
+    seed: int = 0,
+    arms: int = 2,
+    modification: float = 1.0,
+    confounding: float = 0.0,
+    target_kind: str | None = None,
+) -> Simulated:
+    """A study of a drug that lowers symptoms, the more so the higher a marker is.
+
+    At a `modification` of zero the drug moves everyone's score alike. With `confounding`, older and sicker people are
+    likelier to get it. A third arm has a low dose, with half the effect. The truth is each person's benefit, under
+    the names that `predict` gives it.
+    """
+    rng, labels = np.random.default_rng(seed), ("placebo", "drug", "low dose")[:arms]
+    age, severity, marker, bmi = rng.normal(size=(4, rows))
+    severity, male, smoker = 0.4 * age + 0.9 * severity, rng.random(rows) < 0.5, rng.random(rows) < 0.3
+    doses = np.array([0, 1, 0.5])[:arms]
+    leaning = confounding * np.outer(0.7 * severity + 0.4 * age - 0.4 * (smoker - 0.3), doses)
+    arm = (leaning + rng.gumbel(size=leaning.shape)).argmax(axis=1)
+    untreated = 0.5 * severity + 0.15 * (severity**2 - 1) + 0.3 * age + 0.3 * smoker + 0.1 * bmi
+    scores = untreated - np.outer(doses, 0.5 + 0.8 * modification * np.tanh(marker))
+    context = {
+        "age": np.round(60 + 10 * age, 1),
+        "sex": np.where(male, "male", "female"),
+        "severity": np.round(20 + 4 * severity, 2),
+        "marker": np.round(5 + marker, 2),
+        "bmi": np.round(27 + 3 * bmi, 1),
+        "smoker": np.where(smoker, "yes", "no"),
+    }
+    table = pd.DataFrame({"id": [f"S{n:04d}" for n in range(1, rows + 1)], "arm": np.take(labels, arm), **context})
+    own, study = scores[arm, np.arange(rows)], {"id": "id", "treatment": "arm", "context": {"baseline": list(context)}}
+    if target_kind is None:
+        outcomes, expected = (
+            {"symptoms": np.round(40 + 8 * (own + rng.normal(size=rows)), 1)},
+            [{"": 8 * each} for each in scores],
+        )
+        drawn = Drawn(outcomes, {"targets": ["symptoms"]}, {}, {}, {})
+    else:
+        drawn, expected = (
+            draw_outcome(target_kind, own, rng),
+            [draw_outcome(target_kind, each, rng).expected for each in scores],
+        )
+    truth = {
+        f"{drawn.keys['targets'][0]}_benefit{f'_{label}' * (arms > 2)}{suffix}": values - expected[0][suffix]
+        for label, each in zip(labels[1:], expected[1:], strict=True)
+        for suffix, values in each.items()
+    }
+    return Simulated(table.assign(**drawn.inputs, **drawn.outcomes), study | drawn.keys, table[["id"]].assign(**truth))
+
+
 def _instead(simulated: Simulated, drawn: Drawn) -> Simulated:
     """With another outcome in place of the number, measured in the same people."""
     table, study, truth = simulated
@@ -147,7 +199,8 @@ def write_simulation(
     if kind == "transfer":
         studies = dict(zip(("upstream_", ""), simulate_transfer(**size), strict=True))
     else:
-        studies = {"": simulate_trial(**size) if kind == "zeroshot" else simulate_cohort(**size)}
+        designs: dict[str, Any] = {"zeroshot": simulate_trial, "treatment": simulate_treatment}
+        studies = {"": designs.get(kind, simulate_cohort)(**size)}
     files = {}
     for prefix, (table, study, truth) in studies.items():
         files[Path(folder, f"{prefix}data.csv")] = csv_text(table)

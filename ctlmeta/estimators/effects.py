@@ -10,21 +10,16 @@ from scipy.special import fdtrc
 from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.core.effects import Effect, Means, Spread, event_effect, overall_effect
 from ctlmeta.core.links import IDENTITY
-from ctlmeta.data.columns.roles import find_column, loose
+from ctlmeta.data.columns.roles import as_list, find_column, loose
 from ctlmeta.data.columns.values import Label, find_labels, is_numeric, label_codes, numbers, present
 from ctlmeta.data.targets.target import Target
 from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.estimators.intervals import reach
 
 DIFFERENCE = "difference"
-_CONTROL_WORDS = ("control", "placebo", "ctrl", "sham", "usual", "standard", "waitlist", "untreated", "vehicle", "none")
+OUTCOMES, MODEL = "outcomes", "model"  # on which a CTL model's effect rests
 _MOST_SUBGROUPS = 8
-_LAST = ("level", "headline", "conclusion")  # of the columns
-
-
-def named_control(labels: Sequence[Label], candidates: Sequence[int]) -> int | None:
-    """The first of the candidates that is named like a control."""
-    return next((code for word in _CONTROL_WORDS for code in candidates if loose(labels[code]).startswith(word)), None)
+_LAST = ("level", "basis", "headline", "conclusion")  # of the columns
 
 
 class Subgroups(NamedTuple):
@@ -43,26 +38,31 @@ class Subgroups(NamedTuple):
         if loose(name) in map(loose, later):
             raise InputError(f"'{name}' is not from before treatment, so its subgroups would not be comparable.")
         column = table[name]
-        if (count := present(column).nunique()) > _MOST_SUBGROUPS and is_numeric(column):
+        count = present(column).nunique()
+        if not has_subgroups(column):
+            raise InputError(f"by needs a number, or 2 to {_MOST_SUBGROUPS} labels; '{name}' has {count:,}.")
+        if count > _MOST_SUBGROUPS:
             values = numbers(column)
             below_the_top = values[values < np.nanmax(values)].max()
             middle = min(below_the_top, np.nanquantile(values, 0.5, method="lower"))
             labels: Sequence[Label] = f"up to {middle:g}", f"over {middle:g}"
             codes = np.where(np.isnan(values), -1, values > middle)
-        elif 2 <= count <= _MOST_SUBGROUPS:
-            codes = label_codes(column, labels := find_labels(column))[0]
         else:
-            raise InputError(f"by needs a number, or 2 to {_MOST_SUBGROUPS} labels; '{name}' has {count:,}.")
+            codes = label_codes(column, labels := find_labels(column))[0]
         if blank := (codes < 0).sum():
             warn(f"{blank:,} rows have no '{name}', and are in no subgroup.")
         return cls(name, labels, np.where(codes < 0, len(labels), codes))
 
 
+def has_subgroups(column: pd.Series) -> bool:
+    return (count := present(column).nunique()) >= 2 and (count <= _MOST_SUBGROUPS or is_numeric(column))
+
+
 def all_subgroups(table: pd.DataFrame, by: Any, later: Collection[str]) -> list[Subgroups]:
-    """Everyone, and then the subgroups of `by`."""
+    """Everyone, and then the subgroups of each column of `by`."""
     if isinstance(by, pd.Series | np.ndarray):
         raise InputError("by takes the name of a column, not its values. Add them to X as a column, and name that.")
-    return [Subgroups.whole(len(table)), *([] if by is None else [Subgroups.of(table, by, later)])]
+    return [Subgroups.whole(len(table)), *(Subgroups.of(table, each, later) for each in as_list(by))]
 
 
 class Pair(NamedTuple):
@@ -107,11 +107,14 @@ class Cells(NamedTuple):
                 yield Pair(arm, kept, cells, people.ravel()[cells])
 
     def rows(
-        self, target: Target, names: Sequence[str], pair: Pair, means: Means, level: float
+        self, target: Target, names: Sequence[str], pair: Pair, means: Means, level: float, scores: Means | None = None
     ) -> Iterator[dict[str, Any]]:
-        """For the events `names` of `means`. A method whose errors have one part drops the `_if_valid` columns."""
+        """For the events `names` of `means`. A method whose errors have one part drops the `_if_valid` columns.
+
+        With the arms' `scores`, the ratio of a time or a scale is theirs: among people with the same inputs.
+        """
         arm, control = (self.arms[code] for code in pair.cells[0] % len(self.arms))
-        for name, measure, effect in _measures(target, names, means, level):
+        for name, measure, effect in _measures(target, names, means, level, scores):
             found = np.vstack([effect.estimates, *effect.bounds])
             found = found if measure == DIFFERENCE else np.exp(found.clip(-200, 200))
             steps = max(len(pair.subgroups) - 1, 1)
@@ -125,7 +128,9 @@ class Cells(NamedTuple):
                 yield row
 
 
-def _measures(target: Target, names: Sequence[str], means: Means, level: float) -> Iterator[tuple[str, str, Effect]]:
+def _measures(
+    target: Target, names: Sequence[str], means: Means, level: float, scores: Means | None
+) -> Iterator[tuple[str, str, Effect]]:
     def at_level(spread: Spread, freedom: float, valid: bool) -> float:
         return reach(spread, level, freedom, valid)
 
@@ -133,7 +138,9 @@ def _measures(target: Target, names: Sequence[str], means: Means, level: float) 
     for event, name in enumerate(names):
         for measure, scale in ((DIFFERENCE, IDENTITY), *ratios):
             yield name, measure, event_effect(means, event, link, scale, at_level)
-    if overall and cumulative is not None:
+    if scores:
+        yield target.name, target.family.ratio_name, event_effect(scores, 0, IDENTITY, IDENTITY, at_level)
+    elif overall and cumulative is not None:
         yield target.name, target.family.ratio_name, overall_effect(means.summed(cumulative), overall, at_level)
 
 
@@ -147,6 +154,20 @@ def effect_table(rows: Sequence[dict[str, Any]], level: float) -> pd.DataFrame:
     order = np.lexsort([pd.factorize(table[name])[0] for name in ("measure", "group", "target")])
     table = table.iloc[order].reset_index(drop=True).assign(level=level)
     return table[sorted(table, key=lambda name: _LAST.index(name) if name in _LAST else -1)]
+
+
+def claim(row: dict[str, Any], target: Target, shown: bool) -> str:
+    """A sentence without its end. A higher hazard is a shorter time, so a ratio's says what it is a ratio of."""
+    if row["measure"] == DIFFERENCE:
+        changed = "the chance of " * (target.comparison.link.high == 1) + row["target"]
+    else:
+        event = row["target"] if row["target"] != target.name else target.score_names[0]
+        changed = f"the {row['measure'].removesuffix(' ratio')} of {event}"
+    among = f"Where {row['by']} is {row['subgroup']}, " if "by" in row else ""
+    change = (
+        "is not shown to change" if not shown else "raises" if row["estimate"] > no_effect(row["measure"]) else "lowers"
+    )
+    return f"{among}'{row['group']}' {change} {changed} against '{row['versus']}'"
 
 
 def no_effect(measure: str) -> float:

@@ -163,6 +163,18 @@ class OutcomeReader(Estimator, SupervisedOptions):
         self._check_outcomes(table, outcomes)
         return outcomes
 
+    def outcomes_in(self, table: pd.DataFrame, y: Any = None) -> pd.DataFrame | None:
+        """`y`, or else those of the model's outcomes that the table holds."""
+        names = outcome_columns(self.targets_)
+        if y is not None:
+            return self.named_outcomes(table, y)
+        found = {name: table[column] for name in names for column in spelt_in(table, [name])}
+        # A time without its event column says nothing.
+        found = {
+            name: found[name] for each in self.targets_ if set(each.columns) <= set(found) for name in each.columns
+        }
+        return pd.DataFrame(found).reindex(columns=names) if found else None
+
     def _as_fitted(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> pd.DataFrame:
         return outcomes
 

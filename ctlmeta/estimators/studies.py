@@ -54,6 +54,8 @@ def open_study(method: str, data: PathLike | pd.DataFrame, study: PathLike | Stu
     table, study = _study_table(data, study)
     if upstream := study.get("upstream"):
         study["upstream"] = {name: _upstream(name, entry) for name, entry in upstream.items()}
+    if method == "ctl" and "group" in study and "treatment" not in study:
+        study.pop("control", None)  # it is the zero-shot model's, in a file that serves both
     model = getattr(ctlmeta, _ESTIMATORS[method])(**parameters(study, method))
     model.check_options()
     if method == "network":

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctlmeta.data.columns.roles import find_columns
 from ctlmeta.data.targets.target import outcome_columns
 from ctlmeta.errors import DataWarning
+from ctlmeta.estimators.effects import has_subgroups
 from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.evaluation import provenance, wording
 from ctlmeta.evaluation.explanation import Explanation, explain
@@ -68,7 +70,7 @@ def evaluate(
     never_hold_out
         Groups or sites that are always trained on.
     by
-        Columns whose subgroups are scored too.
+        Columns whose subgroups are scored too. With `explained`, they also get a treatment's effect.
     level
         Of the prediction intervals whose coverage is measured.
     explained
@@ -93,9 +95,9 @@ def evaluate(
         contenders, unfit = choose_contenders(problem.model, baselines, problem.outcomes)
         parts = subsets(problem, protocol, by)
         refit = _exposed(problem, protocol)
-        predictions, roles, hidden_means = hold_out(problem, protocol, contenders, refit, level)
+        predictions, roles, hidden_means, benefit = hold_out(problem, protocol, contenders, refit, level)
         rows = np.ones(len(problem.table), bool) if test is None else protocol.splits[0].train
-        explanation = _explained(problem, rows, refit, level) if explained else None
+        explanation = _explained(problem, rows, refit, level, by) if explained else None
 
     resampling = Resampling.draw(rng, problem.subjects, protocol.units, protocol.inflation)
 
@@ -128,14 +130,20 @@ def evaluate(
         settings=provenance.settings_of(problem.model),
         versions=provenance.versions(),
         explanation=explanation,
+        benefit=benefit,
     )
 
 
-def _explained(problem: Problem, rows: np.ndarray, refit: upstreams.Refits, level: float) -> Explanation:
+def _explained(problem: Problem, rows: np.ndarray, refit: upstreams.Refits, level: float, by: Columns) -> Explanation:
     settings = {"horizon": horizon} if (horizon := getattr(problem.model, "horizon", None)) is not None else {}
     fitted = fit_model(problem, rows, refit, **settings)
     targets = outcome_columns(getattr(fitted, "targets_", ()))
-    return explain(fitted, problem.table[rows], problem.y[targets][rows] if targets else None, level=level)
+    table, later = (
+        problem.table[rows],
+        [*targets, *([own.column] if (own := getattr(fitted, "treatment_", None)) else [])],
+    )
+    by = [name for name in find_columns(by, table, "by") if name not in later and has_subgroups(table[name])]
+    return explain(fitted, table, problem.y[targets][rows] if targets else None, level=level, by=by)
 
 
 def _counts(problem: Problem, predictions: Predictions) -> dict[str, int]:

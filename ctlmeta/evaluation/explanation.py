@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctlmeta.core.ctl.modifiers import ALPHA
 from ctlmeta.data.columns.roles import spelt_in
 from ctlmeta.data.output.plain import plain
 from ctlmeta.data.targets.given import refuse_other_order
-from ctlmeta.data.targets.target import outcome_columns
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.base import Estimator
 from ctlmeta.evaluation import provenance, wording
+from ctlmeta.evaluation.explaining.benefits import TreatmentFindings
 from ctlmeta.evaluation.explaining.effects import Effects, edge_effects, linear_effects
 from ctlmeta.evaluation.explaining.findings import findings_of, modifier_tests
 from ctlmeta.evaluation.explaining.groups import GroupFindings
 from ctlmeta.evaluation.explaining.maps import context_values, umap_class
-from ctlmeta.evaluation.explaining.modifiers import ALPHA
 from ctlmeta.evaluation.splits.problem import NETWORK
+from ctlmeta.options import Columns
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 10_000_000
 _MOST_TESTS_LISTED = 100
@@ -45,6 +46,10 @@ class Explanation:
         A network model's mean network and its archetypes, standardised.
     groups
         For a zero-shot model.
+    treatment
+        For a CTL model that has one: its average effects, and each sample's benefit.
+    equation
+        A CTL model's, if it has one.
     """
 
     method: str
@@ -63,6 +68,8 @@ class Explanation:
     methods: str
     settings: dict[str, Any]
     versions: dict[str, str]
+    treatment: TreatmentFindings | None = None
+    equation: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         return f"<Explanation of a {self.method} model on {self.counts['rows']:,} rows>"
@@ -96,7 +103,9 @@ class Explanation:
                 for name in ("anova", "means", "effects", "survival", "tasks", "collecting", "checks")
             }
             result["groups"]["embeddings"] = groups.embeddings.reset_index()
-        return plain(result)
+        if own := self.treatment:
+            result["treatment"] = {"effects": own.effects, "benefits": [each.to_dict() for each in own.benefits]}
+        return plain(result | ({} if self.equation is None else {"equation": self.equation}))
 
 
 def explain(
@@ -108,6 +117,7 @@ def explain(
     embedding: str = "pca",
     show_ids: bool = False,
     level: float = 0.9,
+    by: Columns = None,
 ) -> Explanation:
     """Describe a fitted model on these rows.
 
@@ -125,6 +135,8 @@ def explain(
         Name that row by its id, and not by its number.
     level
         Of the intervals of a zero-shot model's group means and effects.
+    by
+        Columns in whose subgroups a treatment's effect is given too.
 
     Examples
     --------
@@ -135,17 +147,12 @@ def explain(
     >>> len(explain(model, table).modifiers)
     48
     """
-    if not issubclass(type(model), Estimator) or not model.__sklearn_is_fitted__():
-        raise InputError("explain takes a fitted ctlmeta model. Call fit first, or load a model file.")
-    if embedding not in ("pca", "umap"):
-        raise InputError(f"embedding must be 'pca' or 'umap', not {embedding!r}.")
-    if embedding == "umap":
-        umap_class()
+    _check(model, embedding)
     refuse_other_order(X, y=y)
     table = model.read(X)
     if row is not None and not (isinstance(row, Integral) and 0 <= row < len(table)):
         raise InputError(f"There is no such row to break down: the table has {len(table):,}.")
-    y, seed = outcomes_of(model, table, y), model.seed_ or 0
+    y, seed = None if model.method == NETWORK else model.outcomes_in(table, y), model.seed_ or 0
     subjects = model.persons(table).subjects
     if y is not None:
         model.read_outcomes(table, y)  # for its checks
@@ -162,9 +169,10 @@ def explain(
     elif not zero_shot or model.learner == "ctl":
         effects = linear_effects(model, sample, contexts, embedding, seed)
     tests = None if zero_shot else modifier_tests(model, table, y, subjects)
+    treatment = getattr(model, "treatment_", None) and TreatmentFindings.of(model, (table, y), sample, contexts, by)
     return Explanation(
         method=model.method,
-        findings=[*model.summary()["notes"], *findings_of(model, tests)],
+        findings=findings_of(model, tests, treatment),
         effects=effects,
         contexts=contexts,
         patient=f"{ids[0]} {sample[ids[0]].iloc[0]}" if ids else f"data row {order[0] + 1}",
@@ -179,7 +187,18 @@ def explain(
         methods=wording.explanation_methods(model, len(sample) if effects else 0, tests is not None),
         settings=provenance.settings_of(model),
         versions=provenance.versions(),
+        treatment=treatment,
+        equation=model.equation() if getattr(model, "has_equation_", False) else None,
     )
+
+
+def _check(model: Any, embedding: str) -> None:
+    if not issubclass(type(model), Estimator) or not model.__sklearn_is_fitted__():
+        raise InputError("explain takes a fitted ctlmeta model. Call fit first, or load a model file.")
+    if embedding not in ("pca", "umap"):
+        raise InputError(f"embedding must be 'pca' or 'umap', not {embedding!r}.")
+    if embedding == "umap":
+        umap_class()
 
 
 def coefficient_columns(model: Any, X: Any) -> pd.DataFrame:
@@ -196,19 +215,6 @@ def _read(model: Any, table: pd.DataFrame) -> dict[str, str]:
     """A network's variables may be absent, as only its context is needed to describe it."""
     roles = model.roles_
     return {name: role for name, role in roles.items() if role != "variable" or spelt_in(table, [name])}
-
-
-def outcomes_of(model: Any, table: pd.DataFrame, y: Any = None) -> pd.DataFrame | None:
-    """`y`, or else those of the model's outcomes that the table holds."""
-    if model.method == NETWORK:
-        return None
-    names = outcome_columns(model.targets_)
-    if y is not None:
-        return model.named_outcomes(table, y)
-    found = {name: table[column] for name in names for column in spelt_in(table, [name])}
-    # A time without its event column says nothing.
-    found = {name: found[name] for each in model.targets_ if set(each.columns) <= set(found) for name in each.columns}
-    return pd.DataFrame(found).reindex(columns=names) if found else None
 
 
 def _networks(model: Any, sample: pd.DataFrame) -> dict[str, pd.DataFrame]:

@@ -8,6 +8,7 @@ import pandas as pd
 from ctlmeta.data.output.plain import plain
 from ctlmeta.evaluation.explanation import Explanation
 from ctlmeta.evaluation.kinds.outcome import Outcome
+from ctlmeta.evaluation.scores.benefits import BenefitChecks
 from ctlmeta.evaluation.scores.verdicts import Verdict
 from ctlmeta.evaluation.splits.contenders import Contender, title_of
 from ctlmeta.evaluation.splits.held_out import Predictions
@@ -35,6 +36,8 @@ class Evaluation:
         The role of each column in use, and its number of missing values.
     explanation
         Of the model fitted to all rows, if that was asked for.
+    benefit
+        With a treatment: how the predicted benefits held in held-out rows.
     """
 
     method: str
@@ -56,6 +59,7 @@ class Evaluation:
     settings: dict[str, Any]
     versions: dict[str, str]
     explanation: Explanation | None = None
+    benefit: BenefitChecks | None = None
 
     def __repr__(self) -> str:
         return f"<Evaluation: {self.verdict.sentences[0]}>"
@@ -86,6 +90,7 @@ class Evaluation:
         }
         rest = "level scores hidden_means columns assumptions warnings workings methods settings versions"
         explained = {"explanation": self.explanation.to_dict()} if self.explanation else {}
+        explained |= {"benefit": self.benefit._asdict()} if self.benefit else {}
         return plain(result | {name: getattr(self, name) for name in rest.split()} | explained)
 
 

@@ -35,8 +35,9 @@ _WORKINGS = {
     ("ctl", "default"): (
         "Each sample's coefficients are those of a ridge regression plus a context-dependent mix of archetypes (after "
         "Nirgudkar, 2025). Candidates were fitted in five folds and blended by held-out loss; coefficients were let "
-        "vary only if that predicted held-out rows clearly better. Predictors and context could have penalised spline "
-        "curves. A number's intervals are cross-conformal."
+        "vary only if that predicted held-out rows clearly better, or a test found a modifier. Predictors and context "
+        "could have penalised spline curves. A number's intervals are cross-conformal. Those of coefficients and risks "
+        "come from a Laplace posterior, as a sandwich over subjects who have several rows, and a jackknife over folds."
     ),
     ("ctl", "paper"): (
         "Each sample's coefficients are a context-dependent weighting of archetypes, trained with an L1 penalty and "
@@ -47,6 +48,11 @@ _WORKINGS = {
         "archetype networks, with penalties on edges and on their variation chosen in five folds."
     ),
 }
+_TREATMENT = (
+    " The treatment's mean effect was not shrunk. Average effects are differences and ratios of standardised means, "
+    "augmented by residuals weighted by a penalised logistic propensity score and calibrated on the inputs. A time's "
+    "hazard ratio and a scale's odds ratio come from a regression on the arm, the inputs and that score."
+)
 
 
 def workings(model: Any, targets: Iterable[Target]) -> str:
@@ -54,6 +60,7 @@ def workings(model: Any, targets: Iterable[Target]) -> str:
     for target in targets:
         if description := target.family.description:
             text += f" '{target.name}' was modelled by {description}."
+    text += _TREATMENT * (getattr(model, "treatment", None) is not None)
     if names := getattr(model, "upstream", None):
         text += f" The outputs of the frozen upstream {listing(names)} were further inputs."
     return text
@@ -64,6 +71,11 @@ def model_assumptions(model: Any) -> list[str]:
         first = (
             "Treatment acts on the target as it acts on the post measures. An effect on the target alone cannot be "
             "predicted, and no check on the unmeasured group can reveal one."
+        )
+    elif getattr(model, "treatment", None) is not None:
+        first = (
+            "The arms were randomised, or the inputs hold every confounder, and all inputs are from before treatment. "
+            "Only then are effects and benefits those of treating. Other coefficients are associations."
         )
     else:
         first = "Coefficients and edges are associations among people like these. They are not effects of intervening."
@@ -152,6 +164,11 @@ def methods(problem: Problem, protocol: Protocol, contenders: Sequence[Contender
         sentences.append(
             f"Scores across {protocol.unit}s use the jackknife variance over them where that is larger, and "
             f"Student's t with one degree of freedom fewer than there are {protocol.unit}s."
+        )
+    if getattr(problem.model, "treatment", None) is not None:
+        sentences.append(
+            "Benefits were checked against doubly robust scores of the held-out rows. The test of heterogeneity is "
+            "one-sided, of the slope of those on the predicted benefit, with its variance doubled where splits overlap."
         )
     if any(outcome.numeric for outcome in problem.outcomes):
         sentences.append(f"Coverage is that of the {level:.0%} prediction intervals.")

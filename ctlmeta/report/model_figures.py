@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ctlmeta.core.ctl.modifiers import ALPHA
 from ctlmeta.evaluation.explaining.effects import Effects
-from ctlmeta.evaluation.explaining.modifiers import ALPHA
 from ctlmeta.evaluation.explanation import Explanation
 from ctlmeta.report import shape_figures, style
 from ctlmeta.report.style import BLUE, GREY, INK, ORANGE, Plot, name_columns, name_rows, panels, rows_height, short

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ctlmeta.core.ctl.modifiers import ALPHA
+from ctlmeta.errors import listing
 from ctlmeta.evaluation.explaining.effects import Effects
-from ctlmeta.evaluation.explaining.modifiers import ALPHA
 from ctlmeta.evaluation.explaining.shapes import REACH
 from ctlmeta.evaluation.explanation import Explanation
+from ctlmeta.report.benefit_tables import benefit_tables
 from ctlmeta.report.collecting_tables import collecting_tables
 from ctlmeta.report.effect_tables import effect_tables
-from ctlmeta.report.tables import Table, cell_value, group_tables, interval, number, p_value
+from ctlmeta.report.tables import Table, cell_value, group_tables, interval, number, p_value, ratio
 
 _MOST_ROWS = 10
 
@@ -27,6 +29,10 @@ def explanation_tables(explanation: Explanation, drawn: bool = False) -> Iterato
             top = tasks.sort_values("correlation", key=abs, ascending=False).head(5)
             rows = [[row.task, f"{row.correlation:+.2f}"] for row in top.itertuples()]
             yield Table(f"{output}: the strongest of {len(tasks)} chosen tasks", ["Task", "Correlation"], rows)
+    if (treatment := explanation.treatment) and not drawn:
+        yield from effect_tables(treatment.effects)
+    if treatment:
+        yield from benefit_tables(treatment)
     if groups:
         yield from collecting_tables(groups.collecting)
     for output, effects in explanation.effects.items():
@@ -71,15 +77,15 @@ def _coefficients(output: str, effects: Effects, what: str) -> Table:
     if effects.ratio:
         header.append(f"{effects.ratio.capitalize()} (95% interval)")
         note += " A ratio is for one unit of the predictor, at its mean coefficient."
+    if effects.references:
+        note += f" Labels are compared with {listing(effects.references)}."
     if top["curved"].any():
         note += " For a curved predictor, the first column is the SD of its effect; its mean slope holds only locally."
     return Table(f"{output}: the largest coefficients ({effects.unit})", header, rows, note)
 
 
 def _ratio(logged: float, error: float) -> str:
-    """With the digits that its distance from one needs."""
-    ends = np.exp(np.clip([logged, logged - REACH * error, logged + REACH * error], -20, 20))
-    return interval(ends[0], ends[1], ends[2], like=min(1.0, 10 * np.nanmax(abs(ends - 1)), 10 * np.nanmin(ends)))
+    return ratio(*np.exp(np.clip([logged, logged - REACH * error, logged + REACH * error], -20, 20)))
 
 
 def breakdown_tables(explanation: Explanation) -> Iterator[Table]:

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -12,6 +13,8 @@ from ctlmeta.data.output.writing import PathLike, write_bytes
 from ctlmeta.evaluation import Evaluation, Explanation
 from ctlmeta.progress import track
 from ctlmeta.report import style, tables
+from ctlmeta.report.benefit_figures import check_plots, treatment_plots
+from ctlmeta.report.benefit_tables import check_tables, equation_tables
 from ctlmeta.report.effect_figures import forest
 from ctlmeta.report.effect_tables import effect_tables
 from ctlmeta.report.group_figures import group_plots
@@ -34,7 +37,7 @@ _COUNTS = {
 def figures(result: Result) -> dict[str, Figure]:
     """The report's figures by name, to save or restyle."""
     parts = [result] if isinstance(result, pd.DataFrame) else filter(None, _parts(result))
-    return {plot.name: plot.figure for part in parts for plot in _plots(part)}
+    return {plot.name: plot.figure for plot in chain(_treatment_plots(result), *map(_plots, parts))}
 
 
 def render(result: Result, title: str = "", cautions: Sequence[str] = ()) -> str:
@@ -57,6 +60,12 @@ def render(result: Result, title: str = "", cautions: Sequence[str] = ()) -> str
             *(tables.group_tables(explanation.groups.means) if explanation and explanation.groups else ()),
             *(hidden_mean_tables(evaluation) if evaluation else ()),
         ],
+        treatment_tables=[
+            *(effect_tables(explanation.treatment.effects) if explanation and explanation.treatment else ()),
+            *check_tables(evaluation.benefit if evaluation else None),
+        ],
+        treatment_images=list(_drawn(_treatment_plots(result))),
+        equation_tables=list(equation_tables(explanation.equation if explanation else None)),
         score_tables=list(evaluation_tables(evaluation)) if evaluation else [],
         score_images=list(_images(evaluation)),
         model_tables=list(explanation_tables(explanation, drawn=True)) if explanation else [],
@@ -82,6 +91,17 @@ def _plots(result: Result) -> list[style.Plot]:
     return [*(group_plots(result.groups) if result.groups else ()), *model_plots(result)]
 
 
+@style.styled()
+def _treatment_plots(result: Result) -> list[style.Plot]:
+    evaluation, own = (None, None) if isinstance(result, pd.DataFrame) else _parts(result)
+    found = treatment_plots(own.treatment, own.contexts) if own and own.treatment else ()
+    return [*found, *check_plots(evaluation.benefit if evaluation else None)]
+
+
 def _images(result: Result | None) -> Iterator[dict[str, Any]]:
-    for plot in track(_plots(result), "Drawing") if result is not None else ():
+    return _drawn([] if result is None else _plots(result))
+
+
+def _drawn(plots: list[style.Plot]) -> Iterator[dict[str, Any]]:
+    for plot in track(plots, "Drawing") if plots else ():
         yield {"name": plot.name, "caption": plot.caption, "data": base64.b64encode(style.svg(plot.figure)).decode()}

@@ -34,6 +34,12 @@ def interval(value: float, lower: float, upper: float, signed: bool = False, lik
     return "{} ({} to {})".format(*(number(each, like, signed) for each in (value, lower, upper)))
 
 
+def ratio(value: float, lower: float, upper: float) -> str:
+    """With the digits that its distance from one needs."""
+    ends = [each for each in (value, lower, upper) if not math.isnan(each)]
+    return interval(value, lower, upper, like=min(1.0, 10 * max(abs(each - 1) for each in ends), 10 * min(ends)))
+
+
 def cell_value(value: float) -> str:
     return "missing" if math.isnan(value) else f"{value:.4g}"
 

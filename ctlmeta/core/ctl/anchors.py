@@ -11,21 +11,16 @@ from ctlmeta.core.ctl.basis import Singles
 from ctlmeta.core.ctl.bends import Lines
 from ctlmeta.core.ctl.objective import Anchor, Rows
 from ctlmeta.core.families import Heads
-from ctlmeta.core.families.heads import latent
 from ctlmeta.core.folds import FOLDS
-from ctlmeta.core.hashing import Draws
 from ctlmeta.core.linear import regressions, ridge
 
 
 class Anchors(NamedTuple):
     fits: Anchor  # leaves lead with (folds, stages)
-    uncertainty: Array  # like the weights: their variance in a fit to all rows
-    draws: Array  # (folds, stages, outputs, draws, columns); None unless some outcome is latent
+    unsure: Array  # like the weights: the variance of the log of their prior's variance
 
 
-def fit_anchors(
-    draws: Draws, rows: Rows, heads: Heads, stages: tuple[ridge.Prior, ...], singles: Singles, lines: Lines
-) -> Anchors:
+def fit_anchors(rows: Rows, heads: Heads, stages: tuple[ridge.Prior, ...], singles: Singles, lines: Lines) -> Anchors:
     """Every stage of every outcome, in each fold. `rows` is padded."""
     xp, columns, size = namespace(rows, stages), stages[0].scale.shape[1], 1 + singles.basis.size
     usable = pad(xp.concatenate([xp.ones((FOLDS, 1)), singles.usable(size)], axis=1), FOLDS, columns, fill=1)
@@ -33,13 +28,10 @@ def fit_anchors(
     live = np.ones(columns, bool) if is_traced(usable) else usable.any(axis=0)
     blocks = rows.x[:, : live[:size].sum()], rows.features[:, : columns - size]
     design = regressions.padded_design(*blocks, then=lambda own: lines.leaned(own, live[:size].sum(), size))
-    parts, aux, drawn = [], [], latent(heads).any()
+    parts, aux = [], []
     for number, (head, own) in enumerate(zip(heads, stages, strict=True)):
-        kept, shape = own if live.all() else _among(own, live), (len(own.scale), regressions.DRAWS // FOLDS, live.sum())
-        noise = draws.normal(FOLDS, *shape) if drawn else [None] * FOLDS
-        jobs = [
-            regressions.Job(0, n, kept._replace(scale=kept.scale * usable[n, live]), noise[n]) for n in range(FOLDS)
-        ]
+        kept = own if live.all() else _among(own, live)
+        jobs = [regressions.Job(0, n, kept._replace(scale=kept.scale * usable[n, live])) for n in range(FOLDS)]
         given = regressions.Rows(design, rows.y[None, :, head.y_columns], rows.weights[None, :, number], rows.fold)
         fit = regressions.fit_ridges(given, head.family, jobs)
         fit = fit.by_column(lambda part: part[..., np.cumsum(live) - 1] * live)
@@ -50,20 +42,10 @@ def fit_anchors(
 
 
 def _as_anchors(fit: ridge.Fit, mean: Array, leaning: Callable[[Array], Array]) -> Anchors:
-    """The curves get what the lines' weights put on them. A fold's errors become those of all the rows."""
-    xp = namespace(fit)
-    variance = xp.broadcast_to(fit.variance[:, :, None], fit.weights.shape)
-    measured = (1 - fit.uncertainty / variance.clip(1e-30)).clip(0) * (fit.uncertainty > 0)
-    # The prior's variance is itself in doubt. That moves a weight, and makes a wider prior the expected one.
-    unsure = fit.unsure[:, :, None]
-    swing = ((fit.weights - mean) * (1 - measured)) ** 2 * unsure
-    uncertainty = swing + fit.uncertainty / (measured * FOLDS / (FOLDS - 1) + (1 - measured) * xp.exp(-unsure / 2))
-    draws = None
-    if fit.draws is not None:
-        draws = fit.draws * ((uncertainty + 1e-30) / (fit.uncertainty + 1e-30))[..., None, :] ** 0.5
-        draws = draws + leaning(draws)
-    fits = Anchor(fit.weights + leaning(fit.weights), mean + leaning(fit.weights), variance, fit.freedom, ())
-    return Anchors(fits, uncertainty, draws)
+    """The curves get what the lines' weights put on them."""
+    variance, unsure = (each[:, :, None] + 0 * fit.weights for each in (fit.variance, fit.unsure))
+    leaned = leaning(fit.weights)
+    return Anchors(Anchor(fit.weights + leaned, mean + leaned, variance, fit.freedom, ()), unsure)
 
 
 def _among(stages: ridge.Prior, live: np.ndarray) -> ridge.Prior:

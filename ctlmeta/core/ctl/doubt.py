@@ -1,19 +1,25 @@
-"""What the anchors say of the default fit's errors, and of what a straight and constant model leaves out."""
+"""The default fit's posterior, and what a straight and constant model leaves out."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
-from ctlmeta.core.arrays import Array, namespace, pad
+from ctlmeta.core.arrays import Array, namespace, pad, take
 from ctlmeta.core.ctl import priors
 from ctlmeta.core.ctl.anchors import Anchors
 from ctlmeta.core.ctl.basis import Singles
 from ctlmeta.core.ctl.bends import Bends, Lines
+from ctlmeta.core.ctl.features import Inputs
+from ctlmeta.core.ctl.model import Model
 from ctlmeta.core.ctl.objective import Rows
+from ctlmeta.core.ctl.planning import Ensemble
 from ctlmeta.core.families import Aux, Heads
 from ctlmeta.core.families.heads import derivatives, owners
+from ctlmeta.core.folds import FOLDS
 from ctlmeta.core.hashing import Draws
-from ctlmeta.core.linear import regressions
+from ctlmeta.core.linear import laplace
 
 _LOCAL_SHARE = 0.1  # that each local stage keeps in the slopes' variance, however little it has in the blend
 
@@ -24,6 +30,28 @@ class Residuals(NamedTuple):
     gradient: Array
     squares: Array  # of the gradient
     bend: Array
+
+
+class Informing(NamedTuple):
+    """The rows from which errors are taken."""
+
+    design: Array  # the constant, the basis and the features
+    likelihoods: list[laplace.Likelihood]  # for each output
+    shares: Array  # (outputs,), of the whole table's weight
+    rows: Array  # their numbers in it
+    subjects: Array  # None where each row is one
+
+
+def likelihoods(heads: Heads, aux: tuple[Aux, ...], scores: Array, rows: Rows) -> list[laplace.Likelihood]:
+    """For each output. The noise is the anchors', unless the blend leaves less of held-out rows."""
+    found = []
+    for head, own, weights in zip(heads, aux, rows.weights.T, strict=True):
+        family, score, y, judged = head.family, scores[:, head.columns], rows.y[:, head.y_columns], rows.fold < FOLDS
+        if family.scaled:
+            own = jax.tree.map(namespace(own, score).minimum, own, family.update(own, score, y, weights * judged, 0.0))
+        each = laplace.Likelihood.of(family, own, score, y, weights)
+        found += [one._replace(gradient=one.gradient * judged) for one in each]
+    return found
 
 
 def residuals(heads: Heads, aux: tuple[Aux, ...], scores: Array, rows: Rows) -> Residuals:
@@ -67,37 +95,55 @@ def _shared(columns: Array) -> Array:
     return (((unit.T @ unit) ** 2).sum(axis=0) - (columns.shape[1] - 1) / len(columns)).clip(1)
 
 
-def slope_variance(anchors: Anchors, shares: Array, singles: Singles) -> Array:
-    """Posterior variance of the population's slopes: within the stages, and between them.
+def error_roots(anchors: Anchors, shares: Array, recipe: Ensemble, rows: Informing) -> Array:
+    """The posterior of the population's weights on the basis and the features, as a root (outputs, rank, columns).
 
-    `shares` is the stages' in the blend, (stages, outputs).
+    Its prior is the stages' mixture, by their `shares` (stages, outputs) in the blend. Their disagreement adds to it.
     """
-    basis, size, shares = singles.basis, 1 + singles.basis.size, _with_local(shares)
-    means = singles.restore(anchors.fits.weights[..., :size].mean(axis=0))
-    within = singles.restore(anchors.uncertainty[..., :size].mean(axis=0), power=2)
-    if len(basis.axes):
-        # What the components do not span keeps its prior variance.
-        unspanned = (1 - (basis.axes**2).sum(axis=0)).clip(0)
-        within = within + anchors.fits.variance[..., 1:2].mean(axis=0) * pad(unspanned[::-1], within.shape[-1])[::-1]
-    return (shares * (within + (means - (shares * means).sum(axis=0)) ** 2)).sum(axis=0)
+    xp, shares, size = namespace(anchors, shares), _with_local(shares), 1 + recipe.basis.size
+    weights, mean, variance = (each.mean(axis=0) for each in anchors.fits[:3])
+    unsure, centre = anchors.unsure.mean(axis=0), (shares * weights).sum(axis=0)
+    # The prior's variance is itself in doubt. That moves a weight, and makes a wider prior the expected one.
+    wide = (shares * variance * xp.exp(unsure / 2)).sum(axis=0)
+    swing = (shares * (weights - mean) ** 2 / variance.clip(1e-30) * unsure).sum(axis=0)
+    design, lean = recipe.lines.leaned(rows.design, size, size), None
+    if (assignment := recipe.assignment) is not None:
+        # As in `unshrinking`, the part of the treatment that context explains says nothing of its effect.
+        design, lean = xp.concatenate([design, assignment.expected[rows.rows]], axis=1), assignment.lean
+        wide = xp.concatenate([wide, wide[:, 1 + assignment.arms.columns]], axis=1)
+        swing = pad(swing, *wide.shape)
+    each = zip(rows.likelihoods, wide, swing, rows.shares, strict=True)
+    root = xp.stack([laplace.error_root(design, own, prior, rows.subjects, *rest) for own, prior, *rest in each])
+    root, extra = xp.split(root, [centre.shape[1]], axis=-1)
+    root = root + recipe.lines.curve_weights(root, size) + (0.0 if lean is None else extra @ lean)
+    return xp.concatenate([root, (shares**0.5 * (weights - centre)).swapaxes(0, 1)], axis=1)
 
 
-def posterior(draws: Draws, anchors: Anchors, shares: Array, singles: Singles, kept: Array) -> Array:
-    """A root of that same posterior's covariance, over the constant, the predictors and the `kept` features."""
-    xp, (axes, size), shares = (
-        namespace(anchors, shares),
-        (singles.basis.axes, 1 + singles.basis.size),
-        _with_local(shares),
-    )
-    means = anchors.fits.weights.mean(axis=0)
-    between = (means - (shares * means).sum(axis=0))[:, :, None] * draws.normal(*anchors.draws.shape[:-1], 1)
-    each = xp.concatenate(list((shares[..., None] ** 0.5 * (anchors.draws + between)).sum(axis=1)), axis=1)
-    slopes = singles.restore(each[..., :size])
+def on_predictors(draws: Draws, root: Array, anchors: Anchors, shares: Array, singles: Singles) -> tuple[Array, Array]:
+    """The root over the predictors themselves, and their variances. Of wide ones, a sketch of it will do."""
+    xp, axes, size = namespace(root), singles.basis.axes, 1 + singles.basis.size
+    variances = singles.restore((root[..., :size] ** 2).sum(axis=1), power=2)
+    if singles.basis.whole:
+        return root, variances
+    root = laplace.sketch(draws.part(0), root, np.zeros(0, int))
+    slopes = singles.restore(root[..., :size])
     if len(axes):
-        free = draws.part(0).normal(regressions.DRAWS, axes.shape[1])
-        spread = (shares * anchors.fits.variance[..., 1:2].mean(axis=0)).sum(axis=0)[..., None] ** 0.5
-        slopes = slopes + spread * xp.pad(free - free @ axes.T @ axes, ((0, 0), (1, 0)))
-    return regressions.posterior_root(xp.concatenate([slopes, each[..., size:] * kept[:, None]], axis=-1))
+        # What the components do not span keeps its prior variance.
+        prior = (_with_local(shares) * anchors.fits.variance[..., 1:2].mean(axis=0)).sum(axis=0)
+        free = draws.part(1).normal(root.shape[1], axes.shape[1]) / root.shape[1] ** 0.5
+        slopes = slopes + prior[..., None] ** 0.5 * xp.pad(free - free @ axes.T @ axes, ((0, 0), (1, 0)))
+        variances = variances + prior * xp.pad((1 - (axes**2).sum(axis=0)).clip(0), (1, 0))
+    return xp.concatenate([slopes, root[..., size:]], axis=-1), variances
+
+
+def with_optimism(model: Model, inputs: Inputs, held_out: Array, rows: Rows) -> Model:
+    """`inputs` are those of the first rows."""
+    first = slice(len(inputs.x))
+    honest, own = (
+        residuals(model.heads, model.aux, scores, take(rows, first)).squares.sum(axis=0)
+        for scores in (held_out[first], model.scores(inputs))
+    )
+    return replace(model, info=model.info._replace(optimism=(honest / own.clip(1e-30)).clip(1)))
 
 
 def _with_local(shares: Array) -> Array:

@@ -31,8 +31,10 @@ from ctlmeta.core.families.heads import Units, outcome_rows, owners, responses, 
 from ctlmeta.core.folds import FOLDS, deal
 from ctlmeta.core.hashing import Draws
 
-HELD_OUT = 20_000  # rows that are enough to weigh candidates and calibrate intervals
+# Rows that are enough to weigh candidates and calibrate intervals, and those that show how alike a subject's rows are.
+HELD_OUT, HELD_OUT_CLUSTERED = 20_000, 200_000
 ZERO = 0.004  # Adam leaves an L1-penalised slope within this of zero, in standard units
+_OPTIMISM_ROWS = 4000
 _ERROR_ROWS = 64  # on which the folds' disagreement is measured
 
 
@@ -64,7 +66,7 @@ def fit(
     else:
         model, held_out = published.fit_restarts(draws.part(2), plan, plan.recipe, inputs, (y, weights, fold), order)
     plain = drift_inputs(inputs, held_out.rows)
-    return replace(_in_own_units(model, units, held_out, plain), vector=vector)
+    return replace(_in_own_units(model.against(plan.contrasts), units, held_out, plain), vector=vector)
 
 
 class _Blend(NamedTuple):
@@ -84,12 +86,12 @@ def _fit_ensemble(
     (y, weights, fold), heads, owner = outcomes, plan.heads, owners(plan.heads)
     singles = recipe.basis.screen(inputs.x, responses(heads, y, weights), weights[:, owner], fold)
     rows, size = _padded(recipe, singles, inputs, outcomes, order), 1 + recipe.basis.size
-    anchored = anchors.fit_anchors(draws.part(2), rows, heads, recipe.stages, singles, recipe.lines)
+    anchored = anchors.fit_anchors(rows, heads, recipe.stages, singles, recipe.lines)
     anchor = anchors.at_stage(anchored, 0 if plan.settings.alpha else priors.BY_COLUMN)
 
-    lead = take(rows, slice(min(len(y), HELD_OUT)))
-    judged = lead.weights * (lead.fold < FOLDS)[:, None]
-    lead = in_double(lead._replace(x=lead.x[:, :size], features=lead.features[:, : len(recipe.group)], weights=judged))
+    first = take(rows, slice(min(len(y), HELD_OUT_CLUSTERED if plan.clustered else HELD_OUT)))
+    first = in_double(first._replace(x=first.x[:, :size], features=first.features[:, : len(recipe.group)]))
+    lead = first._replace(weights=first.weights * (first.fold < FOLDS)[:, None])
     aux, subjects = jax.tree.map(lambda leaf: leaf.mean(axis=0), anchor.aux), plan.subjects[order[: len(lead.y)]]
 
     def blended(length: Array, forced: Array) -> _Blend:
@@ -100,9 +102,37 @@ def _fit_ensemble(
         held_out = namespace(scores).einsum("co,cno->no", shares[:, owner], scores) + offset
         return _Blend(params, shares, held_out, scores[priors.BY_COLUMN], aux, found, diverged)
 
-    blend = _longer_if_found(blended, plan, is_traced(anchor))
-    model = _as_model(draws.part(3), plan, recipe, singles, anchored, blend, lead, inputs.rows(order[:_ERROR_ROWS]))
+    tested, clusters = np.zeros(len(heads), bool), plan.subjects if plan.clustered else None
+    if recipe.screen:
+        tested = recipe.screen.found(inputs, recipe.features, heads, (y, weights), clusters)
+    blend, xp = _longer_if_found(blended, plan, recipe, tested, is_traced(anchor)), namespace(lead)
+    informing = doubt.Informing(
+        xp.concatenate([lead.x, lead.features], axis=1),
+        doubt.likelihoods(heads, aux, blend.held_out, first),
+        (first.weights.sum(axis=0).clip(1e-9) / weights.sum(axis=0).clip(1e-9))[owner],
+        order[: len(lead.y)],
+        None if clusters is None else xp.searchsorted(xp.sort(subjects), subjects),
+    )
+    blend = _unshrunk(blend, plan, recipe, informing)
+    sample = inputs.rows(order[:_ERROR_ROWS])
+    model = _as_model(draws.part(3), plan, recipe, singles, anchored, blend, (lead, informing), sample)
+    if recipe.assignment:
+        model = doubt.with_optimism(model, inputs.rows(order[:_OPTIMISM_ROWS]), blend.held_out, lead)
     return model, published.HeldOut(blend.held_out, lead.y, lead.weights, order[: len(lead.y)])
+
+
+def _unshrunk(blend: _Blend, plan: Plan, recipe: Ensemble, rows: doubt.Informing) -> _Blend:
+    """With a treatment's mean effect freed of all shrinkage."""
+    if recipe.assignment is None:
+        return blend
+    units = [priors.TREATMENT * plan.heads[owner].family.score_variance for owner in owners(plan.heads)]
+    steps = [
+        recipe.assignment.unshrinking(rows.design, rows.rows, *each)
+        for each in zip(rows.likelihoods, units, strict=True)
+    ]
+    step, size, params = namespace(steps).stack(steps), 1 + recipe.basis.size, blend.params
+    moved = {"population": params["population"] + step[:, :size], "effects": params["effects"] + step[:, size:]}
+    return blend._replace(params=params | moved, held_out=blend.held_out + rows.design @ step.T)
 
 
 def _as_model(
@@ -112,47 +142,58 @@ def _as_model(
     singles: Singles,
     anchored: anchors.Anchors,
     blend: _Blend,
-    lead: objective.Rows,
+    rows: tuple[objective.Rows, doubt.Informing],
     sample: Inputs,
 ) -> Model:
     """The blend on the predictors themselves, with its curves and its errors."""
-    heads, owner, aux, bends = plan.heads, owners(plan.heads), blend.aux, None
+    (lead, informing), heads, owner, aux, bends = rows, plan.heads, owners(plan.heads), blend.aux, None
+    stages, xp = blend.shares[: len(recipe.counts[0]), owner], namespace(aux, lead)
+    root = doubt.error_roots(anchored, stages, recipe, informing)
     if (lines := recipe.lines).predictor is not None:
-        noise = namespace(aux, lead).asarray([head.family.unit(own) ** 2 for head, own in zip(heads, aux, strict=True)])
-        left, variance = doubt.residuals(heads, aux, blend.held_out, lead), anchored.uncertainty[:, priors.BY_COLUMN]
-        variance = variance[..., lead.x.shape[1] :].mean(axis=0)
+        noise = xp.asarray([head.family.unit(own) ** 2 for head, own in zip(heads, aux, strict=True)])
+        left, variance = doubt.residuals(heads, aux, blend.held_out, lead), (root**2).sum(axis=1)[:, lead.x.shape[1] :]
         bends = doubt.find_bends(lines, lead.features, blend.params["effects"], left, noise[owner], variance)
-    kept = bends.kept(lines) if bends else np.ones((1, 1))
+    kept = bends.kept(lines) if bends else np.ones((1, len(recipe.group)), bool)
     params = blend.params | {name: singles.restore(blend.params[name]) for name in ("population", "archetypes")}
     params["effects"] = params["effects"] * kept
 
-    stages, info = (
-        blend.shares[: len(recipe.counts[0]), owner],
-        Info(blend.diverged, blend.found, _named(blend.shares, recipe)),
-    )
-    uncertainty = doubt.slope_variance(anchored, stages, singles)
-    root = None if anchored.draws is None else doubt.posterior(draws, anchored, stages, singles, kept)
+    root = root * xp.pad(kept, ((0, 0), (lead.x.shape[1], 0)), constant_values=True)[:, None]
+    root, uncertainty = doubt.on_predictors(draws, root, anchored, stages, singles)
+    if plan.contrasts:
+        root = plan.contrasts.apply(root)
+        exact = (root[..., : uncertainty.shape[1]] ** 2).sum(axis=1)
+        uncertainty = exact if recipe.basis.whole else plan.contrasts.variances(uncertainty)
     threshold = np.full(len(owner), ZERO) if plan.settings.alpha and plan.settings.l1_ratio else None
     context, left = lead.features[:, : sample.context.shape[1]], doubt.residuals(heads, aux, blend.anchored, lead)
     spread = doubt.slope_spread(lead.x[:, 1:], context, left) if recipe.basis.whole and context.size else 0.0
+    info = Info(blend.diverged, blend.found, _named(blend.shares, recipe))
     model = Model(phi.DIRECT, heads, recipe.features, params, aux, info, uncertainty, threshold, root, bends)
     return model.with_missed_variation(sample, spread)
 
 
-def _longer_if_found(blended: Callable[[Array, Array], _Blend], plan: Plan, traced: bool) -> _Blend:
-    """A short training shows whether slopes vary, and most studies end there. Where they do, it is done at length."""
-    asked = np.full(len(plan.heads), plan.settings.n_archetypes != "auto")
-    if plan.settings.alpha or len(plan.subjects) > candidates.LONGER_ROWS:
-        return blended(1, asked)
+def _longer_if_found(
+    blended: Callable[[Array, Array], _Blend], plan: Plan, recipe: Ensemble, tested: Array, traced: bool
+) -> _Blend:
+    """A short training shows whether slopes vary, and most studies end there. Where they do, it is done at length.
+
+    They also vary in the outcomes for which the test of some modifier has passed.
+    """
+    asked = tested | (plan.settings.n_archetypes != "auto")
+    if plan.settings.alpha or (len(plan.subjects) > candidates.LONGER_ROWS and recipe.assignment is None):
+        blend = blended(1, asked)
+        return blend._replace(found=blend.found | tested)
 
     def phase(given: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], _Blend]:
         blend = blended(*given)
-        return ((candidates.LONGER * blend.found.any()).astype(np.int32), blend.found | asked), blend
+        found = blend.found | tested
+        return ((candidates.LONGER * found.any()).astype(np.int32), found | asked), blend._replace(found=found)
 
     if traced:
         # A loop, so that the caller compiles the training once.
-        both = jax.lax.scan(phase, (np.int32(1), asked), length=2)[1]
+        both = jax.lax.scan(phase, (np.int32(1), namespace(plan).asarray(asked)), length=2)[1]
         return take(both, 1 * both.found[0].any())._replace(found=both.found[0] | (both.found[1] & both.found[0].any()))
+    if tested.all():
+        return phase((candidates.LONGER, asked), None)[1]
     (length, forced), first = phase((1, asked), None)
     second = blended(length, forced) if length else first
     return second._replace(found=first.found | second.found)
@@ -243,4 +284,7 @@ def _in_own_units(model: Model, units: Units, held_out: published.HeldOut, input
     uncertainty = None if model.uncertainty is None else model.uncertainty * scale[:, None] ** 2
     threshold = None if model.threshold is None else model.threshold * scale
     bends = model.bends and model.bends.scaled(scale)
-    return replace(model, params=params, aux=aux, uncertainty=uncertainty, threshold=threshold, bends=bends)
+    model = replace(model, params=params, aux=aux, uncertainty=uncertainty, threshold=threshold, bends=bends)
+    if model.posterior is None:
+        return model
+    return replace(model, posterior=model.posterior * scale[:, None, None], missed=model.missed * scale**2)

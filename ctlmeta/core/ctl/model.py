@@ -10,11 +10,13 @@ import numpy as np
 from ctlmeta.core.arrays import Array, Tree, alike, namespace, record, static, take, with_constant
 from ctlmeta.core.ctl import phi
 from ctlmeta.core.ctl.bends import Bends
+from ctlmeta.core.ctl.contrasts import Contrasts
 from ctlmeta.core.ctl.features import Features, Inputs, Modalities
 from ctlmeta.core.families import Aux, Forecast, Heads
-from ctlmeta.core.families.heads import latent, means
-from ctlmeta.core.linear import splines
-from ctlmeta.core.linear.regressions import error_variance
+from ctlmeta.core.families.heads import means
+from ctlmeta.core.hashing import Draws
+from ctlmeta.core.linear import laplace, splines
+from ctlmeta.core.linear.regressions import DRAWS
 
 MISSED = 3.5  # set so that intervals cover planted coefficients
 _MOST_DRIFTING = 300  # predictors; of more, only the score and the context are tested for drift
@@ -22,8 +24,9 @@ _MOST_DRIFTING = 300  # predictors; of more, only the score and the context are 
 
 class Info(NamedTuple):
     diverged: Array  # how many members were dropped
-    heterogeneous: Array = None  # for each outcome, whether varying slopes predicted held-out rows clearly better
+    heterogeneous: Array = None  # for each outcome, whether slopes vary: by held-out loss, or by a modifier's test
     shares: dict[str, Array] | None = None  # of each candidate in the blend, by outcome
+    optimism: Array = None  # with a treatment: each output's squared residuals when held out, over those in training
 
 
 @record
@@ -39,11 +42,12 @@ class Model:
     params: Tree
     aux: tuple[Aux, ...]
     info: Info
-    uncertainty: Array = None  # (outputs, 1 + predictors), the variance that all samples share
+    uncertainty: Array = None  # (outputs, 1 + predictors), the variances of the population's weights
     threshold: Array = None  # (outputs,); slopes smaller than this are exactly zero
-    posterior: Array = None  # (outputs, rank, 1 + predictors + features), a root of the anchors' covariance
+    posterior: Array = None  # (outputs, rank, 1 + predictors + features), a root of the population's covariance
     bends: Bends | None = None
-    missed: Array = None  # (outputs,), the part of `uncertainty` that is variation which the fit shrank away
+    missed: Array = None  # (outputs,), the variance of the variation in a slope that the fit shrank away
+    contrasts: Contrasts | None = None
     vector: bool = static(default=False)  # `y` had one axis, so results have no axis of outputs
 
     @property
@@ -81,24 +85,31 @@ class Model:
 
     def scores(self, inputs: Inputs) -> Array:
         """x·θ, (rows, outputs)"""
-        x, contexts = with_constant(inputs.x), self.contexts(inputs)
-        if self.threshold is not None:
-            return (self.straight(inputs) * x[:, None]).sum(axis=2)
-        return phi.scores(self.params, phi.weights(self.form, self.params["encoder"], contexts), contexts[0], x)
+        if self.threshold is None:
+            return self._scores(self.params, with_constant(inputs.x), self.contexts(inputs))
+        return (self.straight(inputs) * with_constant(inputs.x)[:, None]).sum(axis=2)
 
     def errors(self, inputs: Inputs) -> Array:
-        """Standard errors of the default's slopes: the anchor's posterior, and a jackknife over folds for the rest."""
+        """Of the default's slopes: the population's posterior, and a jackknife over folds for the rest."""
         varying = _jackknife(self._variation(inputs)[..., 1:])
-        return (self.uncertainty[:, 1:] + varying + self.curves(splines.tangents, inputs, power=2)) ** 0.5
+        missed = 0.0 if self.missed is None else self.missed[:, None] + 0 * self.uncertainty
+        shared = self.uncertainty + (self.contrasts.variances(missed) if self.contrasts else missed)
+        return (shared[:, 1:] + varying + self.curves(splines.tangents, inputs, power=2)) ** 0.5
+
+    def score_errors(self, inputs: Inputs) -> Array:
+        """Those same errors in the scores, but for the missed variation, as a root (rows, outputs, rank).
+
+        Any two rows have the same parts in it, so it gives the errors of their difference, or of a mean.
+        """
+        x, contexts, xp = with_constant(inputs.x), self.contexts(inputs), namespace(self, inputs)
+        shared = xp.concatenate([x, *contexts], axis=1) @ self.posterior.swapaxes(1, 2)
+        folds = xp.stack([self._scores(own, x, contexts) for own in self._folds()], axis=-1)
+        jackknife = (folds - folds.mean(axis=-1, keepdims=True)) * (1 - 1 / folds.shape[-1]) ** 0.5
+        return xp.concatenate([shared.swapaxes(0, 1), jackknife], axis=-1)
 
     def score_variance(self, inputs: Inputs) -> Array:
-        """The same for the scores of times and scales, (rows, outputs). Held-out residuals show it for the rest."""
-        if self.posterior is None:
-            return np.zeros((len(inputs.x), self.heads[-1].columns.stop))
-        x = with_constant(inputs.x)
-        shared = error_variance(self.posterior, namespace(self, x).concatenate([x, *self.contexts(inputs)], axis=1))
-        varying = _jackknife((self._variation(inputs) * x[:, None]).sum(axis=-1))
-        return latent(self.heads) * (shared + varying + (inputs.x**2).sum(axis=1, keepdims=True) * self.missed)
+        """(rows, outputs)"""
+        return (self.score_errors(inputs) ** 2).sum(axis=-1) + (inputs.x**2).sum(axis=1, keepdims=True) * self.missed
 
     def with_missed_variation(self, sample: Inputs, spread: Array) -> "Model":
         """Where folds disagree on the variation, all have also shrunk much of it away, which no jackknife sees.
@@ -108,13 +119,37 @@ class Model:
         slopes = self._variation(sample)[..., 1:]
         noise, found = _jackknife(slopes).mean(axis=(0, 2)), slopes.mean(axis=0).var(axis=0).mean(axis=1)
         missed = namespace(noise).maximum(MISSED * noise**2 / (noise + found + 1e-20), spread - found - noise)
-        return replace(self, uncertainty=self.uncertainty + missed[:, None], missed=missed)
+        return replace(self, missed=missed)
+
+    def sketched(self, draws: Draws, exact: Array | None) -> "Model":
+        """With a posterior that a file may hold, exact for these predictors; or for None, without one."""
+        if self.posterior is None or exact is None:
+            return replace(self, posterior=None)
+        if self.posterior.shape[1] <= DRAWS < self.posterior.shape[2]:
+            return self
+        return replace(self, posterior=laplace.sketch(draws, self.posterior, 1 + exact))
+
+    def against(self, contrasts: Contrasts | None) -> "Model":
+        """The same scores, with a slope of zero for each reference label."""
+        if contrasts is None:
+            return self
+        moved = {
+            name: contrasts.apply(self.params[name]) for name in ("population", "archetypes") if name in self.params
+        }
+        return replace(self, params=self.params | moved, contrasts=contrasts)
+
+    def _scores(self, params: Tree, x: Array, contexts: list[Array]) -> Array:
+        return phi.scores(params, phi.weights(self.form, params["encoder"], contexts), contexts[0], x)
+
+    def _folds(self) -> list[Tree]:
+        """The varying part of each fold's own φ."""
+        encoder, archetypes = self.params["encoder"], self.params["archetypes"]
+        return [{"encoder": take(encoder, n), "archetypes": len(archetypes) * own} for n, own in enumerate(archetypes)]
 
     def _variation(self, inputs: Inputs) -> Array:
         """The varying part of θ in each fold, (folds, rows, outputs, 1 + predictors)."""
-        varying, contexts = {name: self.params[name] for name in ("encoder", "archetypes")}, self.contexts(inputs)
-        folds = len(varying["archetypes"])
-        each = [folds * phi.encode(take(varying, fold), self.form, contexts) for fold in range(folds)]
+        contexts = self.contexts(inputs)
+        each = [phi.encode(own, self.form, contexts) for own in self._folds()]
         return namespace(each).stack(each)
 
 

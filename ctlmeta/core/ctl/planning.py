@@ -7,10 +7,13 @@ import numpy as np
 
 from ctlmeta.core.arrays import Array, record, static
 from ctlmeta.core.ctl import priors, published
+from ctlmeta.core.ctl.arms import Arms, Assignment
 from ctlmeta.core.ctl.basis import Basis
 from ctlmeta.core.ctl.bends import Lines
 from ctlmeta.core.ctl.candidates import Candidates, choose_candidates
+from ctlmeta.core.ctl.contrasts import Contrasts
 from ctlmeta.core.ctl.features import Features, Inputs, Sources, spread_sample
+from ctlmeta.core.ctl.modifiers import Screen
 from ctlmeta.core.families import Family, Heads
 from ctlmeta.core.families.heads import plan_outcomes
 from ctlmeta.core.folds import levers, subject_numbers
@@ -44,6 +47,8 @@ class Ensemble:
     curved: Array  # (features,)
     lines: Lines
     levers: Array  # (rows,), those that train in every fold
+    screen: Screen | None
+    assignment: Assignment | None
 
 
 @record
@@ -55,6 +60,8 @@ class Plan:
     standardize: bool = static()
     subjects: Array  # (rows,)
     recipe: Ensemble | published.Restarts
+    contrasts: Contrasts | None = None
+    clustered: bool = static(default=False)  # some subject has several rows
 
 
 def plan(
@@ -71,6 +78,8 @@ def plan(
     sources: Sources | None = None,
     same: Sequence[list[np.ndarray]] | None = None,
     standardize: bool = True,
+    arms: Arms | None = None,
+    contrasts: Contrasts | None = None,
 ) -> Plan:
     """Choose the structure of a fit to rows like these. It is eager, and takes from `y` only its families.
 
@@ -90,6 +99,8 @@ def plan(
         For each outcome, a map (outputs, 1 + upstream predictions) to its score from each upstream that predicts it.
     standardize
         False if numeric outcomes are in standard scores already.
+    arms, contrasts
+        The predictors that code a treatment, and those that are indicators of labels.
     """
     inputs = Inputs(*map(np.asarray, Inputs.of(np.asarray(x, float), np.asarray(context, float), gaps, upstream)))
     if len({len(part) for part in (*inputs, y)}) > 1 or not all(np.isfinite(part.sum()) for part in inputs):
@@ -97,13 +108,12 @@ def plan(
     heads = plan_outcomes(y, families)
     subjects, sources = subject_numbers(subjects, len(y)), sources or Sources.plain(inputs)
     if settings.recipe == "paper":
-        return Plan(
-            settings, heads, standardize, subjects, published.plan_restarts(inputs, sources, subjects, settings)
-        )
+        restarts = published.plan_restarts(inputs, sources, subjects, settings)
+        return Plan(settings, heads, standardize, subjects, restarts, contrasts)
     people = subjects if people is None else subject_numbers(people, len(y))
     centres = [priors.same_outcome(head.family, same[n] if same else []) for n, head in enumerate(heads)]
-    recipe = _ensemble(inputs, sources, subjects, people, settings, heads, centres)
-    return Plan(settings, heads, standardize, subjects, recipe)
+    recipe = _ensemble(inputs, sources, subjects, people, settings, heads, centres, arms)
+    return Plan(settings, heads, standardize, subjects, recipe, contrasts, bool(subjects.max() + 1 < len(subjects)))
 
 
 def _ensemble(
@@ -114,10 +124,13 @@ def _ensemble(
     settings: Settings,
     heads: Heads,
     centres: list[np.ndarray | None],
+    arms: Arms | None,
 ) -> Ensemble:
     rows, sparse = spread_sample(len(subjects)), bool(settings.alpha)
     sample = inputs if len(rows) == len(subjects) else inputs.rows(rows)
     basis = Basis.of(inputs.x, people, settings.components, sparse)
+    if arms and not basis.whole:
+        raise ValueError("Beside a treatment, predictors cannot be wide or reduced to components.")
     bent = basis.whole and not sparse and settings.encoder != "linear"
     features = Features.place(sample, sources, settings.encoder == "additive", people[rows], bent)
     terms = features.terms(sources)
@@ -126,11 +139,15 @@ def _ensemble(
     )
     lines = Lines.of(features, terms, sample, sources, basis)
     columns = priors.Columns.of(basis, terms, power, lines)
-    each = (priors.stages(columns, head.family, centre) for head, centre in zip(heads, centres, strict=True))
+    treated = arms.columns if arms else np.zeros(0, int)
+    each = (priors.stages(columns, head.family, centre, treated) for head, centre in zip(heads, centres, strict=True))
     stages, counts = zip(*each, strict=True)
     archetypes = None if settings.n_archetypes == "auto" else int(settings.n_archetypes)
     candidates = choose_candidates(
         terms, sources, sample.context, archetypes, settings.encoder, settings.restarts, sparse
     )
     curved = 1 * (terms.column >= 0)
-    return Ensemble(features, basis, stages, counts, candidates, terms.group, curved, lines, levers(inputs.x, subjects))
+    screen = Screen.of(inputs, sources, terms, heads) if candidates and basis.whole and archetypes is None else None
+    assignment = arms and Assignment.of(arms, inputs, features, terms)
+    rest = terms.group, curved, lines, levers(inputs.x, subjects), screen, assignment
+    return Ensemble(features, basis, stages, counts, candidates, *rest)

@@ -31,6 +31,7 @@ LINE_STRENGTH, KIND_STRENGTH = 2.0, 1.0
 EACH_COLUMN, COLUMN_STRENGTH = 0.4, 0.7  # a column's own variance starts at this share of its kind's
 EACH_STANDOUT = 0.01  # a single predictor beside the components of a wide table
 MOST_PREDICTORS = 200  # wide predictors count as no more columns, or they would drown the context
+TREATMENT = 1.0  # each of its indicators, whatever the data say of other columns
 
 # About an upstream model of the same outcome: the variance of its factor, of local lines, and of the intercept.
 CLOSE, CLOSE_LINES, CLOSE_INTERCEPT = 0.02, 0.004, 0.01
@@ -87,10 +88,13 @@ class Columns(NamedTuple):
         return _numbered(np.where(self.linear, Kind.LINE, self.kind))
 
 
-def stages(columns: Columns, family: Family, same: np.ndarray | None) -> tuple[ridge.Prior, np.ndarray]:
+def stages(
+    columns: Columns, family: Family, same: np.ndarray | None, treated: np.ndarray
+) -> tuple[ridge.Prior, np.ndarray]:
     """One outcome's stages, and their prior counts in the blend.
 
     `same` (outputs, 1 + upstream predictions) maps those to this outcome's score, where some are of this outcome.
+    `treated` has the places of a treatment's indicators among the predictors.
     """
     unit = family.score_variance
     found, counts = [one_penalty(columns, unit), by_kind(columns, unit), by_column(columns, unit)], COUNTS
@@ -98,7 +102,7 @@ def stages(columns: Columns, family: Family, same: np.ndarray | None) -> tuple[r
         found, counts = found + about_upstream(columns, unit, same), COUNTS_BESIDE_SAME
     elif (columns.kind == Kind.SCORE).any():
         found += beside_upstream(columns, unit)
-    found = [each._replace(mean=each.mean + np.zeros((family.width, 1))) for each in found]
+    found = [_freed(each, 1 + treated, unit)._replace(mean=each.mean + np.zeros((family.width, 1))) for each in found]
     return stack(found), counts[: len(found)]
 
 
@@ -147,6 +151,13 @@ def about_upstream(columns: Columns, unit: float, same: np.ndarray) -> list[ridg
 def beside_upstream(columns: Columns, unit: float) -> list[ridge.Prior]:
     others = OTHER_OUTCOMES * (columns.kind == Kind.SCORE) / columns.sizes
     return [prior(unit * (others + own * columns.even), columns.lines_together, KIND_STRENGTH) for own in OTHER_LINES]
+
+
+def _freed(stage: ridge.Prior, columns: np.ndarray, unit: float) -> ridge.Prior:
+    """These columns join the intercept's group, whose variances are wide and fixed."""
+    free = np.isin(np.arange(len(stage.scale)), columns)
+    fields = (unit * TREATMENT, 0.0, ridge.FIXED, 0)
+    return ridge.Prior(stage.mean, *(np.where(free, own, each) for own, each in zip(fields, stage[1:], strict=True)))
 
 
 def _numbered(groups: np.ndarray) -> np.ndarray:

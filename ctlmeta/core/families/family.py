@@ -123,6 +123,14 @@ class Family:
         """The variance that `aux` adds to the score behind each of those."""
         return 0.0
 
+    def label_error(self, aux: Aux) -> Array:
+        """The variance that `aux` adds to the log odds of each label."""
+        return 0.0
+
+    def steady(self, aux: Aux) -> Aux:
+        """Without anything by which rows of one score would differ."""
+        return aux
+
     def drifting(self, aux: Aux) -> Array:
         """The z of the score and of each input, where its effect was found to change over time, and else zero."""
         return None

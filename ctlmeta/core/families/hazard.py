@@ -85,6 +85,9 @@ class Hazard(Latent):
         clock = _summed(hazards * aux["clock"], spans) / total
         return _summed(hazards**2 * aux["error"], spans**2) / total / total + clock**2 * trend_error
 
+    def steady(self, aux: Aux) -> Aux:
+        return aux | {"drift": 0 * aux["drift"]}
+
     def drifting(self, aux: Aux) -> np.ndarray:
         return aux["drift_z"]
 

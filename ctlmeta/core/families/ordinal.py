@@ -16,7 +16,7 @@ _FREE = 100.0  # the variance that damps a step
 
 @dataclass(frozen=True)
 class Ordinal(Latent):
-    """`y` is the label's place on the scale, from zero. `aux` has the rising `cuts`."""
+    """`y` is the label's place on the scale, from zero. `aux` has the rising `cuts`, and once fitted their `error`."""
 
     classes: int
 
@@ -60,7 +60,11 @@ class Ordinal(Latent):
     def calibrate(self, aux: Aux, scores: Array, y: Array, weights: Array, inputs: Array) -> Aux:
         for _ in range(3):
             aux = self.update(aux, scores, y, weights, 0.0)
-        return aux
+        chances = self.chances(aux, Forecast(scores, None))
+        return aux | {"error": 1 / (weights @ (chances * (1 - chances))).clip(_PRIOR_ROWS)}
+
+    def label_error(self, aux: Aux) -> Array:
+        return aux["error"]
 
     def chances(self, aux: Aux, forecast: Forecast, at: Array = None) -> Array:
         """Of each label, in order."""

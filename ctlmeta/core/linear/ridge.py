@@ -2,7 +2,7 @@
 
 Each weight has a normal prior. Columns in one group share a factor on its variance, which MacKay's fixed point
 moves toward the highest marginal likelihood. A fit passes through several stages of priors, each
-starting from the last, and returns every stage as a candidate.
+starting from the last, and returns every stage as a candidate. On NumPy arrays it needs no compilation.
 """
 
 import math
@@ -11,10 +11,9 @@ from functools import partial
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from ctlmeta.core.arrays import Array, inverse_root
+from ctlmeta.core.arrays import Array, inverse_root, mapped, namespace, scan, segment_sum
 from ctlmeta.core.families import Aux, Family
 
 FIXED = 1e6  # a strength at which the data cannot move a variance
@@ -69,39 +68,54 @@ def fit(design: Array, y: Array, weights: Array, stages: Prior, family: Family, 
 
     `noise` is standard normal, (stages, draws, columns), and becomes the draws.
     """
+    xp = namespace(design, y, weights, stages)
+    design, y, weights, stages = jax.tree.map(xp.asarray, (design, y, weights, stages))
     problem = _Problem(design, y, weights, family, _curvature_matrix(design, weights) if family.scaled else None)
 
     def stage(state: Fit, given: tuple[Prior, Array]) -> tuple[Fit, Fit]:
         prior, expected = given[0], given[0].scale * state.variance ** given[0].inherit
-        start = state._replace(weights=jnp.where(expected > 0, state.weights, prior.mean))
+        start = state._replace(weights=xp.where(expected > 0, state.weights, prior.mean))
         iterate = partial(_iterate, problem, prior, expected, given[1])
-        state, _ = jax.lax.fori_loop(0, ITERATIONS, lambda _, carry: iterate(*carry), (start, expected))
+        (state, _), _ = scan(lambda carry, _: (iterate(*carry), None), (start, expected), np.zeros(ITERATIONS))
         return state, state
 
-    zeros = jnp.zeros((family.width, design.shape[1]), design.dtype)
-    first, draws = zeros.at[:, 0].set(family.origin(y, weights)), None if noise is None else noise[0] * zeros[:, None]
+    zeros = xp.zeros((family.width, design.shape[1]), design.dtype)
+    first = xp.where(_constant(design), family.origin(y, weights)[:, None], zeros)
+    draws = None if noise is None else noise[0] * zeros[:, None]
     start = Fit(first, zeros[0] + 1, zeros, family.start(y, weights), zeros[:, 0], draws, zeros[0])
-    return jax.lax.scan(stage, start, (stages, noise))[1]
+    return scan(stage, start, (stages, noise))[1]
+
+
+def continued(stage: Prior) -> Prior:
+    """A stage that goes on from where this one ends, for a fit that needs more steps."""
+    return stage._replace(scale=1.0 * (stage.scale > 0), inherit=1.0 + 0 * stage.inherit)
+
+
+def gram(design: Array, weights: Array) -> Array:
+    """XᵀWX, for weights that are not negative. NumPy does half the work for a matrix times its own transpose."""
+    if namespace(design, weights) is np:
+        return (scaled := design * weights[:, None].clip(0) ** 0.5).T @ scaled
+    return (design.T * weights) @ design
 
 
 def learned_variance(prior: Prior, expected: Array, offset: Array, measured: Array) -> Array:
     """MacKay's update, v = v₀ (Σ w²/v₀ + s) / (Σ γ + s), with each sum over a group."""
-    squares = _pooled(prior, offset**2 / jnp.where(expected > 0, expected, jnp.inf))
+    squares = _pooled(prior, offset**2 / namespace(expected).where(expected > 0, expected, np.inf))
     return expected * (squares + prior.strength) / (_pooled(prior, measured) + prior.strength)
 
 
 def _pooled(prior: Prior, values: Array) -> Array:
-    return jax.ops.segment_sum(values.sum(axis=0), prior.group, len(prior.group))[prior.group]
+    return segment_sum(values.sum(axis=0), prior.group, len(prior.group))[prior.group]
 
 
 def _iterate(
     problem: _Problem, prior: Prior, expected: Array, noise: Array, state: Fit, variance: Array
 ) -> tuple[Fit, Array]:
     """One Newton step in the weights, then the family's own parameters, then the prior's variances."""
-    design, y, weights, family, _ = problem
+    (design, y, weights, family, _), xp = problem, namespace(state)
     # In units of the prior's spread the system is well conditioned, and a variance of zero is harmless.
-    spread, scores = jnp.sqrt(variance.at[0].set(0) if family.latent else variance), design @ state.weights.T
-    position = (state.weights - prior.mean) / jnp.where(spread > 0, spread, 1.0)
+    spread, scores = xp.sqrt(variance * ~(_constant(design) & family.latent)), design @ state.weights.T
+    position = (state.weights - prior.mean) / xp.where(spread > 0, spread, 1.0)
     direction, root, coupled = _newton(problem, state.aux, scores, spread, position)
 
     # Newton's step overshoots where classes are nearly separable, so take the best of a few lengths.
@@ -111,46 +125,59 @@ def _iterate(
     totals = changes + 0.5 * ((position + sizes * direction) ** 2).sum((1, 2))
     if family.latent:
         totals -= 0.5 * _STEP_SIZES**2 * ((coupled @ (direction * spread).T) ** 2).sum()
-    size = jnp.asarray(_STEP_SIZES)[jnp.argmin(jnp.nan_to_num(totals, nan=jnp.inf))]
+    size = xp.asarray(_STEP_SIZES)[xp.argmin(xp.nan_to_num(totals, nan=np.inf))]
     remaining = (root**2).sum(axis=1)  # the share of each weight's prior variance
     offset, measured = (position + size * direction) * spread, (1 - remaining).clip(0)
 
     aux = family.update(state.aux, scores + size * move, y, weights, measured[0].sum())
     draws = None if noise is None else noise @ root * spread
     if draws is not None and family.latent:
-        # The family's own parameters are surest at the rows that inform them most, so the draws are centred there.
-        draws = draws.at[..., 0].set(-draws @ (coupled[:, 0] @ coupled) / (coupled[:, 0] @ coupled[:, 0] + 1e-9))
+        draws = centred(draws, coupled)
     unsure = 2 / (_pooled(prior, measured) + prior.strength)
     fitted = Fit(prior.mean + offset, variance, remaining * spread**2, aux, measured.sum(axis=1), draws, unsure)
     return fitted, learned_variance(prior, expected, offset, measured)
 
 
+def centred(errors: Array, coupled: Array) -> Array:
+    """A latent family's own parameters are surest at the rows that inform them most, so its scores are right there."""
+    return errors - (errors @ surest(coupled))[..., None] * _constant(coupled)
+
+
+def surest(coupled: Array) -> Array:
+    """That row of the design."""
+    return coupled[:, 0] @ coupled / (coupled[:, 0] @ coupled[:, 0] + 1e-9)
+
+
+def _constant(design: Array) -> np.ndarray:
+    return np.arange(design.shape[1]) == 0
+
+
 def _newton(problem: _Problem, aux: Aux, scores: Array, spread: Array, position: Array) -> _Step:
-    design, y, weights, family, gram = problem
+    design, y, weights, family, constant = problem
     (gradient, bend), coupled = family.derivatives(aux, scores, y), None
-    if gram is None:
-        curvature = jax.vmap(_curvature_matrix, in_axes=(None, 0))(design, weights * bend.T)
+    if constant is None:
+        curvature = mapped(partial(_curvature_matrix, design), weights * bend.T)
     else:
-        curvature = bend[0, 0] * gram[None]
+        curvature = bend[0, 0] * constant[None]
     if family.latent:
         # From the same sample as the curvature, or their difference could be indefinite.
         rows = slice(CURVATURE_ROWS)
         share = (weights[rows] @ bend[rows, 0]).clip(1e-6) / (weights @ bend[:, 0]).clip(1e-6)
         coupled = family.coupling(aux, scores[rows], y[rows], weights[rows]).T @ design[rows] / share**0.5
         curvature -= coupled.T @ coupled
-    root = jax.vmap(inverse_root)(curvature * jnp.outer(spread, spread))
+    root = mapped(inverse_root, curvature * (spread[:, None] * spread))
     descent = -(weights * gradient.T) @ design * spread - position
     return _Step((root * (root * descent[:, None]).sum(axis=2, keepdims=True)).sum(axis=1), root, coupled)
 
 
 def _curvature_matrix(design: Array, weights: Array) -> Array:
     sample, sampled = design[:CURVATURE_ROWS], weights[:CURVATURE_ROWS]
-    matrix = (sample.T * sampled) @ sample
+    matrix = gram(sample, sampled)
     if len(design) <= CURVATURE_ROWS:
         return matrix
-    matrix *= weights.sum() / jnp.maximum(sampled.sum(), 1e-6)
+    matrix *= weights.sum() / sampled.sum().clip(1e-6)
     # A rare column may be missing from the sample. Squaring in blocks saves a copy of the whole design.
     blocks = math.gcd(len(design), 32)
     parts = design.reshape(blocks, -1, design.shape[1]), weights.reshape(blocks, -1)
-    squares = jax.lax.map(lambda part: part[1] @ part[0] ** 2, parts).sum(axis=0)
-    return matrix + jnp.diag((squares - jnp.diag(matrix)).clip(0))
+    squares = scan(lambda _, part: (None, part[1] @ part[0] ** 2), None, parts)[1].sum(axis=0)
+    return matrix + namespace(matrix).diag((squares - matrix.diagonal()).clip(0))

@@ -112,6 +112,16 @@ class Encoding:
         scores[gaps] = 0
         return scores, gaps
 
+    def flipped(self, column: str) -> "Encoding":
+        """With the indicator of a column of two labels on the other one."""
+        own, (center, _, low, high, *_) = (
+            np.arange(len(self.gappy)) == self.places[column].start,
+            vars(self.scaling).values(),
+        )
+        ends = {"low": np.where(own, -high, low), "high": np.where(own, -low, high)}
+        scaling = replace(self.scaling, center=np.where(own, 1 - center, center), **ends)
+        return replace(self, labels=self.labels | {column: self.labels[column][::-1]}, scaling=scaling)
+
     def opened(self) -> "Encoding":
         """See `Scaling.opened`."""
         return replace(self, scaling=self.scaling.opened())

@@ -80,6 +80,12 @@ class Classes(Labelled):
     def comparison(self) -> Comparison:
         return Comparison(LOGIT, (("risk ratio", LOG), ("odds ratio", LOGIT)))
 
+    @property
+    def formula(self) -> str:
+        if self.width > 1:
+            return "A class's probability is exp(its sum) over the total of those."
+        return f"The probability of {self.event_names[0]} is 1 / (1 + exp(-sum))."
+
     def observed(self, outcomes: pd.DataFrame) -> np.ndarray:
         codes = label_codes(outcomes[self.name], self.labels)[0][:, None]
         return np.where(codes < 0, np.nan, codes == np.arange(len(self.labels))[-self.width :])

@@ -80,6 +80,16 @@ class Count(Target):
     def comparison(self) -> Comparison:
         return Comparison(LOG, (("rate ratio", LOG),))
 
+    @property
+    def formula(self) -> str:
+        return f"The expected count{f' per unit of {self.exposure}' * bool(self.exposure)} is exp(sum)."
+
+    def residuals(self, predicted: Predicted, outcomes: pd.DataFrame) -> tuple[np.ndarray, np.ndarray | float]:
+        if not self.exposure:
+            return super().residuals(predicted, outcomes)
+        counts, exposures = self.encode(outcomes, predicted.table).T
+        return self.decode((counts / exposures)[:, None]) - self.expected(predicted), np.nan_to_num(exposures)
+
     def observed(self, outcomes: pd.DataFrame) -> np.ndarray:
         values = super().observed(outcomes)
         if (wrong := (values < 0) | (values % 1 > 0) | (values > MOST_COUNT)).any():

@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ctlmeta.core.families import Family, Ordinal
+from ctlmeta.core.families import Aux, Family, Ordinal
 from ctlmeta.core.links import LOGIT, Comparison
 from ctlmeta.data.columns.roles import as_list, find_columns
 from ctlmeta.data.columns.values import Label, find_labels, label_codes, parse, row_name
 from ctlmeta.data.limits import check_limit
 from ctlmeta.data.targets.classes import Labelled
 from ctlmeta.data.targets.ranges import Range, refuse_bounds
-from ctlmeta.data.targets.target import Chances, Predicted, Sample, Summands, require_values
+from ctlmeta.data.targets.target import Chances, Gauge, Predicted, Sample, Summands, require_values
 from ctlmeta.errors import InputError, listing, suggestion
 from ctlmeta.options import SupervisedOptions
 
@@ -68,6 +68,20 @@ class Scale(Chances, Labelled):
         above_each_cut = np.triu(np.ones((len(self.labels),) * 2))[1:]
         return Comparison(LOGIT, (), LOGIT, above_each_cut)
 
+    @property
+    def gauge(self) -> Gauge:
+        return Gauge([f"steps of {self.name}"], [""], np.arange(len(self.labels))[:, None] * 1.0)
+
+    @property
+    def formula(self) -> str:
+        return "The probability of a label or any above it is 1 / (1 + exp(its cut - sum))."
+
+    def constants(self, aux: Aux) -> dict[str, float]:
+        return {f"cut below {label}": float(cut) for label, cut in zip(self.labels[1:], aux["cuts"], strict=True)}
+
+    def residuals(self, predicted: Predicted, outcomes: pd.DataFrame) -> tuple[np.ndarray, np.ndarray | float]:
+        return self._marks(self.observed(outcomes)) - self.expected(predicted), 1.0
+
     def observed(self, outcomes: pd.DataFrame) -> np.ndarray:
         """Each row's place on the scale, from zero."""
         column = outcomes[self.name]
@@ -86,7 +100,10 @@ class Scale(Chances, Labelled):
 
     def summands(self, predicted: Predicted, outcomes: pd.DataFrame | None, group: np.ndarray) -> Summands:
         places = np.full((len(group), 1), np.nan) if outcomes is None else self.observed(outcomes)
-        return self._summands(predicted, (places == np.arange(len(self.labels))) + 0 * places, self.expected)
+        return self._summands(predicted, self._marks(places), self.expected)
+
+    def _marks(self, places: np.ndarray) -> np.ndarray:
+        return (places == np.arange(len(self.labels))) + 0 * places
 
 
 def _own_order(column: pd.Series) -> list[Label]:

@@ -46,6 +46,14 @@ class Summands(NamedTuple):
     partial: Any = False  # marks the rows that are unknown for having been censored
 
 
+class Gauge(NamedTuple):
+    """The numbers in which a person's benefit is given."""
+
+    names: list[str]
+    suffixes: list[str]  # of their columns in a table of predictions
+    weights: np.ndarray  # (events, numbers)
+
+
 @dataclass(frozen=True)
 class Target:
     """One outcome. As it stands it reads a column of numbers and leaves them as they are."""
@@ -73,6 +81,38 @@ class Target:
     def at(self, horizon: Any) -> Self:
         """With risks reported at other times, if it has any."""
         return self
+
+    def at_one(self) -> Self:
+        """With risks reported at its middle horizon alone, if it has any."""
+        return self
+
+    @property
+    def points(self) -> np.ndarray | None:
+        """Where a latent family is asked for its chances."""
+        return None
+
+    @property
+    def gauge(self) -> Gauge:
+        suffixes = [f"_{label}" for label in self.labels] if self.width > 1 else [""]
+        return Gauge(self.event_names, suffixes, np.eye(len(suffixes)))
+
+    @property
+    def harmful(self) -> bool:
+        """Whether less of it is known to be better."""
+        return False
+
+    @property
+    def formula(self) -> str:
+        """How a prediction follows from the sum of an equation."""
+        return "The sum is the prediction."
+
+    def constants(self, aux: families.Aux) -> dict[str, float]:
+        """Those that the `formula` needs, by name."""
+        return {}
+
+    def residuals(self, predicted: Predicted, outcomes: pd.DataFrame) -> tuple[np.ndarray, np.ndarray | float]:
+        """What happened less what was `expected`, in the rows of one arm, NaN where unknown; and each row's mass."""
+        return self.decode(self.encode(outcomes, predicted.table)) - self.expected(predicted), 1.0
 
     @property
     def family(self) -> families.Family:
@@ -208,11 +248,6 @@ class Target:
 @dataclass(frozen=True)
 class Chances(Target):
     """A target whose family is latent: what it reports are probabilities that follow from one score."""
-
-    @property
-    def points(self) -> np.ndarray | None:
-        """Where the family is asked for its chances."""
-        return None
 
     @property
     def score_names(self) -> list[str]:

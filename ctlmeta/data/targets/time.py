@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.core.anonymity import LEAST_PEOPLE
-from ctlmeta.core.families import Clock, Family, Hazard
+from ctlmeta.core.censoring import risk_residuals
+from ctlmeta.core.families import Aux, Clock, Family, Forecast, Hazard
 from ctlmeta.core.links import LOG, LOG_HAZARD, LOGIT, Comparison
 from ctlmeta.data.columns.roles import as_list
 from ctlmeta.data.columns.values import Label, numbers, parse, row_name
 from ctlmeta.data.targets.events import Event, declared_events
 from ctlmeta.data.targets.ranges import Range, refuse_bounds
-from ctlmeta.data.targets.target import Chances, Predicted, Sample, Summands, require_values
+from ctlmeta.data.targets.target import Chances, Gauge, Predicted, Sample, Summands, require_values
 from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.options import SupervisedOptions
 
@@ -104,6 +105,34 @@ class Time(Chances):
     @property
     def comparison(self) -> Comparison:
         return Comparison(LOGIT, (("risk ratio", LOG),), LOG_HAZARD, np.eye(len(self.horizons)))
+
+    def at_one(self) -> Self:
+        return self.at(self.horizons[len(self.horizons) // 2])
+
+    @property
+    def gauge(self) -> Gauge:
+        return Gauge(self.event_names, [f"_{horizon:g}" for horizon in self.horizons], np.eye(len(self.horizons)))
+
+    @property
+    def harmful(self) -> bool:
+        return True
+
+    @property
+    def formula(self) -> str:
+        return "The risk by a time is 1 - its baseline survival ^ exp(sum)."
+
+    def constants(self, aux: Aux) -> dict[str, float]:
+        nobody = Forecast(np.zeros((1, 1)), None, inputs=np.zeros((1, len(aux["drift"]) - 1)))
+        risks = self.family.chances(self.family.steady(aux), nobody, self.points)[0].tolist()
+        return {f"baseline survival at {at:g}": 1 - risk for at, risk in zip(self.horizons, risks, strict=True)}
+
+    def residuals(self, predicted: Predicted, outcomes: pd.DataFrame) -> tuple[np.ndarray, np.ndarray | float]:
+        """NaN at a horizon to which the arm was not followed."""
+        (time, event), grid = self.observed(outcomes).T, np.union1d(self.ends, self.horizons)
+        risks, known = self.family.chances(predicted.aux, predicted.forecast, self.clock.periods(grid)), ~np.isnan(time)
+        found = np.full(risks.shape, np.nan)
+        found[known] = risk_residuals(time[known], event[known], grid, risks[known])
+        return found[:, grid.searchsorted(self.horizons)], 1.0
 
     def observed(self, outcomes: pd.DataFrame) -> np.ndarray:
         """The time, then 1 for the event. Someone who was censored at zero was never observed."""

@@ -1,6 +1,6 @@
 """The CTL estimators."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from itertools import chain
 from typing import Any, Self
@@ -9,32 +9,44 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.core import ctl
+from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.core.arrays import Array, Tree
 from ctlmeta.core.ctl import Inputs, dictionary
-from ctlmeta.core.ctl.features import spread_sample
+from ctlmeta.core.ctl.arms import Arms
+from ctlmeta.core.ctl.basis import is_wide
+from ctlmeta.core.ctl.contrasts import Contrasts
+from ctlmeta.core.ctl.features import Features, spread_sample
 from ctlmeta.core.ctl.model import drift_inputs
+from ctlmeta.core.ctl.planning import Ensemble
 from ctlmeta.core.families import Forecast
 from ctlmeta.core.families.heads import means
+from ctlmeta.core.linear import splines
 from ctlmeta.data.checks.copies import ROWS, refuse_copies
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.persons import Persons
-from ctlmeta.data.columns.roles import find_columns
+from ctlmeta.data.columns.references import contrasts_of, facing
+from ctlmeta.data.columns.roles import find_column, find_columns, loose, refuse_overlap, spelt_in
+from ctlmeta.data.columns.values import is_numeric, label_key
 from ctlmeta.data.targets.given import refuse_other_order, weighted_rows
 from ctlmeta.data.targets.target import Target, heads_of
-from ctlmeta.errors import InputError, listing, warn
+from ctlmeta.errors import InputError, listing, prefixed, warn
 from ctlmeta.estimators import units
 from ctlmeta.estimators.context.contexts import Contexts, context_columns
 from ctlmeta.estimators.context.contextual import Contextual, in_chunks
+from ctlmeta.estimators.ctl.benefits import risk_bounds
+from ctlmeta.estimators.ctl.equation import equation_table
 from ctlmeta.estimators.ctl.fitted import CTLState, Predictor
-from ctlmeta.estimators.supervised import Supervised, drift_notes
+from ctlmeta.estimators.ctl.treated import Treated
+from ctlmeta.estimators.ctl.treatment import Treatment
+from ctlmeta.estimators.supervised import drift_notes
 from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.estimators.upstream.inherited import find_ends
 from ctlmeta.estimators.upstream.outcomes import check_outcomes, describe_use, refuse_other_outcome_units
 from ctlmeta.estimators.upstream.upstream import Signals
-from ctlmeta.options import CTLOptions
+from ctlmeta.options import CTLOptions, check_level
 
 
-class CTLModel(CTLOptions, Contextual, Supervised):
+class CTLModel(CTLOptions, Contextual, Treated):
     """One linear model for each sample, chosen by its context, for targets of any kind.
 
     A target is a category if it is text, has exactly two values or is listed in `categorical`.
@@ -45,6 +57,9 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         Those that get a coefficient. By default, every column that is not context.
     context : dict of columns, optional
         One entry for each modality. With neither this nor `predictors`, every column is both.
+    treatment, control : optional
+        The column of arms, and the arm that others are compared with. By default it is then the only predictor,
+        and every other column is context.
     upstream : dict of models, optional
         Frozen upstream models; see `Upstream`.
     recipe : {"default", "paper"}
@@ -73,11 +88,14 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         predictors, context = self._roles(table, list(outcomes))
         self._screen(table, outcomes)
         targets, y = self._fit_targets(table, outcomes, Persons.of(table, self).people)
-        if not (used := self._require_targets(targets, y).any(axis=1)).all():
+        treatment, used = self._find_treatment(table, list(outcomes), np.any(self._require_targets(targets, y), axis=1))
+        if not used.all():
             table, outcomes, y, weights = table[used], outcomes[used], y[used], weights[used]
+            self._require_targets(targets, y)
 
         categorical, persons = self.categorical_columns(table, list(outcomes)), self._persons(table)
-        encoding = Encoding.fit(table, predictors, categorical, people=persons.people, y=y)
+        references = self._references(table, [*predictors, *chain(*context.values())], treatment)
+        encoding = facing(Encoding.fit(table, predictors, categorical, people=persons.people, y=y), references)
         contexts = Contexts.fit(table, context, self, categorical, persons.people, y)
         self._check_inputs(table, contexts.columns, list(outcomes))
         self._check_rows(table)
@@ -87,7 +105,8 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         inputs = contexts.inputs(table, encoding)
         _refuse_copies(targets, outcomes, inputs, encoding.names + contexts.names)
 
-        plan = self._plan(targets, inputs, y, persons, contexts, encoding)
+        arms = treatment.coded(encoding, table) if treatment else None
+        plan = self._plan(targets, inputs, y, persons, contexts, encoding, arms, contrasts_of(encoding, references))
         x, context_values, gaps, upstream_scores = inputs
         model = ctl.fit(
             self._key(), plan, x, context_values, y, weights / weights.mean(), gaps=gaps, upstream=upstream_scores
@@ -96,8 +115,53 @@ class CTLModel(CTLOptions, Contextual, Supervised):
             warn(f"{model.info.diverged} members diverged and were dropped.")
         predictor = Predictor(encoding, contexts, model, find_ends(encoding, contexts, table, persons.people))
         rows = spread_sample(len(table), dictionary.ROWS)
-        self.state_ = CTLState.of(targets, predictor, self.n_archetypes, table.iloc[rows], inputs.rows(rows))
+        state = CTLState.of(targets, predictor, self.n_archetypes, table.iloc[rows], inputs.rows(rows))
+        if isinstance(plan.recipe, Ensemble):
+            state = state.with_equations(table.iloc[rows], inputs.rows(rows), references)
+            state = state.with_treatment(treatment, plan.recipe.assignment, inputs).discreet(self._key())
+        self.state_ = state
         return self
+
+    def predict_table(self, X: Any, level: float = 0.9, horizon: Any = None) -> pd.DataFrame:
+        """The id, then `TARGET_pred` with `TARGET_lower` and `_upper`, `TARGET_prob_LABEL` or `TARGET_risk_TIME`.
+
+        A label's probability lies between `TARGET_risk_LABEL_lower` and `_upper`. A treatment adds `TARGET_under_ARM`
+        and `TARGET_benefit` with its bounds; a table without the treatment's column gets only those.
+        """
+        check_level(level)
+        table, treatment = self.read(X), self.treatment_
+        result, columns = table[self.id_columns(table)], dict[str, np.ndarray]()
+        if not treatment or spelt_in(table, [treatment.column]):
+            result, columns = self._tabulate(table, self.predicted(table), level, horizon), self._risks(table, level)
+        columns |= self._benefit_columns(table, level, horizon) if treatment else {}
+        return pd.concat([result, pd.DataFrame(columns, table.index)], axis=1) if columns else result
+
+    @prefixed(None)
+    def _risks(self, table: pd.DataFrame, level: float) -> dict[str, np.ndarray]:
+        if self.model_.posterior is None or all(len(each.labels) < 2 for each in self.targets_):
+            return {}
+        return {
+            f"{own.target.name}_risk_{label}_{end}": values
+            for own in self.state_.predictor.scored(self.targets_, table)
+            if len(own.target.labels) > 1
+            for label, bounds in zip(own.target.labels, risk_bounds(own, level).transpose(1, 2, 0), strict=True)
+            for end, values in zip(("lower", "upper"), bounds, strict=True)
+        }
+
+    def equation(self, level: float = 0.95) -> pd.DataFrame:
+        """The model as a table from which a reader can compute a prediction.
+
+        A row for each `target` and `term`: its `coefficient` and `ratio` with their intervals, and the value to use
+        `if_missing`. Where it approximates the model, `fidelity` and `gap` say how closely. `note` says how
+        to use it.
+        """
+        check_level(level)
+        self._require_fitted()
+        if not self.state_.equations:
+            raise InputError(
+                "An equation needs the default recipe, and a model from after ctlmeta 0.1. Train it again."
+            )
+        return equation_table(self.state_.equations, self.targets_, self.state_.aux, level)
 
     def design(self, X: Any) -> pd.DataFrame:
         """The predictors as `coefficients` multiplies them: indicators for labels, training means in gaps."""
@@ -153,7 +217,7 @@ class CTLModel(CTLOptions, Contextual, Supervised):
 
     @property
     def heterogeneous_(self) -> bool | None:
-        """Whether varying models predicted held-out rows better than constant ones; None for "paper"."""
+        """Whether slopes vary: they predicted held-out rows better, or a modifier passed its test. None for "paper"."""
         return None if self.model_.published else bool(self.model_.info.heterogeneous.any())
 
     @property
@@ -162,6 +226,16 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         names, bends = np.array(self.encoding_.names), self.model_.bends
         outputs = [name for target in self.targets_ for name in target.output_names]
         return {name: names[bends.shown[n]].tolist() if bends else [] for n, name in enumerate(outputs)}
+
+    @property
+    def has_equation_(self) -> bool:
+        return bool(self.state_.equations)
+
+    @property
+    def references_(self) -> list[str]:
+        """The predictors that indicate a reference label. Their coefficients are zero."""
+        own = self.model_.contrasts
+        return [self.encoding_.names[place] for place in np.unique(own.reference[own.ratio != 0])] if own else []
 
     @property
     def n_diverged_(self) -> int:
@@ -184,6 +258,7 @@ class CTLModel(CTLOptions, Contextual, Supervised):
     @property
     def roles_(self) -> dict[str, str]:
         predictors = dict.fromkeys(self.encoding_.columns, "predictor")
+        predictors |= {self.treatment_.column: "treatment"} if self.treatment_ else {}
         context = super().roles_.items()
         return (
             dict.fromkeys(self._exposures, "exposure")
@@ -198,6 +273,13 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         local, marks = np.hstack([x, gaps[:, self.encoding_.gappy]]), context_gaps[:, new & context_gaps.any(axis=0)]
         return {"local": local, "all": np.hstack([local, context[:, new], marks]), "context": context}
 
+    def curve_features(self, table: pd.DataFrame) -> np.ndarray | None:
+        """The splines of the context and the predictors, in rows from `read`."""
+        reader = self.model_.reader
+        return (
+            reader.curved(splines.expand, self.state_.predictor.inputs(table)) if isinstance(reader, Features) else None
+        )
+
     def _plan(
         self,
         targets: tuple[Target, ...],
@@ -206,7 +288,11 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         persons: Persons,
         contexts: Contexts,
         predictors: Encoding,
+        arms: Arms | None,
+        contrasts: Contrasts | None,
     ) -> ctl.Plan:
+        if arms and is_wide(*inputs.x.shape):
+            raise InputError("Beside a treatment, so many columns cannot be predictors. Make them a context.")
         if self.recipe == "paper" and not inputs.context.size + inputs.upstream.size:
             raise InputError("The paper recipe needs context. Name some, or use the default recipe.")
         return ctl.plan(
@@ -222,21 +308,60 @@ class CTLModel(CTLOptions, Contextual, Supervised):
             sources=contexts.sources(predictors.names),
             same=list(map(contexts.same_outcome, targets)),
             standardize=False,
+            arms=arms,
+            contrasts=contrasts,
         )
 
     def _roles(self, table: pd.DataFrame, targets: list[str]) -> tuple[list[str], dict[str, list[str]]]:
         reserved = self._reserved(table, self._never_inputs(table, targets) + self._other_outcomes(table, targets))
-        context = context_columns(self, table, reserved)
+        arms = find_columns(find_column(self.treatment, table, "treatment"), table, "treatment")
+        context = context_columns(self, table, reserved.union(arms))
+        refuse_overlap(arms, list(chain(*context.values())), "{} is the treatment, so it cannot also be context.")
         taken = reserved.union(*context.values())
         predictors = [name for name in table.columns if name not in taken]
         if self.predictors is not None:
-            predictors = find_columns(self.predictors, table, "predictors", reserved)
+            predictors = list(dict.fromkeys([*find_columns(self.predictors, table, "predictors", reserved), *arms]))
+        elif arms:
+            others = [name for name in predictors if name not in arms]
+            predictors, context = arms, {"context": others} if self.context is None and others else context
         elif self.context is None:
             context = {"context": predictors}
         if not predictors:
             raise InputError("There are no predictors. Name the columns that should get a coefficient.")
         self._check_inputs(table, [*predictors, *(name for names in context.values() for name in names)], targets)
         return predictors, context
+
+    def categorical_columns(self, table: pd.DataFrame, targets: Sequence[str] = ()) -> list[str]:
+        """Numbers with a reference are labels too, and so are a treatment's, unless they are 0 for control and 1."""
+        named = find_columns(list(self.reference or ()), table, "reference")
+        if (arms := find_column(self.treatment, table, "treatment")) and is_numeric(table[arms]):
+            plain = set(table[arms].dropna().unique()) <= {0, 1} and loose(label_key(self.control)) in (
+                "none",
+                "0",
+                "false",
+            )
+            named += [arms] * (not plain)
+        return [*super().categorical_columns(table, targets), *(name for name in named if is_numeric(table[name]))]
+
+    def _references(self, table: pd.DataFrame, inputs: list[str], treatment: Treatment | None) -> dict[str, Any]:
+        if not isinstance(self.reference or {}, Mapping):
+            raise InputError("reference maps columns to labels, such as {'site': 'Leeds'}.")
+        chosen = {str(find_column(key, table, "reference")): label for key, label in (self.reference or {}).items()}
+        if idle := [name for name in chosen if name not in inputs]:
+            raise InputError(f"{listing(idle)} has a reference, but is no predictor or context.")
+        return treatment.references(chosen) if treatment else chosen
+
+    def _find_treatment(
+        self, table: pd.DataFrame, targets: list[str], used: np.ndarray
+    ) -> tuple[Treatment | None, np.ndarray]:
+        """With those of the `used` rows that have one of its arms."""
+        if not (column := find_column(self.treatment, table, "treatment")):
+            return None, used
+        exact, rows = column in self.categorical_columns(table, targets), table[used]
+        treatment = Treatment.find(rows, column, self.control, Persons.of(rows, self).people, exact)
+        if lost := (used & ~(known := treatment.codes(table) >= 0)).sum():
+            warn(f"{lost:,} rows are left out: they have no '{column}', or an arm of fewer than {LEAST_PEOPLE} people.")
+        return treatment, used & known
 
     def _read_columns(self, table: pd.DataFrame, targets: list[str]) -> list[str]:
         predictors, context = self._roles(table, targets)
@@ -284,7 +409,7 @@ class CTLModel(CTLOptions, Contextual, Supervised):
                 f"Effects vary with context: {self.n_archetypes_} archetypes reproduce "
                 f"{self.dictionary_fidelity_:.0%} of the variation between samples' coefficients."
             ],
-            False: ["No heterogeneity was found: varying coefficients did not predict held-out rows clearly better."],
+            False: ["No heterogeneity was found: the model has the same coefficients for everyone."],
             None: [],
         }[self.heterogeneous_]
         notes += [
@@ -293,6 +418,7 @@ class CTLModel(CTLOptions, Contextual, Supervised):
             for output, names in self.curved_.items()
             if names
         ]
+        notes += self._treatment_notes()
         for name, upstream in self.contexts_.upstreams.items():
             notes.append(describe_use(upstream, name, self.targets_))
         names = Inputs.of(np.array([self.encoding_.names], object), np.array([self.contexts_.names], object))
@@ -301,6 +427,7 @@ class CTLModel(CTLOptions, Contextual, Supervised):
         return {
             "targets": self._target_facts(),
             "predictors": list(self.encoding_.columns),
+            **({"treatment": own.column, "arms": list(own.labels)} if (own := self.treatment_) else {}),
             **self._context_facts(),
             "archetypes": self.n_archetypes_,
             "dictionary_fidelity": self.dictionary_fidelity_,

@@ -1,21 +1,31 @@
 """A fitted CTL model: from a table to each row's scores and slopes."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ctlmeta.core import ctl
+from ctlmeta.core.ctl.arms import Assignment, Confounders, overlap, propensities
 from ctlmeta.core.ctl.dictionary import Dictionary
-from ctlmeta.core.ctl.features import Inputs
+from ctlmeta.core.ctl.features import Features, Inputs, spread_sample
 from ctlmeta.core.families import Aux
+from ctlmeta.core.families.heads import latent
+from ctlmeta.core.hashing import Draws
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.targets.target import Target
 from ctlmeta.errors import prefixed
 from ctlmeta.estimators import units
 from ctlmeta.estimators.context.contexts import Contexts
 from ctlmeta.estimators.context.contextual import in_chunks, modality_shares
+from ctlmeta.estimators.ctl.benefits import Scored
+from ctlmeta.estimators.ctl.equation import Equation, fit_equations
+from ctlmeta.estimators.ctl.treatment import Treatment
 from ctlmeta.estimators.upstream.inherited import Ends, upstream_slopes
+
+_SKETCH = 9  # a part of the key that the fit does not use
 
 
 @dataclass(frozen=True)
@@ -42,7 +52,15 @@ class Predictor:
             opened = replace(self, predictors=self.predictors.opened(), contexts=self.contexts.opened())
             with prefixed(None):
                 doubt[rows] = (self.scores(opened.inputs(table[rows])) - scores[rows]) ** 2
-        return scores, doubt + in_chunks(self.model.score_variance, inputs, 1000 + 20 * inputs.x.shape[1])
+        # Held-out residuals show the error of any other outcome's score.
+        if (own := latent(self.model.heads)).any() and self.model.posterior is not None:
+            doubt += own * in_chunks(self.model.score_variance, inputs, 1000 + 20 * inputs.x.shape[1])
+        return scores, doubt
+
+    def scored(self, targets: Sequence[Target], table: pd.DataFrame, inputs: Inputs | None = None) -> list[Scored]:
+        inputs = inputs or self.inputs(table)
+        scores, each = self.scores(inputs), enumerate(zip(targets, self.model.heads, strict=True))
+        return [Scored(target, n, self.model, table, inputs, scores[:, head.columns]) for n, (target, head) in each]
 
     def slopes(self, table: pd.DataFrame, inputs: Inputs, curved: bool = True) -> np.ndarray:
         """Standardised, (rows, outputs, predictors), with what passes through upstream predictions."""
@@ -59,7 +77,7 @@ class Predictor:
                 )
                 through = upstream_slopes(modality, self.predictors, self.ends, table)
                 slopes += gain @ through * self.predictors.scaling.scale
-        return slopes
+        return self.model.contrasts.apply(slopes, 0) if self.model.contrasts else slopes
 
 
 @dataclass(frozen=True)
@@ -69,6 +87,8 @@ class CTLState:
     dictionary: Dictionary | None  # the published model has its own
     archetypes: np.ndarray  # (archetypes, outputs, 1 + predictors), in own units
     modality_weights: np.ndarray
+    treatment: Treatment | None = None
+    equations: tuple[Equation, ...] = ()
 
     @classmethod
     def of(
@@ -92,6 +112,33 @@ class CTLState:
         intercepts = np.linalg.lstsq(weights, intercepts, rcond=1e-6)[0]
         archetypes = np.concatenate([intercepts[..., None], units.own_slopes(targets, encoding, corners)], axis=2)
         return cls(targets, predictor, found, archetypes, modality_shares(predictor.scores, predictor.contexts, inputs))
+
+    def with_equations(self, table: pd.DataFrame, inputs: Inputs, references: Mapping[str, Any]) -> "CTLState":
+        scored = self.predictor.scored(self.targets, table, inputs)
+        return replace(self, equations=fit_equations(scored, self.predictor.predictors, self.contexts, references))
+
+    def with_treatment(self, treatment: Treatment | None, assignment: Assignment | None, inputs: Inputs) -> "CTLState":
+        if treatment is None or assignment is None:
+            return self
+        treatment = replace(treatment, arms=assignment.arms, propensity=assignment.weights)
+        sample = inputs.rows(spread_sample(len(inputs.x)))
+        chances = propensities(assignment.weights, replace(self, treatment=treatment).confounders(sample))
+        return replace(self, treatment=replace(treatment, shares=chances.mean(axis=0), overlap=overlap(chances)))
+
+    def discreet(self, key: np.ndarray) -> "CTLState":
+        """The exact posterior would show the rows' cross-products. Only risks and benefits need one at all."""
+        exact = self.treatment.arms.columns if self.treatment and self.treatment.arms else np.zeros(0, int)
+        needed = len(exact) or any(each.family.latent or each.family.shares for each in self.targets)
+        model = self.predictor.model.sketched(Draws.of(key).part(_SKETCH), exact if needed else None)
+        return replace(self, predictor=replace(self.predictor, model=model))
+
+    def confounders(self, inputs: Inputs) -> Confounders:
+        features, predictor = self.predictor.model.reader, self.predictor
+        assert self.treatment
+        assert self.treatment.arms
+        assert isinstance(features, Features)
+        terms = features.terms(predictor.contexts.sources(predictor.predictors.names))
+        return self.treatment.arms.confounders(inputs, features, terms)
 
     @property
     def aux(self) -> tuple[Aux, ...]:

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import ctlmeta
 from ctlmeta.core import ctl, zeroshot
+from ctlmeta.core.ctl.arms import Arms
 from ctlmeta.core.ctl.bends import Bends
+from ctlmeta.core.ctl.contrasts import Contrasts
 from ctlmeta.core.ctl.dictionary import Dictionary
 from ctlmeta.core.ctl.features import Features, Modalities
 from ctlmeta.core.ctl.model import Info
@@ -29,7 +31,9 @@ from ctlmeta.data.trials.diary import Diary
 from ctlmeta.data.trials.measures import Measures, Residuals
 from ctlmeta.estimators.base import Estimator, Origin
 from ctlmeta.estimators.context.contexts import Contexts, Modality
+from ctlmeta.estimators.ctl.equation import Equation
 from ctlmeta.estimators.ctl.fitted import CTLState, Predictor
+from ctlmeta.estimators.ctl.treatment import Treatment
 from ctlmeta.estimators.network.fitted import NetworkState
 from ctlmeta.estimators.storage.container import Record
 from ctlmeta.estimators.upstream.upstream import Foreign, Upstream
@@ -78,12 +82,16 @@ RECORDS = {
     "modality split": Entry(Modalities, "owner matrices"),
     "form": Entry(Form, "preparation encoder gate"),
     "dictionary": Entry(Dictionary, "centre axes corners fidelity"),
-    "ctl state": Entry(CTLState, "targets predictor dictionary archetypes modality_weights"),
+    "ctl state": Entry(CTLState, "targets predictor dictionary archetypes modality_weights treatment equations"),
+    "treatment": Entry(Treatment, "column labels arms propensity shares overlap"),
+    "arms": Entry(Arms, "columns codes"),
+    "contrasts": Entry(Contrasts, "reference ratio"),
+    "equation": Entry(Equation, "terms weights errors fill fidelity gap"),
     "ctl predictor": Entry(Predictor, "predictors contexts model ends"),
     "ctl model": Entry(
-        ctl.Model, "form heads reader params aux info uncertainty threshold posterior bends missed vector"
+        ctl.Model, "form heads reader params aux info uncertainty threshold posterior bends missed contrasts vector"
     ),
-    "ctl info": Entry(Info, "diverged heterogeneous shares"),
+    "ctl info": Entry(Info, "diverged heterogeneous shares optimism"),
     "network state": Entry(
         NetworkState, "variables contexts means spreads features graphs dictionary modality_weights"
     ),

@@ -12,12 +12,13 @@ from ctlmeta.core.effects import Adjustment
 from ctlmeta.core.zeroshot import People
 from ctlmeta.core.zeroshot.groups import Output, Sampling, gap_shares
 from ctlmeta.core.zeroshot.new_study import transfer
+from ctlmeta.data.columns.references import named_control
 from ctlmeta.data.columns.roles import select, spelt_in
 from ctlmeta.data.columns.values import label_codes, present
 from ctlmeta.data.targets.target import Target
 from ctlmeta.data.trials.measures import Groups, Measures
 from ctlmeta.errors import InputError, listing, prefixed, warn
-from ctlmeta.estimators.effects import DIFFERENCE, Cells, named_control, no_effect
+from ctlmeta.estimators.effects import DIFFERENCE, Cells, claim, no_effect
 from ctlmeta.estimators.zeroshot.fitted import ZeroShotState
 
 Outputs = Callable[[np.ndarray], Iterable[tuple[Target, str, Output]]]  # for the rows' cells
@@ -90,34 +91,23 @@ def _judged(row: dict[str, Any], target: Target, measured: bool) -> dict[str, An
     else:
         nearest = float(np.clip(no_effect(row["measure"]), row["lower_if_valid"], row["upper_if_valid"]))
         row["tipping_point"] = 0.0 - nearest if row["measure"] == DIFFERENCE else 1 / nearest
-    return row | {"conclusion": conclusion(row, _changed(row, target))}
+    return row | {"conclusion": conclusion(row, target)}
 
 
-def conclusion(row: dict[str, Any], changed: str) -> str:
+def conclusion(row: dict[str, Any], target: Target) -> str:
     null, tipping = no_effect(row["measure"]), row["tipping_point"]
-    among = f"Where {row['by']} is {row['subgroup']}, " if "by" in row else ""
     if row["lower_if_valid"] <= null <= row["upper_if_valid"]:
         even = "" if np.isnan(tipping) else ", even if the post measures carry the whole effect"
-        return f"{among}'{row['group']}' is not shown to change {changed} against '{row['versus']}'{even}."
-    change = "raises" if row["estimate"] > null else "lowers"
-    claim = f"{among}'{row['group']}' {change} {changed} against '{row['versus']}'"
+        return f"{claim(row, target, False)}{even}."
+    said = claim(row, target, True)
     if np.isnan(tipping):
-        return f"{claim}, as measured."
+        return f"{said}, as measured."
     size = f"of {tipping:+.3g}" if row["measure"] == DIFFERENCE else f"with a ratio of {tipping:.3g}"
     if row["lower"] <= null <= row["upper"]:
         return (
-            f"{claim} if the post measures carry the whole effect, but a direct effect {size} would leave that "
+            f"{said} if the post measures carry the whole effect, but a direct effect {size} would leave that "
             "unproven, and cannot be ruled out."
         )
     return (
-        f"{claim}, even allowing for a direct effect of the usual size; "
-        f"it would take one {size} to leave that unproven."
+        f"{said}, even allowing for a direct effect of the usual size; it would take one {size} to leave that unproven."
     )
-
-
-def _changed(row: dict[str, Any], target: Target) -> str:
-    """A higher hazard is a shorter time, so a ratio's sentence says what it is a ratio of."""
-    if row["measure"] == DIFFERENCE:
-        return "the chance of " * (target.comparison.link.high == 1) + row["target"]
-    event = row["target"] if row["target"] != target.name else target.score_names[0]
-    return f"the {row['measure'].removesuffix(' ratio')} of {event}"

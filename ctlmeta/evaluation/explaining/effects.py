@@ -44,6 +44,8 @@ class Effects:
         For each curved `predictor`, its `effect` at each `value`, from that of an average sample, with a band.
     survival
         Of a time: that sample's `survival` at each `time` with a band, and the samples' `low`, `median` and `high`.
+    references
+        The indicators of reference labels, which `importance` leaves out.
     """
 
     unit: str
@@ -57,6 +59,7 @@ class Effects:
     ratio: str = ""
     shapes: pd.DataFrame | None = None
     survival: pd.DataFrame | None = None
+    references: tuple[str, ...] = ()
 
 
 class _Source(NamedTuple):
@@ -88,7 +91,8 @@ def linear_effects(
         ModelMap.of(own * scale if varies(own * scale) else start[:, None], contexts, embedding, seed)
         for start, own in zip(starts.T, straight.transpose(1, 0, 2), strict=True)
     ]
-    importance = _importance(source, table, slopes, straight, steps)
+    references = () if zero_shot else tuple(model.references_)
+    importance = [each.drop(list(references)) for each in _importance(source, table, slopes, straight, steps)]
     curves, found = _curves(source, table, contexts, maps, importance), {}
     for index, (name, own) in enumerate(_outputs(model, scores, table)):
         parts = {"value": encoding.values(rows)[0], "coefficient": slopes[0, index], "contribution": steps[0, index]}
@@ -101,6 +105,7 @@ def linear_effects(
             breakdown=pd.DataFrame(parts, names).sort_values("contribution", key=abs, ascending=False, kind="stable"),
             start=float(starts[0, index]),
             shapes=predictor_curves(model, table, index, curved) if curved else None,
+            references=references,
             **own,
         )
     return found

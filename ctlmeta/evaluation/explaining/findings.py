@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctlmeta.core.ctl.modifiers import ALPHA
 from ctlmeta.core.families import Gaussian
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.roles import spelt_in
 from ctlmeta.evaluation.explaining import modifiers
-from ctlmeta.evaluation.explaining.modifiers import ALPHA, Features
+from ctlmeta.evaluation.explaining.benefits import TreatmentFindings
+from ctlmeta.evaluation.explaining.modifiers import Features
 from ctlmeta.evaluation.splits.problem import NETWORK
 from ctlmeta.progress import track
 
@@ -44,26 +46,46 @@ def modifier_tests(
         )
     if y is None:
         return None
-    predictors = _features(model.encoding_, table)
-    for target in model.targets_:
-        values = target.observed(y) if target.family.scaled else target.encode(y, table)
+    encoded = [target.encode(y, table) for target in model.targets_]
+    # The rows that a fit would have used, so that it and these tests find the same.
+    used = ~np.isnan(np.hstack(encoded)).all(axis=1)
+    used &= model.treatment_.codes(table) >= 0 if model.treatment_ else True
+    if not used.any():
+        return modifiers.corrected([])
+    predictors, curves = _features(model.encoding_, table[used]), model.curve_features(table[used])
+    others = contexts._replace(values=contexts.values[used], gaps=contexts.gaps[used]), subjects[used], curves
+    for target, values in zip(model.targets_, encoded, strict=True):
+        values = values[used] * (target.scale if target.family.scaled else 1)
         for name, column in zip(target.output_names, np.hsplit(values, target.width), strict=True):
-            jobs.append(modifiers.score_tests(name, column, target.family.marginal, predictors, contexts, subjects))
+            jobs.append(modifiers.score_tests(name, column, target.family.marginal, predictors, *others))
     return modifiers.corrected(jobs)
 
 
-def findings_of(model: Any, tests: pd.DataFrame | None) -> list[str]:
+def findings_of(model: Any, tests: pd.DataFrame | None, treatment: TreatmentFindings | None) -> list[str]:
+    """The model's own notes, as `train` gave them, and then what these rows add."""
+    notes = model.summary()["notes"]
     if model.method == "zeroshot":
-        return [] if model.checks_ else ["Every group was measured, so no transfer to an unmeasured one was checked."]
+        return notes + ["Every group was measured, so no transfer to an unmeasured one was checked."] * (
+            not model.checks_
+        )
+    return list(dict.fromkeys([*notes, *(treatment.refusals if treatment else ()), _of_modifiers(model, tests)]))
+
+
+def _of_modifiers(model: Any, tests: pd.DataFrame | None) -> str:
     if tests is None or tests.empty:
         why = "the table has no outcomes" if tests is None else "that needs a context column and 20 subjects"
-        return [f"No context was tested as a modifier: {why}."]
-    found = tests[tests["adjusted_p"] < ALPHA]
+        return f"No context was tested as a modifier: {why}."
+    found, varying = tests[tests["adjusted_p"] < ALPHA], getattr(model, "heterogeneous_", None)
     scope = (
         f"Of {len(tests):,} pairs of a predictor and a context, corrected for their number at the {ALPHA:.0%} level,"
     )
+    if found.empty and varying:
+        return f"{scope} no single one accounts for that variation: it may be spread over several, or not steady."
     if found.empty:
-        return [f"{scope} none shows that the context modifies the effect. A weak modifier could still be missed."]
+        return f"{scope} none shows that the context modifies the effect. A weak modifier could still be missed."
     pairs = [f"that of {each.predictor} on {each.output} by {each.context}" for each in found.itertuples()]
     more = "; and others" if len(pairs) > 4 else ""
-    return [f"{scope} {len(found):,} showed a modified effect: {'; '.join(pairs[:4])}{more}."]
+    missed = " The model does not follow that: it was fitted to other rows, or with too many pairs to test each."
+    return (
+        f"{scope} {len(found):,} showed a modified effect: {'; '.join(pairs[:4])}{more}.{missed * (varying is False)}"
+    )

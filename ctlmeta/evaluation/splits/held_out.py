@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ctlmeta.errors import InputError, listing
+from ctlmeta.errors import InputError, listing, prefixed
 from ctlmeta.evaluation.kinds.outcome import Outcome
+from ctlmeta.evaluation.scores.benefits import BenefitChecks, HeldOutBenefits
 from ctlmeta.evaluation.splits.contenders import Contender
 from ctlmeta.evaluation.splits.predicting import Predicted, fit_model, predict_split
 from ctlmeta.evaluation.splits.problem import Problem
@@ -58,6 +59,7 @@ class Results(NamedTuple):
     predictions: Predictions
     roles: dict[str, str]  # of every column that some split's model read
     hidden_means: pd.DataFrame  # empty but for a zero-shot model
+    benefit: BenefitChecks | None  # for a model with a treatment
 
 
 def hold_out(
@@ -69,6 +71,7 @@ def hold_out(
     }
     roles: dict[str, str] = {}
     means: list[dict[str, Any]] = []
+    benefits = HeldOutBenefits(protocol.repeats, problem.subjects)
     for split in track(protocol.splits, "Evaluating"):
         model = fit_model(problem, split.train, refit)
         roles |= model.roles_
@@ -80,7 +83,21 @@ def hold_out(
             results[predicted.outcome.name][predicted.contender].add(split, predicted)
         if problem.method == "zeroshot":
             means += _hidden_means(problem, split, model, level)
-    return Results(results, roles, pd.DataFrame(means))
+        elif getattr(model, "treatment_", None):
+            with prefixed(None):
+                benefits.add(
+                    model, problem.table, problem.y, split.test, split.repeat, _middle_horizons(problem, model)
+                )
+    return Results(results, roles, pd.DataFrame(means), benefits.checks() if benefits.splits else None)
+
+
+def _horizons(problem: Problem, model: Any) -> dict[str, Sequence[float]]:
+    by_name = {outcome.name: outcome for outcome in problem.outcomes}
+    return {each.name: at for each in model.targets_ if (at := by_name[each.name].horizons(each))}
+
+
+def _middle_horizons(problem: Problem, model: Any) -> dict[str, float]:
+    return {name: at[len(at) // 2] for name, at in _horizons(problem, model).items()}
 
 
 def _check_test_rows(problem: Problem, split: Split, model: Any) -> None:
@@ -97,8 +114,7 @@ def _check_test_rows(problem: Problem, split: Split, model: Any) -> None:
 def _hidden_means(problem: Problem, split: Split, model: Any, level: float) -> Iterator[dict[str, Any]]:
     """A hidden group's mean as `train` would have reported it, beside the mean of the same people's real values."""
     table, real = problem.hidden(split.train)[0], model.read_outcomes(problem.table, problem.y)
-    by_name = {outcome.name: outcome for outcome in problem.outcomes}
-    horizons = {each.name: at for each in model.targets_ if (at := by_name[each.name].horizons(each))}
+    by_name, horizons = {outcome.name: outcome for outcome in problem.outcomes}, _horizons(problem, model)
     for target in model.targets_:
         outcome = by_name[target.name]
         if (rows := split.test & outcome.scored).any() and len(target.labels) != 1:
