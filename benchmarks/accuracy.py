@@ -1,6 +1,8 @@
 """Accuracy and coverage, beside baselines and peers. Writes the tables of docs/benchmarks.md."""
 
+import benefit
 import calibration
+import claims
 import counts
 import ctl
 import curves
@@ -26,6 +28,8 @@ PARTS = {
     "transfer": transfer.tables,
     "effects": effects.tables,
     **planted.PARTS,
+    **benefit.PARTS,
+    "claims": claims.table,
     "counts": counts.table,
     **kinds.PARTS,
     "kind-coverage": kind_coverage.tables,

@@ -31,6 +31,8 @@ def main(description, parts, given=None):
     add("--only", nargs="+", metavar="NAME", help="run these studies only")
     add("--peer", metavar="PYTHON", help="of an environment that has contextualized-ml")
     add("--survival-peer", metavar="PYTHON", help="of an environment that has scikit-survival")
+    add("--causal-peer", metavar="PYTHON", help="of an environment that has stochtree and econml")
+    add("--fits", type=int, metavar="N", help="simulated studies for each row of a table of error rates")
     add("--out", type=Path, default=HERE / "results", help="where tables and finished runs go")
     add("--keep", nargs="*", metavar="MODEL", help="reuse finished runs, of every model but those listed")
     add("--docs", nargs="?", type=Path, const=HERE.parent / "docs", help="also replace the tables in the manual")

@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[1]
         "docs/zeroshot.md",
         "docs/effects.md",
         "docs/ctl.md",
+        "docs/benefit.md",
         "docs/outcomes.md",
         "docs/jax.md",
         "docs/scikit-learn.md",

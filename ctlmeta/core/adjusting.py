@@ -105,7 +105,10 @@ def cell_scores(
     """
     rows = ~np.isnan(y).any(axis=1) & (study.arm >= 0)
     cells, logits, ones = cell[:, None] == np.arange(cell.max() + 1), study.logits(), np.ones(rows.sum())
-    design, y = with_constant(np.hstack([cells, logits, study.lines, offset[:, None]]))[rows], y[rows]
+    design, y = np.hstack([cells, logits, study.lines, offset[:, None]])[rows], y[rows]
+    design = with_constant(
+        design - design.mean(axis=0)
+    )  # a latent family's steps leave the level to its own parameters
     lines, sizes = study.lines.shape[1], [cells.shape[1] + logits.shape[1], study.lines.shape[1], 1]
     few = (
         2 * _ROWS_PER_INPUT * lines

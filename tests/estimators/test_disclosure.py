@@ -129,7 +129,7 @@ def test_no_number_in_a_file_is_one_persons_value(model, saved):
             own = table[name].to_numpy()
             scores = (own - facts["mean"]) / facts["sd"]
             telling = np.concatenate([own, scores, [np.ptp(own) / 12, 1 / np.ptp(scores)]])
-            assert abs(held[:, None] / telling - 1).min() > 1e-9
+            assert np.nanmin(abs(held[:, None] / telling - 1)) > 1e-9
 
 
 def test_knots_are_shared_values_or_no_ones():

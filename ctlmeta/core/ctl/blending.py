@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from ctlmeta.core import members
-from ctlmeta.core.arrays import Array, Tree, bucket, in_double, namespace, pad, take
+from ctlmeta.core.arrays import Array, Tree, bucket, in_double, namespace, pad, segment_sum, take
 from ctlmeta.core.ctl import phi
 from ctlmeta.core.ctl.objective import Rows
 from ctlmeta.core.families import Aux, Family
@@ -97,3 +97,15 @@ def blend(anchor_weights: Array, trained: Tree, shares: Array, offset: Array, si
 def _level(model: Tree) -> Tree:
     """With archetypes that move the intercept alone."""
     return model | {"archetypes": model["archetypes"] * (np.arange(model["archetypes"].shape[-1]) == 0)}
+
+
+def spared(weights: Array, shares: Array, x: Array, subjects: Array) -> Array:
+    """What a blend's share of the mean took from the population's `weights` (outputs, 1 + predictors) without cause.
+
+    That share answers to the noise between subjects. A slope is safe as far as its predictor varies within them.
+    """
+    xp = namespace(weights, shares, x, subjects)
+    sizes = segment_sum(xp.ones(len(x)), subjects, len(x))
+    within = x - (segment_sum(x, subjects, len(x)) / sizes.clip(1)[:, None])[subjects]
+    share = (within**2).sum(axis=0) / (len(x) - (sizes > 0).sum()).clip(1) / (x.var(axis=0) + 1e-9)
+    return weights * share.clip(0, 1) * (1 - shares.sum(axis=0)).clip(0)[:, None]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from ctlmeta.core.arrays import Array, namespace, pad, take
+from ctlmeta.core.arrays import Array, namespace, pad, softmax, take
 from ctlmeta.core.ctl import priors
 from ctlmeta.core.ctl.anchors import Anchors
 from ctlmeta.core.ctl.basis import Singles
@@ -22,6 +22,8 @@ from ctlmeta.core.hashing import Draws
 from ctlmeta.core.linear import laplace
 
 _LOCAL_SHARE = 0.1  # that each local stage keeps in the slopes' variance, however little it has in the blend
+# A half-normal prior on the spread of a treatment's standardised slope: benefits may differ by half the score's own.
+_VARIATION, _GRID = 0.25**2, 60
 
 
 class Residuals(NamedTuple):
@@ -72,8 +74,25 @@ def find_bends(lines: Lines, features: Array, effects: Array, left: Residuals, n
     return Bends.found(lines, trust * score, trust * information, variance[:, lines.feature], noise)
 
 
-def slope_spread(x: Array, context: Array, left: Residuals) -> Array:
-    """By moments, the variance between samples of a usual slope, (outputs,), less its own standard error.
+def slope_spreads(x: Array, context: Array, left: Residuals, treated: Array, units: Array) -> Array:
+    """The variance of each slope between samples, (outputs, predictors). `units` are the scores' variances.
+
+    Most slopes are read as constant, and get only what the rows surely show. A treatment's is read person by person,
+    so it gets its posterior mean, which is not zero where the rows are too few to tell.
+    """
+    xp, (moment, error) = namespace(x, context, left, treated), _spread(x, context, left)
+    sure = (moment - error).clip(0)[:, None] + xp.zeros(x.shape[1])
+    if not len(treated):
+        return sure
+    moment, error = (each[:, None] for each in _spread(x[:, treated], context, left))
+    grid = (moment.clip(0) + 5 * error) * np.linspace(0, 1, _GRID) ** 2
+    chances = softmax(-((grid - moment) ** 2) / (2 * error**2 + 1e-30) - grid / (2 * _VARIATION * units[:, None]))
+    marked = (xp.arange(x.shape[1])[:, None] == treated).any(axis=1)
+    return xp.where(marked, (chances * grid).sum(axis=1, keepdims=True), sure)
+
+
+def _spread(x: Array, context: Array, left: Residuals) -> tuple[Array, Array]:
+    """By moments, the variance between samples of a usual slope, (outputs,), and its standard error.
 
     It adds up the squared trends of every slope in every context column, each less its noise. So it shows variation
     that is too thinly spread for any fit to find.
@@ -86,7 +105,7 @@ def slope_spread(x: Array, context: Array, left: Residuals) -> Array:
     size = xp.maximum(information, information.mean(axis=(1, 2), keepdims=True)) + 1e-9
     weight = 1 / (xp.outer(first, second) * size**2)
     error = xp.sqrt(2 * (xp.outer(first, second) * (weight * noise) ** 2).sum(axis=(1, 2)))
-    return ((weight * (score**2 - noise)).sum(axis=(1, 2)) - error).clip(0) / x.shape[1]
+    return (weight * (score**2 - noise)).sum(axis=(1, 2)) / x.shape[1], error / x.shape[1]
 
 
 def _shared(columns: Array) -> Array:

@@ -78,6 +78,15 @@ class _Blend(NamedTuple):
     found: Array  # (outcomes,), whether slopes vary
     diverged: Array
 
+    def moved(self, step: Array, design: Array) -> "_Blend":
+        """By a step in the weights of the population and the features."""
+        size = self.params["population"].shape[1]
+        own = {
+            "population": self.params["population"] + step[:, :size],
+            "effects": self.params["effects"] + step[:, size:],
+        }
+        return self._replace(params=self.params | own, held_out=self.held_out + design @ step.T)
+
 
 def _fit_ensemble(
     draws: Draws, plan: Plan, recipe: Ensemble, inputs: Inputs, outcomes: tuple[Array, Array, Array], order: Array
@@ -113,6 +122,11 @@ def _fit_ensemble(
         order[: len(lead.y)],
         None if clusters is None else xp.searchsorted(xp.sort(subjects), subjects),
     )
+    if plan.clustered:
+        step = blending.spared(
+            anchor.weights.mean(axis=0)[:, :size], blend.shares[:, owner], lead.x, informing.subjects
+        )
+        blend = blend.moved(pad(step, len(step), informing.design.shape[1]), informing.design)
     blend = _unshrunk(blend, plan, recipe, informing)
     sample = inputs.rows(order[:_ERROR_ROWS])
     model = _as_model(draws.part(3), plan, recipe, singles, anchored, blend, (lead, informing), sample)
@@ -130,9 +144,7 @@ def _unshrunk(blend: _Blend, plan: Plan, recipe: Ensemble, rows: doubt.Informing
         recipe.assignment.unshrinking(rows.design, rows.rows, *each)
         for each in zip(rows.likelihoods, units, strict=True)
     ]
-    step, size, params = namespace(steps).stack(steps), 1 + recipe.basis.size, blend.params
-    moved = {"population": params["population"] + step[:, :size], "effects": params["effects"] + step[:, size:]}
-    return blend._replace(params=params | moved, held_out=blend.held_out + rows.design @ step.T)
+    return blend.moved(namespace(steps).stack(steps), rows.design)
 
 
 def _as_model(
@@ -165,7 +177,11 @@ def _as_model(
         uncertainty = exact if recipe.basis.whole else plan.contrasts.variances(uncertainty)
     threshold = np.full(len(owner), ZERO) if plan.settings.alpha and plan.settings.l1_ratio else None
     context, left = lead.features[:, : sample.context.shape[1]], doubt.residuals(heads, aux, blend.anchored, lead)
-    spread = doubt.slope_spread(lead.x[:, 1:], context, left) if recipe.basis.whole and context.size else 0.0
+    spread = np.zeros((len(owner), sample.x.shape[1]))
+    if recipe.basis.whole and context.size:
+        treated = recipe.assignment.arms.columns if recipe.assignment else np.zeros(0, int)
+        units = np.array([heads[each].family.score_variance for each in owner])
+        spread = doubt.slope_spreads(lead.x[:, 1:], context, left, treated, units)
     info = Info(blend.diverged, blend.found, _named(blend.shares, recipe))
     model = Model(phi.DIRECT, heads, recipe.features, params, aux, info, uncertainty, threshold, root, bends)
     return model.with_missed_variation(sample, spread)
@@ -287,4 +303,4 @@ def _in_own_units(model: Model, units: Units, held_out: published.HeldOut, input
     model = replace(model, params=params, aux=aux, uncertainty=uncertainty, threshold=threshold, bends=bends)
     if model.posterior is None:
         return model
-    return replace(model, posterior=model.posterior * scale[:, None, None], missed=model.missed * scale**2)
+    return replace(model, posterior=model.posterior * scale[:, None, None], missed=model.missed * scale[:, None] ** 2)

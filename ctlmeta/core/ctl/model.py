@@ -46,7 +46,7 @@ class Model:
     threshold: Array = None  # (outputs,); slopes smaller than this are exactly zero
     posterior: Array = None  # (outputs, rank, 1 + predictors + features), a root of the population's covariance
     bends: Bends | None = None
-    missed: Array = None  # (outputs,), the variance of the variation in a slope that the fit shrank away
+    missed: Array = None  # (outputs, predictors), the variance of the variation in a slope that the fit shrank away
     contrasts: Contrasts | None = None
     vector: bool = static(default=False)  # `y` had one axis, so results have no axis of outputs
 
@@ -92,7 +92,7 @@ class Model:
     def errors(self, inputs: Inputs) -> Array:
         """Of the default's slopes: the population's posterior, and a jackknife over folds for the rest."""
         varying = _jackknife(self._variation(inputs)[..., 1:])
-        missed = 0.0 if self.missed is None else self.missed[:, None] + 0 * self.uncertainty
+        missed = 0.0 if self.missed is None else namespace(self).pad(self.missed, ((0, 0), (1, 0)))
         shared = self.uncertainty + (self.contrasts.variances(missed) if self.contrasts else missed)
         return (shared[:, 1:] + varying + self.curves(splines.tangents, inputs, power=2)) ** 0.5
 
@@ -109,7 +109,7 @@ class Model:
 
     def score_variance(self, inputs: Inputs) -> Array:
         """(rows, outputs)"""
-        return (self.score_errors(inputs) ** 2).sum(axis=-1) + (inputs.x**2).sum(axis=1, keepdims=True) * self.missed
+        return (self.score_errors(inputs) ** 2).sum(axis=-1) + inputs.x**2 @ self.missed.T
 
     def with_missed_variation(self, sample: Inputs, spread: Array) -> "Model":
         """Where folds disagree on the variation, all have also shrunk much of it away, which no jackknife sees.
@@ -117,7 +117,8 @@ class Model:
         Nor can less be missed than what the model leaves of the `spread` that the rows show.
         """
         slopes = self._variation(sample)[..., 1:]
-        noise, found = _jackknife(slopes).mean(axis=(0, 2)), slopes.mean(axis=0).var(axis=0).mean(axis=1)
+        noise, found = _jackknife(slopes).mean(axis=0), slopes.mean(axis=0).var(axis=0)
+        noise, found = (each.mean(axis=1, keepdims=True) for each in (noise, found))
         missed = namespace(noise).maximum(MISSED * noise**2 / (noise + found + 1e-20), spread - found - noise)
         return replace(self, missed=missed)
 

@@ -90,7 +90,7 @@ def _benefits(arm: Scored, control: Scored, level: float) -> np.ndarray:
     """Both scores are moved together, the likeliest way that changes the difference, so a bound is always possible."""
     gauge, pair, signs = arm.target.gauge.weights, (arm, control), np.array([1, -1])[:, None, None, None]
     errors, x = np.stack([each.errors() for each in pair]), np.stack([each.inputs.x for each in pair])
-    missed = np.einsum("anp,bnp->abn", x, x)[..., None] * arm.model.missed[arm.columns]
+    missed = (x[:, None] * x) @ arm.model.missed[arm.columns].T
     covariance = np.einsum("anwk,bnwk->abnw", errors, errors) + missed
     gains = signs * np.stack([each.gains(covariance[n, n]) for n, each in enumerate(pair)]) @ gauge
     baseline = (control.own_error() @ gauge)[:, None] * gains.sum(axis=0)

@@ -93,7 +93,7 @@ def fit_equations(
             products = _products(named, hinges, spreads[column], width) if model.info.heterogeneous[own.number] else []
             score = own.scores[:, column - own.columns.start]
             parts = score, errors[:, column], weights[column], root[column]
-            floors = (model.uncertainty[column] + model.missed[column])[[one.place for one in products]]
+            floors = (model.uncertainty[column] + np.append(0, model.missed[column]))[[one.place for one in products]]
             equation, values = _equation(lines, hinges, products, floors, parts, own.target)
             each.append(equation)
             fitted.append(values)
