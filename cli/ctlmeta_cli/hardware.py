@@ -18,6 +18,8 @@ def configure(device: str) -> None:
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     if "jax" not in sys.modules and device == "cpu":
         os.environ["JAX_PLATFORMS"] = "cpu"
+    # JAX would take three quarters of a card that others may share.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def require(device: str) -> None:
