@@ -13,7 +13,9 @@ import kind_coverage
 import kinds
 import membership
 import networks
+import overlap
 import planted
+import published
 import refusals
 import reptile_across
 import transfer
@@ -26,6 +28,8 @@ PARTS = {
     "reptile-across": reptile_across.table,
     **ctl.PARTS,
     "transfer": transfer.tables,
+    **published.PARTS,
+    "overlap": overlap.tables,
     "effects": effects.tables,
     **planted.PARTS,
     **benefit.PARTS,

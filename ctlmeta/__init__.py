@@ -14,6 +14,7 @@ _HOMES = {
     "ContextualNetwork": "estimators.network.estimator",
     "DataWarning": "errors",
     "InputError": "errors",
+    "RiskScore": "estimators.upstream.risk_score",
     "Upstream": "estimators.upstream.upstream",
     "ZeroShotClassifier": "estimators.single_kind",
     "ZeroShotModel": "estimators.zeroshot.estimator",
@@ -26,6 +27,7 @@ _HOMES = {
     "load": "estimators.storage.loading",
     "open_study": "estimators.studies",
     "read_table": "data.files.reading",
+    "validate": "evaluation",
 }
 __all__ = sorted(_HOMES)
 

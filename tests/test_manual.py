@@ -22,6 +22,7 @@ ROOT = Path(__file__).parents[1]
         "docs/ctl.md",
         "docs/benefit.md",
         "docs/outcomes.md",
+        "docs/sites.md",
         "docs/jax.md",
         "docs/scikit-learn.md",
     ],

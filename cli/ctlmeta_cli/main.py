@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ctlmeta import __version__
-from ctlmeta_cli import archetypes, demo, effects, evaluate, explain, init, models, simulate, train
+from ctlmeta_cli import archetypes, demo, effects, evaluate, explain, init, models, simulate, sites, train
 
 app = typer.Typer(
     help="Prediction for small studies of people: fill in an unmeasured group, or give each patient a linear model.",
@@ -36,7 +36,7 @@ def _options(
 
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app, name="evaluate")
-for module in (demo, init, models, effects, explain, archetypes, simulate):
+for module in (demo, init, models, effects, explain, sites, archetypes, simulate):
     app.add_typer(module.app)
 
 

@@ -28,10 +28,7 @@ _SLASHES = 'In TOML a backslash starts an escape. Write paths with forward slash
 
 def read_study(path: str | PathLike[str]) -> Study:
     """The file's keys. Paths of joined files, upstream models and arrays are taken from the file's own folder."""
-    try:
-        study = _parsed(_decoded(Path(path).read_bytes()))
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read the study file {path}: {getattr(error, 'strerror', None) or error}") from None
+    study = read_toml(path, "study file")
     check_keys(study, str(path))
     _refuse_misplaced(study, str(path))
     _refuse_escapes(study, str(path))
@@ -39,10 +36,23 @@ def read_study(path: str | PathLike[str]) -> Study:
         study["join"] = [str(Path(path).parent / file) for file in joined_files(study)]
     for name, entry in study.get("upstream", {}).items():
         entry = entry if isinstance(entry, dict) else {"model": entry}
-        study["upstream"][name] = entry | {"model": str(Path(path).parent / str(entry.get("model", "")))}
+        if not is_equation(entry):
+            study["upstream"][name] = entry | {"model": str(Path(path).parent / str(entry.get("model", "")))}
     for name, file in array_files(study).items():
         study["context"][name] = str(Path(path).parent / file)
     return study
+
+
+def read_toml(path: str | PathLike[str], what: str) -> dict[str, Any]:
+    try:
+        return _parsed(_decoded(Path(path).read_bytes()))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the {what} {path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def is_equation(entry: Any) -> bool:
+    """Whether an upstream's entry is a published score, and names no file."""
+    return isinstance(entry, Mapping) and "model" not in entry
 
 
 def _decoded(content: bytes) -> str:
@@ -107,7 +117,7 @@ def as_entries(key: str, value: Any) -> dict[Any, Any]:
 
 def study_files(study: Study) -> list[str]:
     """The upstream models, arrays and joined files that the study reads."""
-    entries = study.get("upstream", {}).values()
+    entries = [entry for entry in study.get("upstream", {}).values() if not is_equation(entry)]
     models = [str(entry.get("model", "") if isinstance(entry, dict) else entry) for entry in entries]
     return [*models, *array_files(study).values(), *joined_files(study)]
 

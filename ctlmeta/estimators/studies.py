@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +17,16 @@ from ctlmeta.data.files.formats import Source, rereadable
 from ctlmeta.data.files.layout import rows_without_values
 from ctlmeta.data.files.reading import read_table
 from ctlmeta.data.output.writing import PathLike
-from ctlmeta.data.study import Study, array_files, check_keys, parameters, read_study, reading_options
+from ctlmeta.data.study import (
+    Study,
+    array_files,
+    check_keys,
+    is_equation,
+    parameters,
+    read_study,
+    read_toml,
+    reading_options,
+)
 from ctlmeta.data.study_targets import (
     declared_targets,
     find_targets,
@@ -24,15 +35,17 @@ from ctlmeta.data.study_targets import (
     with_events,
     worded_scales,
 )
-from ctlmeta.errors import InputError, listing, prefixed
+from ctlmeta.errors import InputError, listing, prefixed, suggestion
 from ctlmeta.estimators.archetypes import ArchetypeEstimate, estimate_archetypes
 from ctlmeta.estimators.base import Estimator
 from ctlmeta.estimators.context.contexts import context_columns
 from ctlmeta.estimators.storage.loading import load
+from ctlmeta.estimators.upstream.risk_score import KEYS, RiskScore
 from ctlmeta.estimators.upstream.upstream import Upstream
 from ctlmeta.options import ContextOptions
 
 _ESTIMATORS = {"zeroshot": "ZeroShotModel", "ctl": "CTLModel", "network": "ContextualNetwork"}
+_MAPPING = ("output", "columns", "labels", "other_people")  # the keys of any upstream
 _NAMING = ("id", "group", "targets", "variables", "event", "ordinal", "count")
 
 
@@ -94,6 +107,25 @@ def table_for(
     if (joined := origin.shaping.get("joined")) and not study.get("join"):
         select(table, model.input_columns_, f"The model was trained with --join {','.join(joined)}. It")
     return table
+
+
+def open_frozen(
+    path: PathLike, data: PathLike, arrays: Mapping[str, str], study: Study
+) -> tuple[Upstream, pd.DataFrame, dict[str, Any]]:
+    """A model file or a score's, the rows to validate it on, and the study's options for them.
+
+    Where the study has that file as an upstream, its names and labels are mapped as they are there.
+    """
+    options = {key: study[key] for key in ("id", "subject") if study.get(key)}
+    entries = [each for each in study.get("upstream", {}).values() if isinstance(each, Mapping) and "model" in each]
+    entry = next((each for each in entries if Path(each["model"]).resolve() == Path(path).resolve()), {})
+    upstream = _upstream(
+        Path(path).name, {**entry, "model": str(path) if is_score_file(path) else load_for(path, study)}
+    )
+    if upstream.native:
+        return upstream, table_for(upstream.model, data, arrays, study), options
+    reading = {key: value for key, value in study.items() if key not in ("context", "targets", *_NAMING[1:])}
+    return upstream, _study_table(data, reading)[0], options | {"real": study.get("real")}
 
 
 def predict_file(
@@ -182,11 +214,39 @@ def _respelt(table: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
     return table
 
 
+def read_score(path: PathLike) -> Upstream:
+    """A published score from a TOML file, which has the keys of its entry in a study file."""
+    if not is_equation(entry := read_toml(path, "score")):
+        raise InputError(f"{path} names a model, but should hold a score's `coefficients`.")
+    return _upstream(Path(path).name, entry)
+
+
+def is_score_file(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".toml"
+
+
 def _upstream(name: str, entry: Any) -> Any:
     if not isinstance(entry, Mapping):
-        return load(entry) if isinstance(entry, str) else entry
-    if unknown := entry.keys() - {"model", "output", "columns", "labels"}:
+        return (read_score if is_score_file(entry) else load)(entry) if isinstance(entry, str) else entry
+    own = KEYS if is_equation(entry) else ("model",)
+    if unknown := [key for key in entry if key not in (*own, *_MAPPING)]:
         raise InputError(
-            f"The upstream '{name}' has {listing(unknown)}; its keys are model, output, columns and labels."
+            f"The upstream '{name}' has {listing(unknown)}; its keys are {', '.join([*own, *_MAPPING])}."
+            + suggestion(unknown[0], [*own, *_MAPPING, "model"])
         )
-    return Upstream(**{**entry, "model": _upstream(name, entry["model"])})
+    if own[0] not in entry:
+        raise InputError(f"The upstream '{name}' needs a `model` file, or the `coefficients` of a published score.")
+    try:
+        model = _score(entry) if is_equation(entry) else _upstream(name, entry["model"])
+    except InputError as error:
+        raise InputError(f"In the upstream '{name}': {error}") from None
+    given = {key: entry[key] for key in _MAPPING if key in entry}
+    return replace(model, **given) if isinstance(model, Upstream) else Upstream(model, **given)
+
+
+def _score(entry: Mapping[str, Any]) -> RiskScore:
+    given = {key: entry[key] for key in KEYS if key in entry}
+    for key in ("coefficients", "survival"):
+        if isinstance(table := given.get(key), Mapping) and any(isinstance(each, Mapping) for each in table.values()):
+            raise InputError(f'In TOML a key with a dot needs quotes, as in "0.5" = 0.98. One in {key} lacks them.')
+    return RiskScore(**given)

@@ -4,5 +4,6 @@ from ctlmeta.evaluation.comparison import evaluate
 from ctlmeta.evaluation.explanation import Explanation, explain
 from ctlmeta.evaluation.results import Evaluation
 from ctlmeta.evaluation.scores.verdicts import Verdict
+from ctlmeta.evaluation.validation import Validation, validate
 
-__all__ = ["Evaluation", "Explanation", "Verdict", "evaluate", "explain"]
+__all__ = ["Evaluation", "Explanation", "Validation", "Verdict", "evaluate", "explain", "validate"]

@@ -85,7 +85,7 @@ def evaluate(
     'better'
     """
     check_level(level)
-    with _noted() as noted:
+    with noted_warnings() as noted:
         problem = Problem.of(model, X, y, test)
         rng = np.random.default_rng(problem.model.random_state)
         protocol = choose_protocol(
@@ -121,7 +121,7 @@ def evaluate(
         hidden_means=hidden_means,
         protocol=protocol,
         level=level,
-        counts=_counts(problem, predictions),
+        counts=row_counts(problem, predictions),
         columns=provenance.missing_values(problem.table, problem.y, roles),
         assumptions=wording.assumptions(problem, protocol, contenders, refit, unfit),
         warnings=noted,
@@ -146,7 +146,7 @@ def _explained(problem: Problem, rows: np.ndarray, refit: upstreams.Refits, leve
     return explain(fitted, table, problem.y[targets][rows] if targets else None, level=level, by=by)
 
 
-def _counts(problem: Problem, predictions: Predictions) -> dict[str, int]:
+def row_counts(problem: Problem, predictions: Predictions) -> dict[str, int]:
     tested = np.any([next(iter(results.values())).tested for results in predictions.values()], axis=0)
     return {
         "rows": len(problem.table),
@@ -161,11 +161,12 @@ def _exposed(problem: Problem, protocol: Protocol) -> upstreams.Refits:
         return {}
     whole = problem.table.assign(**problem.y)
     parts = [] if protocol.name == "folds" else [whole[split.test] for split in protocol.splits]
-    return upstreams.exposed(problem.model, [whole, *parts], list(problem.y))
+    trained = whole[~np.any([split.test for split in protocol.splits], axis=0)]
+    return upstreams.exposed(problem.model, [whole, *parts], list(problem.y), trained)
 
 
 @contextmanager
-def _noted() -> Iterator[list[str]]:
+def noted_warnings() -> Iterator[list[str]]:
     """Folds repeat their warnings. Each is passed on once, and those about the data are kept for the report."""
     noted: list[str] = []
     caught: list[warnings.WarningMessage] = []

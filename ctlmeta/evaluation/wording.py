@@ -8,6 +8,7 @@ import numpy as np
 from ctlmeta.data.targets.target import Target
 from ctlmeta.errors import listing
 from ctlmeta.evaluation.scores.resampling import CONFIDENCE
+from ctlmeta.evaluation.splits.baselines import LINE
 from ctlmeta.evaluation.splits.contenders import Contender
 from ctlmeta.evaluation.splits.problem import NETWORK, Problem
 from ctlmeta.evaluation.splits.protocols import Protocol
@@ -17,6 +18,10 @@ MODELS = {
     "ctl": "a contextualized model, which gives each sample a linear model chosen by its context",
     "network": "a contextualized network, which gives each sample a network chosen by its context",
 }
+RECALIBRATION = (
+    "Recalibration is a regression of the outcome on the prediction, on the scale of its link and without a penalty, "
+    "which gives it a new intercept or baseline hazard and a new slope."
+)
 _WORKINGS = {
     ("zeroshot", "default"): (
         "The target was regressed, with ridge penalties learned from the data, on pre-treatment inputs and each "
@@ -109,8 +114,8 @@ def assumptions(
         lines.append(f"The upstream {listing(refit)} was fitted anew to each split's training rows.")
     if frozen := [name for name in getattr(problem.model, "upstream", None) or {} if name not in refit]:
         lines.append(
-            f"The upstream {listing(frozen)} saw no outcome of these people. A partial overlap cannot be detected "
-            "from a model, and would make the scores too good."
+            f"The upstream {listing(frozen)} saw no outcome of these people. Only a large overlap with a ctlmeta "
+            "model can be detected, and any would make the scores too good."
         )
     lines += [f"The baseline '{each.name}' was left out: {each.unfit}." for each in unfit]
     if problem.method != NETWORK and all(each.quick for each in contenders):
@@ -150,12 +155,11 @@ def methods(problem: Problem, protocol: Protocol, contenders: Sequence[Contender
             "Baselines were tuned by cross-validation within the training rows, with training means in place of "
             "missing inputs."
         )
+    if any(each.learner == LINE for each in contenders):
+        sentences.append(RECALIBRATION)
     if any(each.learner == "clusters" for each in contenders):
         sentences.append("Clusters came from k-means on the context: two to four by silhouette, or one if too small.")
-    sentences.append(
-        f"{CONFIDENCE:.0%} confidence intervals use the variance over {draws:,} Bayesian bootstrap draws of subjects, "
-        "with the predictions held fixed; differences are paired."
-    )
+    sentences.append(resampled(draws))
     if protocol.inflation > 1:
         sentences.append(
             f"Variances were multiplied by {protocol.inflation:.2f} as training sets overlap (Nadeau and Bengio)."
@@ -173,6 +177,13 @@ def methods(problem: Problem, protocol: Protocol, contenders: Sequence[Contender
     if any(outcome.numeric for outcome in problem.outcomes):
         sentences.append(f"Coverage is that of the {level:.0%} prediction intervals.")
     return " ".join(sentences)
+
+
+def resampled(draws: int) -> str:
+    return (
+        f"{CONFIDENCE:.0%} confidence intervals use the variance over {draws:,} Bayesian bootstrap draws of subjects, "
+        "with the predictions held fixed; differences are paired."
+    )
 
 
 def explanation_methods(model: Any, sample: int, tested: bool) -> str:

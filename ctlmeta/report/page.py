@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from ctlmeta.data.output.writing import PathLike, write_bytes
-from ctlmeta.evaluation import Evaluation, Explanation
+from ctlmeta.evaluation import Evaluation, Explanation, Validation
 from ctlmeta.progress import track
 from ctlmeta.report import style, tables
 from ctlmeta.report.benefit_figures import check_plots, treatment_plots
@@ -20,8 +20,9 @@ from ctlmeta.report.effect_tables import effect_tables
 from ctlmeta.report.group_figures import group_plots
 from ctlmeta.report.model_figures import model_plots
 from ctlmeta.report.model_tables import explanation_tables
-from ctlmeta.report.score_figures import score_plots
+from ctlmeta.report.score_figures import calibration_plots, score_plots
 from ctlmeta.report.score_tables import evaluation_tables, hidden_mean_tables
+from ctlmeta.report.validation_tables import validation_tables
 
 Result: TypeAlias = Evaluation | Explanation | pd.DataFrame  # the last from a model's `effects`
 
@@ -48,6 +49,10 @@ def render(result: Result, title: str = "", cautions: Sequence[str] = ()) -> str
     environment.globals |= {"title": title, "cautions": cautions}
     if isinstance(result, pd.DataFrame):
         return environment.get_template("effects.html").render(tables=effect_tables(result), images=_images(result))
+    if isinstance(result, Validation):
+        parts = {"tables": validation_tables(result), "images": _images(result)}
+        columns = tables.column_table(result.columns, result.counts["rows"])
+        return environment.get_template("validation.html").render(result=result, columns=columns, **parts)
     evaluation, explanation = _parts(result)
     return environment.get_template("report.html").render(
         result=result,
@@ -87,7 +92,7 @@ def _plots(result: Result) -> list[style.Plot]:
     if isinstance(result, pd.DataFrame):
         return [forest(result)]
     if isinstance(result, Evaluation):
-        return list(score_plots(result))
+        return list((calibration_plots if isinstance(result, Validation) else score_plots)(result))
     return [*(group_plots(result.groups) if result.groups else ()), *model_plots(result)]
 
 

@@ -30,7 +30,11 @@ def score_plots(evaluation: Evaluation) -> Iterator[Plot]:
         if by:
             yield _by_level(evaluation, outcomes, by)
     yield _gaps(evaluation, outcomes)
-    for outcome in outcomes:
+    yield from calibration_plots(evaluation)
+
+
+def calibration_plots(evaluation: Evaluation) -> Iterator[Plot]:
+    for outcome in evaluation.outcomes[:_MOST_TARGETS]:
         if outcome.numeric:
             yield _agreement(evaluation, outcome)
         if plot := _OWN_PLOTS.get(type(outcome)):

@@ -57,9 +57,9 @@ def _main(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame, keys: 
         [
             each.title([outcome]),
             each.sees,
-            _estimate(cells[each.name, loss]),
+            estimate_cell(cells[each.name, loss]),
             "best baseline" if each.name == verdict.baseline else _difference(cells[each.name, loss]),
-            *(_estimate(cells[each.name, key]) for key in keys[1:]),
+            *(estimate_cell(cells[each.name, key]) for key in keys[1:]),
         ]
         for each in evaluation.contenders
     ]
@@ -68,7 +68,7 @@ def _main(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame, keys: 
     own = [verdict.sentences[0]] if len(evaluation.outcomes) > 1 else []
     if horizons := ", ".join(_horizons(scores)):
         own.append(f"The Brier score is weighted for censoring, and averaged over the horizons: {horizons}.")
-    note = " ".join([*own, *_notes(keys), *_reasons(scores[scores["metric"].isin(keys)])])
+    note = " ".join([*own, *_notes(keys), *reasons(scores[scores["metric"].isin(keys)])])
     return Table(title, ["Model", "Sees", labels[0], "Less the best baseline's", *labels[1:]], rows, note)
 
 
@@ -80,11 +80,11 @@ def _by_horizon(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame) 
             loss, *others = (cells[name, at_horizon(key, float(horizon))] for key in keys)
             difference = "best baseline" if name == best else _difference(loss)
             rows.append(
-                [horizon, evaluation.title(name, outcome), _estimate(loss), difference, *map(_estimate, others)]
+                [horizon, evaluation.title(name, outcome), estimate_cell(loss), difference, *map(estimate_cell, others)]
             )
     first, *labels = (metric(key).label for key in keys)
     header = ["Horizon", "Model", first, "Less the best baseline's", *labels]
-    return Table(f"{outcome.title}: at each horizon", header, rows, " ".join([*_notes(keys), *_reasons(scores)]))
+    return Table(f"{outcome.title}: at each horizon", header, rows, " ".join([*_notes(keys), *reasons(scores)]))
 
 
 def _further(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame) -> Table:
@@ -92,12 +92,12 @@ def _further(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame) -> 
     if "group_mean_error" in keys:
         keys = [key for key in keys if key != "mean_error"]
     rows = [
-        [evaluation.title(name, outcome), *(_estimate(cells.get((name, key))) for key in keys)]
+        [evaluation.title(name, outcome), *(estimate_cell(cells.get((name, key))) for key in keys)]
         for name in scores["model"].unique()
     ]
     notes = _notes(keys)
-    header = ["Model", *(_label(evaluation, key) for key in keys)]
-    return Table(f"{outcome.title}: further checks", header, rows, " ".join([*notes, *_reasons(scores)]))
+    header = ["Model", *(metric_label(evaluation, key) for key in keys)]
+    return Table(f"{outcome.title}: further checks", header, rows, " ".join([*notes, *reasons(scores)]))
 
 
 def _by_level(evaluation: Evaluation, outcome: Outcome, by: str, scores: pd.DataFrame) -> Table:
@@ -108,9 +108,9 @@ def _by_level(evaluation: Evaluation, outcome: Outcome, by: str, scores: pd.Data
         [
             level,
             f"{cells[level, loss].rows:,}",
-            _estimate(cells[level, loss]),
+            estimate_cell(cells[level, loss]),
             _difference(cells[level, loss]),
-            *(_estimate(cells.get((level, key))) for key in keys),
+            *(estimate_cell(cells.get((level, key))) for key in keys),
         ]
         for level in own["level"].unique()
     ]
@@ -119,7 +119,7 @@ def _by_level(evaluation: Evaluation, outcome: Outcome, by: str, scores: pd.Data
         "Rows",
         metric(loss).label,
         f"Less {evaluation.title(verdict.baseline, outcome)}",
-        *(_label(evaluation, key) for key in keys),
+        *(metric_label(evaluation, key) for key in keys),
     ]
     notes = [f"Each interval is for that {evaluation.protocol.unit} alone."] if by == evaluation.protocol.column else []
     notes += _notes(keys)
@@ -128,7 +128,7 @@ def _by_level(evaluation: Evaluation, outcome: Outcome, by: str, scores: pd.Data
         rows = [[*row, ", ".join(_horizons(scores[scores["level"] == row[0]]))] for row in rows]
         notes.append("Each row is scored at the horizons to which it was followed, and is left out if there are none.")
     title = f"{outcome.title}: the {verdict.model} model by {by}"
-    return Table(title, header, rows, " ".join([*notes, *_reasons(own)]))
+    return Table(title, header, rows, " ".join([*notes, *reasons(own)]))
 
 
 def _horizons(scores: pd.DataFrame) -> list[str]:
@@ -139,11 +139,11 @@ def _cells(scores: pd.DataFrame, key: str) -> dict[tuple[str, str], Any]:
     return {(getattr(row, key), row.metric): row for row in scores.itertuples()}
 
 
-def _label(evaluation: Evaluation, key: str) -> str:
+def metric_label(evaluation: Evaluation, key: str) -> str:
     return f"{evaluation.level:.0%} interval coverage" if key == "coverage" else metric(key).label
 
 
-def _estimate(row: Any) -> str:
+def estimate_cell(row: Any) -> str:
     if row is None:
         return "none given"
     unitless = metric(row.metric).scale in ("share", "below one") or row.metric.startswith("calibration")
@@ -160,7 +160,7 @@ def _notes(keys: list[str]) -> list[str]:
     return [metric(key).note for key in keys if metric(key).note]
 
 
-def _reasons(scores: pd.DataFrame) -> list[str]:
+def reasons(scores: pd.DataFrame) -> list[str]:
     noted = scores[scores["note"] != ""]
     return list(
         dict.fromkeys(

@@ -8,9 +8,21 @@ from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression
 
-from ctlmeta import CTLClassifier, CTLRegressor, DataWarning, InputError, Upstream, attach_arrays, load
+from ctlmeta import (
+    CTLClassifier,
+    CTLRegressor,
+    DataWarning,
+    InputError,
+    RiskScore,
+    Upstream,
+    attach_arrays,
+    load,
+    validate,
+)
 from ctlmeta.data.simulation import simulate_cohort
-from ctlmeta.estimators.upstream.outcomes import saw
+from ctlmeta.estimators.upstream.overlap import Overlap, overlap
+from ctlmeta.evaluation import evaluate
+from ctlmeta.evaluation.splits import upstreams
 
 SHAPE = {"contexts": 14, "informative": 8}
 FAR, NEAR, TEST = (simulate_cohort(rows, draw=draw, **SHAPE) for draw, rows in enumerate((1000, 80, 1000)))
@@ -112,10 +124,61 @@ def test_a_precomputed_matrix_is_a_modality(local, tmp_path):
 
 
 def test_an_upstream_that_saw_these_outcomes_is_noticed(same):
-    assert not saw(Upstream(same), TEST.table)
-    assert saw(Upstream(same), FAR.table[::-1])
+    assert overlap(Upstream(same), TEST.table) == Overlap.NONE
+    assert overlap(Upstream(same), FAR.table[::-1]) == Overlap.WHOLE
     with pytest.warns(DataWarning, match="fitted to these very outcomes"):
         fit(itself=fit())
+
+
+def test_a_dropped_row_or_a_peer_in_between_does_not_hide_it(same):
+    def exposed(upstream):
+        return upstreams.exposed(clone(MODEL).set_params(upstream={"peer": upstream}), [NEAR.table], ["y"])
+
+    nearly = fit(NEAR.table[1:])
+    peer = fit(TEST.table[:80], ours=nearly)
+    for upstream, who in [(nearly, "'peer' seems"), (peer, "'ours', inside 'peer', seems")]:
+        with pytest.raises(InputError, match=who):
+            exposed(upstream)
+        assert exposed(Upstream(upstream, other_people=True)) == {}
+    with pytest.raises(InputError, match="'ours', inside 'peer', was fitted to these very"):
+        exposed(fit(TEST.table[:80], ours=fit()))
+    with pytest.warns(DataWarning, match="'ours', inside 'peer', seems"):
+        fit(peer=peer)
+    with pytest.warns(DataWarning, match="'ours' seems to have seen"):
+        assert validate(peer, NEAR.table).cautions
+    with pytest.raises(InputError, match="the table that the model was fitted to"):
+        validate(same, FAR.table)
+    assert exposed(same) == {}
+
+
+def test_a_published_score_or_a_function_of_it_is_kept_and_travels_in_the_file(tmp_path):
+    slopes = np.linspace(-1, 1, len(X))
+    near, test = (each.table.assign(y=each.table[X] @ slopes + 3 + each.table[C[0]]) for each in (NEAR, TEST))
+    near["y"] += np.random.default_rng(0).normal(size=80)
+    score = RiskScore(dict(zip([*X, C[0]], [*slopes, 1], strict=True)), 3)
+    model = fit(near, score=score)
+    assert error(model, test) < 0.25 * error(fit(near), test)
+    np.testing.assert_allclose(model.coefficients(test)[X].mean(), slopes, rtol=0.2)
+
+    model.save(tmp_path / "model.ctlm")
+    loaded = load(tmp_path / "model.ctlm")
+    pd.testing.assert_frame_equal(loaded.predict_table(test), model.predict_table(test))
+    assert "is a published score and counts as a model of 'y'. The value of 'y' is 3 - 1 × [x1]" in str(
+        loaded.summary()
+    )
+
+    function = {"score": Upstream(lambda x: x @ [*slopes, 1] + 3, inputs=[*X, C[0]])}
+    fit(near, **function).save(tmp_path / "model.ctlm")
+    np.testing.assert_allclose(load(tmp_path / "model.ctlm", function).predict(test), model.predict(test), atol=1e-4)
+
+
+@pytest.mark.parametrize("far", [RiskScore({"x1": 0.5}), LinearRegression().fit(FAR.table[X], FAR.table["y"])])
+def test_a_score_or_a_scikit_learn_model_is_a_baseline_as_it_is_and_recalibrated(far):
+    model, test = clone(MODEL).set_params(upstream={"far": far}), TEST.table[:50]
+    names = ["far, unchanged", "far, recalibrated"]
+    found = evaluate(model, NEAR.table, NEAR.table["y"], test=(test, test["y"]), baselines=names).predictions["y"]
+    own, line = far.predict(test[X]), np.polyfit(far.predict(NEAR.table[X]), NEAR.table["y"], 1)
+    np.testing.assert_allclose([found[name].values[0, 80:, 0] for name in names], [own, np.polyval(line, own)])
 
 
 def clinical(cohort, no, yes, grades):

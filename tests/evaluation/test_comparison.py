@@ -191,6 +191,9 @@ def test_an_upstream_of_the_same_outcome_is_a_baseline_as_it_is():
     np.testing.assert_allclose(
         result.predictions["y"]["far, unchanged"].values[0, TEST, 0], upstream.predict(COHORT[TEST])
     )
+    line = np.polyfit(upstream.predict(COHORT[~TEST]), COHORT["y"][~TEST], 1)
+    recalibrated = result.predictions["y"]["far, recalibrated"].values[0, TEST, 0]
+    np.testing.assert_allclose(recalibrated, np.polyval(line, upstream.predict(COHORT[TEST])))
     assert "the same one without its upstream" in str(result.verdict)
 
 

@@ -9,7 +9,7 @@ from sklearn.metrics import mean_poisson_deviance
 
 from ctlmeta import CTLModel, CTLSurvival, InputError, ZeroShotSurvival
 from ctlmeta.core.censoring import KaplanMeier
-from ctlmeta.evaluation import evaluate
+from ctlmeta.evaluation import evaluate, validate
 from ctlmeta.evaluation.splits import upstreams
 from ctlmeta.evaluation.splits.contenders import choose_contenders
 from ctlmeta.evaluation.splits.predicting import upstream_predictions
@@ -75,6 +75,16 @@ def test_predictions_are_those_of_a_model_fitted_by_hand(result):
     overall = test["years"] * train["visits"].sum() / train["years"].sum()
     assert deviance["mean"] == pytest.approx(mean_poisson_deviance(test["visits"], overall))
     assert all(verdict.errors["contextualized"].value < 0.9 for verdict in result.verdicts.values())
+
+
+def test_a_frozen_model_of_each_kind_is_validated_as_a_held_out_one_is_scored(result):
+    found = validate(mixed().fit(TABLE[~TEST], TABLE[~TEST][TARGETS]), TABLE[TEST])
+    for target, metric in zip(TARGETS, ("brier", "poisson_deviance", "rps"), strict=True):
+        losses = found.table(metric).loc[target]
+        assert losses["unchanged"] == pytest.approx(result.table(metric).loc[target, "contextualized"])
+        assert losses["recalibrated"] == pytest.approx(losses["unchanged"], rel=0.1)
+    slopes = found.scores[found.scores["metric"].str.startswith("calibration_slope")].query("model == 'unchanged'")
+    assert len(slopes) == 4 and (abs(slopes["estimate"] - 1) < slopes["upper"] - slopes["lower"]).all()
 
 
 def test_held_out_times_and_events_change_no_prediction(result):

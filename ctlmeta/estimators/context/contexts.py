@@ -1,7 +1,8 @@
 """Context modalities: columns, precomputed arrays and upstream outputs, as standardised vectors."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,9 @@ from ctlmeta.data.limits import check_limit
 from ctlmeta.data.targets.target import Target
 from ctlmeta.errors import InputError, listing, prefixed, warn
 from ctlmeta.estimators.upstream.outcomes import matches
-from ctlmeta.estimators.upstream.upstream import Signals, Upstream, as_upstreams
+from ctlmeta.estimators.upstream.readings import Local
+from ctlmeta.estimators.upstream.sources import Signals
+from ctlmeta.estimators.upstream.upstream import Upstream, as_upstreams
 from ctlmeta.options import ContextOptions
 
 _WIDE = 200  # features from which a modality of named columns is reduced
@@ -120,6 +123,8 @@ class Contexts:
         categorical: Collection[str],
         people: np.ndarray,
         y: np.ndarray | None = None,
+        targets: Sequence[Target] = (),
+        predictors: Encoding | None = None,
     ) -> "Contexts":
         upstreams = as_upstreams(options.upstream)
         if shared := [name for name in upstreams if name in columns]:
@@ -130,7 +135,10 @@ class Contexts:
             else Modality(name, encoding=Encoding.fit(table, names, categorical, people=people, y=y))
             for name, names in columns.items()
         ]
-        modalities += [Modality(name, upstream=each.ready(name, table)) for name, each in upstreams.items()]
+        encodings = [each for each in (predictors, *(modality.encoding for modality in modalities)) if each]
+        inputs = prefixed(None)(lambda: np.hstack([each.transform(table)[0] for each in encodings] or [table[[]]]))
+        local = Local(people) if y is None else Local(people, targets, y, cache(inputs))
+        modalities += [Modality(name, upstream=each.ready(name, table, local)) for name, each in upstreams.items()]
         contexts = cls(tuple(modality.fitted(table, people, y) for modality in modalities))
         check_limit("context features", len(contexts.owner), f"One modality of over {_WIDE} would be reduced.")
         for modality in contexts.modalities:

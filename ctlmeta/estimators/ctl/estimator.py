@@ -96,7 +96,7 @@ class CTLModel(CTLOptions, Contextual, Treated):
         categorical, persons = self.categorical_columns(table, list(outcomes)), self._persons(table)
         references = self._references(table, [*predictors, *chain(*context.values())], treatment)
         encoding = facing(Encoding.fit(table, predictors, categorical, people=persons.people, y=y), references)
-        contexts = Contexts.fit(table, context, self, categorical, persons.people, y)
+        contexts = Contexts.fit(table, context, self, categorical, persons.people, y, targets, encoding)
         self._check_inputs(table, contexts.columns, list(outcomes))
         self._check_rows(table)
         for name, upstream in contexts.upstreams.items():

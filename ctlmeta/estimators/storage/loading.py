@@ -18,7 +18,7 @@ def load(path: PathLike, upstream: Mapping[str, Any] | None = None) -> Any:
     Parameters
     ----------
     upstream : dict, optional
-        By name, any upstream that is not a ctlmeta model. A file cannot hold those.
+        By name, any upstream that is neither a ctlmeta model nor a `RiskScore`. A file cannot hold those.
     """
 
     def build(record: container.Record) -> Any:

@@ -36,6 +36,8 @@ from ctlmeta.estimators.ctl.fitted import CTLState, Predictor
 from ctlmeta.estimators.ctl.treatment import Treatment
 from ctlmeta.estimators.network.fitted import NetworkState
 from ctlmeta.estimators.storage.container import Record
+from ctlmeta.estimators.upstream.readings import Reading
+from ctlmeta.estimators.upstream.risk_score import RiskScore
 from ctlmeta.estimators.upstream.upstream import Foreign, Upstream
 from ctlmeta.estimators.zeroshot.checks import GroupCheck, HiddenMeasure
 from ctlmeta.estimators.zeroshot.fitted import ZeroShotState
@@ -74,7 +76,9 @@ RECORDS = {
     "units": Entry(Units, "center scale"),
     "contexts": Entry(Contexts, "modalities"),
     "modality": Entry(Modality, "name encoding array upstream shape scaling axes score_scaling"),
-    "upstream": Entry(Upstream, "model output columns inputs labels"),
+    "upstream": Entry(Upstream, "model output columns inputs labels other_people reading"),
+    "reading": Entry(Reading, "link target"),
+    "risk score": Entry(RiskScore, "coefficients intercept link target event survival exposure fill usual others"),
     "foreign model": Entry(Foreign, "description"),
     "features": Entry(Features, "flagged flag_rates curves bends"),
     "bends": Entry(Bends, "feature predictor shown variance"),

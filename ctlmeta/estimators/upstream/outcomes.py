@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.data.checks.mismatch import refuse_other_units
-from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.roles import loose
-from ctlmeta.data.columns.values import label_codes
 from ctlmeta.data.targets.target import Target
-from ctlmeta.errors import listing, prefixed, warn
+from ctlmeta.errors import listing, warn
+from ctlmeta.estimators.upstream.overlap import sightings
+from ctlmeta.estimators.upstream.sources import Published
 from ctlmeta.estimators.upstream.upstream import Upstream
 from ctlmeta.options import Columns
 
@@ -18,10 +18,10 @@ from ctlmeta.options import Columns
 def matches(upstream: Upstream, target: Target) -> np.ndarray | None:
     """If the upstream predicts this very target, the map (outputs, its scores) from its scores to the target's."""
     for own, start in _namesakes(upstream, target):
-        # Where each local label is among the upstream's.
-        order = label_codes(upstream.relabelled(own.name, pd.Series(target.labels, dtype=object)), own.labels)[0]
-        alike = sorted(order) == list(range(len(own.labels))) and own.family == target.family
-        if alike and _same_event(upstream, own, target) and (signs := target.aligned(order)) is not None:
+        if own.family != target.family or not _same_event(upstream, own, target):
+            continue
+        order = upstream.source.places(own, upstream.relabelled(own.name, pd.Series(target.labels, dtype=object)))
+        if sorted(order) == list(range(len(own.labels))) and (signs := target.aligned(order)) is not None:
             width = sum(each.width for each in upstream.targets)
             return np.pad(signs, [(0, 0), (start, width - start - own.width)])
     return None
@@ -29,8 +29,10 @@ def matches(upstream: Upstream, target: Target) -> np.ndarray | None:
 
 def check_outcomes(upstream: Upstream, name: str, targets: Sequence[Target], table: pd.DataFrame) -> None:
     others = [target for target in targets if matches(upstream, target) is None]
-    if len(others) < len(targets) and saw(upstream, table):
-        warn(f"The upstream '{name}' was fitted to these very outcomes, so intervals will be too narrow.")
+    for seen in sightings(upstream, name, table, lambda each: len(others) < len(targets) or _predicts(each, targets)):
+        warn(f"{seen.sentence}, so intervals will be too narrow.")
+    if isinstance(upstream.source, Published):
+        _check_score(upstream, name, targets)
     for target in others if upstream.native else ():
         own = next(_namesakes(upstream, target), (None,))[0]
         if own and own.family == target.family and not _same_event(upstream, own, target):
@@ -71,47 +73,44 @@ def same_outcomes(upstream: Upstream, targets: Sequence[Target]) -> list[str]:
 
 def describe_use(upstream: Upstream, name: str, targets: Sequence[Target]) -> str:
     same = same_outcomes(upstream, targets)
-    source = f"was fitted to {upstream.model.origin_.rows:,} rows and " if upstream.native else ""
     use = f"counts as a model of {listing(same)}" if same else "is no model of these outcomes"
-    return f"The upstream '{name}' {source}{use}."
+    return f"The upstream '{name}' {upstream.source.describe(use)}"
 
 
-@prefixed(None)
-def saw(upstream: Upstream, table: pd.DataFrame) -> bool:
-    """Whether a supervised ctlmeta model was fitted to this very table.
-
-    A model file holds no rows, so this compares the inputs' means. It cannot see a partial overlap.
-    """
-    if not (upstream.native and upstream.supervised and upstream.fitted):
-        return False
-    model, own = upstream.model, upstream.renamed(table)
-    if model.method == "zeroshot":
-        inputs, own = model.measures_.post, model.measures_.extended(own)
-    else:
-        inputs, outcomes = model.encoding_, own.filter([target.name for target in model.targets_])
-        own = own[outcomes.notna().any(axis=1)] if outcomes.notna().any(axis=None) else own
-    return fitted_to(inputs, own)
+def _predicts(upstream: Upstream, targets: Sequence[Target]) -> bool:
+    return any(matches(upstream, target) is not None for target in targets)
 
 
-def fitted_to(inputs: Encoding, table: pd.DataFrame) -> bool:
-    """Whether these are the rows whose means the encoding holds."""
-    scores = inputs.scaling.standardize(inputs.values(table))[0]
-    return bool(np.median(abs(np.nan_to_num(scores).sum(axis=0))) < 1e-6 and np.isfinite(scores).any())
+def _check_score(upstream: Upstream, name: str, targets: Sequence[Target]) -> None:
+    """Whoever types in a score most likely means it for a local outcome."""
+    if not _predicts(upstream, targets):
+        (own,), found = upstream.targets, "; ".join(map(_in_words, targets))
+        warn(
+            f"The score '{name}' is of {_in_words(own)}, and this model of {found}, so it counts as another outcome. "
+            "If they are the same, check the score's target, link, event and exposure."
+        )
+
+
+def _in_words(target: Target) -> str:
+    details = [target.kind, *target.columns[1:], *sorted(target.cause), *(f"per {n}" for n in target.input_columns)]
+    return f"'{target.name}' ({', '.join(filter(None, details))})"
 
 
 def _same_event(upstream: Upstream, own: Target, target: Target) -> bool:
-    """One time column can end in death or in relapse."""
+    """One time column can end in death or in relapse. A published score need not say which."""
+    if not all(own.columns):
+        return True
     named = [[loose(upstream.local(name)) for name in own.columns[1:]], list(map(loose, target.columns[1:]))]
     return named[0] == named[1] and (not own.cause or not target.cause or own.cause == target.cause)
 
 
 def _namesakes(upstream: Upstream, target: Target) -> Iterator[tuple[Target, int]]:
     """The upstream's targets that go by this one's name, each with its first score column."""
-    if getattr(upstream.model, "outcome", "level") != "level":
+    if upstream.native and getattr(upstream.model, "outcome", "level") != "level":
         return
     start = 0
     for own in upstream.targets:
-        unnamed = len(upstream.targets) == 1 and "y" in (own.name, target.name)
+        unnamed = len(upstream.targets) == 1 and "y" in (own.name, target.name) and not upstream.reading
         if unnamed or loose(upstream.local(own.name)) == loose(target.name):
             yield own, start
         start += own.width

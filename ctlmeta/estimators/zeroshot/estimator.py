@@ -33,7 +33,7 @@ from ctlmeta.estimators.effects import Cells, all_subgroups, effect_table
 from ctlmeta.estimators.supervised import Supervised, drift_notes
 from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.estimators.units import coefficient_table, output_units
-from ctlmeta.estimators.upstream.outcomes import fitted_to
+from ctlmeta.estimators.upstream.overlap import fitted_to
 from ctlmeta.estimators.upstream.upstream import Signals
 from ctlmeta.estimators.zeroshot import collecting, effects, imputation
 from ctlmeta.estimators.zeroshot.checks import GroupCheck

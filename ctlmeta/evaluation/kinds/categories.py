@@ -10,7 +10,7 @@ from ctlmeta.data.columns.values import label_codes
 from ctlmeta.data.targets.target import Predicted, Sample
 from ctlmeta.evaluation.kinds.outcome import Outcome, Scores
 from ctlmeta.evaluation.scores import curves
-from ctlmeta.evaluation.scores.metrics import auc, calibration, mean
+from ctlmeta.evaluation.scores.metrics import OF_CLASS, auc, calibration, mean, mean_of_known, ratio
 from ctlmeta.evaluation.splits.baselines import Predictor, fit_baseline
 
 
@@ -64,6 +64,13 @@ class Categories(Outcome):
             "accuracy": self.accuracy(predicted, weights),
         }
 
+    def calibration(self, predicted: np.ndarray, weights: np.ndarray) -> Scores:
+        """The slope is that of each class against the rest, averaged."""
+        slopes = [calibration(weights, self.marks[:, code], predicted[:, code])[0] for code in self.events]
+        ratios = ratio(weights @ self.marks, weights @ predicted).T
+        totals = {f"total_ratio{OF_CLASS}{label}": own for label, own in zip(self.labels, ratios, strict=True)}
+        return {"calibration_slope": mean_of_known(slopes), **totals}
+
     def accuracy(self, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return mean(weights, predicted.argmax(axis=1) == self.values)
 
@@ -88,6 +95,9 @@ class TwoClasses(Categories):
 
     def errors(self, predicted: np.ndarray) -> np.ndarray:
         return super().errors(predicted)[:, 1:]
+
+    def calibration(self, predicted: np.ndarray, weights: np.ndarray) -> Scores:
+        return {"total_ratio": ratio(weights @ self.values, weights @ predicted[:, 1])}
 
     def further(self, predicted: np.ndarray, weights: np.ndarray) -> Scores:
         slope, intercept = calibration(weights, self.values, predicted[:, 1])

@@ -9,7 +9,7 @@ from scipy.special import kl_div
 
 from ctlmeta.data.targets.target import Predicted, Sample, Target
 from ctlmeta.evaluation.kinds.outcome import Outcome, Scores
-from ctlmeta.evaluation.scores.metrics import mean, ratio
+from ctlmeta.evaluation.scores.metrics import count_slope, line_slope, mean, ratio
 from ctlmeta.evaluation.splits.baselines import Predictor, fit_baseline, fit_rates
 
 _LEAST_COUNT = 1e-9  # a prediction of zero has no finite deviance
@@ -35,6 +35,9 @@ class Numbers(Outcome):
             "mean_error": mean(weights, errors),
         }
 
+    def calibration(self, predicted: np.ndarray, weights: np.ndarray) -> Scores:
+        return {"calibration_slope": line_slope(weights, self.values, predicted[:, 0])}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Counts(Numbers):
@@ -48,9 +51,10 @@ class Counts(Numbers):
         "AdaBoost": "it has no Poisson loss",
         "k-nearest neighbours": "it has no Poisson loss",
     }
+    scoring = "A count's error is its mean Poisson deviance."
     methods = (
-        "A count's error is its mean Poisson deviance. Its linear baselines are ridge Poisson regressions, with any "
-        "exposure as an offset, and its mean is the overall rate."
+        f"{scoring} Its linear baselines are ridge Poisson regressions, with any exposure as an offset, and its mean "
+        "is the overall rate."
     )
 
     exposures: np.ndarray
@@ -71,6 +75,13 @@ class Counts(Numbers):
 
     def losses(self, predicted: np.ndarray) -> np.ndarray:
         return 2 * kl_div(self.values, predicted[..., 0].clip(_LEAST_COUNT))
+
+    def calibration(self, predicted: np.ndarray, weights: np.ndarray) -> Scores:
+        expected = predicted[:, 0].clip(_LEAST_COUNT)
+        return {
+            "calibration_slope": count_slope(weights, self.values, expected / self.exposures, self.exposures),
+            "total_ratio": ratio(weights @ self.values, weights @ expected),
+        }
 
     def real_means(self, target: Target, outcomes: pd.DataFrame, rows: np.ndarray) -> dict[str, float]:
         return {target.event_names[0]: self.values[rows].sum() / self.exposures[rows].sum()}

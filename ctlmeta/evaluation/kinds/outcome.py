@@ -29,7 +29,8 @@ class Outcome:
     skewed: ClassVar[bool] = False  # those are drawn on a square-root scale
     learners: ClassVar[Mapping[str, str]] = {}  # what a baseline's learner is here, where that needs saying
     unfit: ClassVar[Mapping[str, str]] = {}  # the learners that cannot be its baselines, and why
-    methods: ClassVar[str] = ""  # for a report, on its loss and baselines
+    scoring: ClassVar[str] = ""  # for a report, on its loss
+    methods: ClassVar[str] = ""  # the same, and then on its baselines
 
     name: str
     kind: str  # the name of its family, or "network"
@@ -40,6 +41,11 @@ class Outcome:
     def of(cls, target: Any, outcomes: pd.DataFrame, sample: Sample) -> Self:
         """`sample.reference` marks the rows of the user's main table."""
         return cls(target.name, target.kind, target.observed(outcomes)[:, 0], target)
+
+    @classmethod
+    def of_fitted(cls, target: Any, outcomes: pd.DataFrame, sample: Sample) -> Self:
+        """For a target that was fitted to other rows, whose limits must not change these outcomes."""
+        return cls.of(replace(target, limits=()), outcomes, sample)
 
     @property
     def labels(self) -> tuple[Label, ...]:
@@ -126,6 +132,10 @@ class Outcome:
 
     def further(self, predicted: np.ndarray, weights: np.ndarray) -> Scores:
         """The scores beside the loss."""
+        return {}
+
+    def calibration(self, predicted: np.ndarray, weights: np.ndarray) -> Scores:
+        """What a validation adds to `further`, so that every kind has a calibration slope and level."""
         return {}
 
     def curves(self, predicted: np.ndarray, event: int) -> curves.Curves:

@@ -23,10 +23,13 @@ class Scales(Categories):
     ranking = "concordance"
     learners: ClassVar = {"ridge": "logistic"}
     unfit: ClassVar = {"median": "it gives no probabilities"}
-    methods = (
+    scoring = (
         "A scale's error is the ranked probability score: the Brier score of lying above a cut, averaged over the "
-        "cuts, as are its calibration slope and intercept. Its baselines are a classifier for each cut, with each "
-        "person's probabilities then sorted, and its mean is the training shares."
+        "cuts, as are its calibration slope and intercept."
+    )
+    methods = (
+        f"{scoring} Its baselines are a classifier for each cut, with each person's probabilities then sorted, and "
+        "its mean is the training shares."
     )
 
     @classmethod
@@ -59,6 +62,9 @@ class Scales(Categories):
             "calibration_intercept": intercept,
             "mean_error": mean(weights, self.errors(predicted)[:, 0]),
         }
+
+    def calibration(self, predicted: np.ndarray, weights: np.ndarray) -> Scores:
+        return {}
 
     def curves(self, predicted: np.ndarray, event: int) -> curves.Curves:
         return curves.of_event(_above(self.marks)[:, event], _above(predicted)[..., event])

@@ -10,10 +10,10 @@ import pandas as pd
 from ctlmeta.core import censoring
 from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.data.targets.target import Predicted, Sample, Target
-from ctlmeta.errors import listing
+from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.evaluation.kinds.outcome import Outcome, Scores
 from ctlmeta.evaluation.scores import curves
-from ctlmeta.evaluation.scores.metrics import at_horizon, auc, mean, ratio
+from ctlmeta.evaluation.scores.metrics import at_horizon, auc, calibration, mean, ratio
 from ctlmeta.evaluation.splits.baselines import Predictor, fit_risks
 
 
@@ -31,11 +31,14 @@ class Times(Outcome):
         "median": "it cannot allow for censoring",
         "k-nearest neighbours": "it cannot allow for censoring",
     }
-    methods = (
+    scoring = (
         "A censored time's error is its Brier score, averaged over the horizons. Rows were weighted by the inverse of "
         f"the Kaplan–Meier chance of being uncensored, at least {censoring.LEAST_CHANCE}, within each held-out group, "
         "site or subgroup (Graf and others). Intervals hold those weights fixed, and so err on the wide side. "
-        "Concordance is Harrell's, of the mean risk over the horizons. In the place of the mean is the Kaplan–Meier "
+        "Concordance is Harrell's, of the mean risk over the horizons."
+    )
+    methods = (
+        f"{scoring} In the place of the mean is the Kaplan–Meier "
         "curve, and the linear baselines are ridge Cox models with Efron's ties, tuned by partial likelihood. "
         "Any other baseline is a classifier for each horizon under the same weights."
     )
@@ -52,6 +55,21 @@ class Times(Outcome):
         (time, event), cohorts = target.observed(outcomes).T, np.zeros(len(outcomes), int)
         weights = np.zeros((len(time), len(target.horizons)))
         return cls(target.name, target.kind, time, target, event=event, cohorts=cohorts, weights=weights).apart(cohorts)
+
+    @classmethod
+    def of_fitted(cls, target: Any, outcomes: pd.DataFrame, sample: Sample) -> Self:
+        """At those of its horizons to which these rows were followed."""
+        own = cls.of(replace(target, horizons=()), outcomes, sample)
+        horizons = np.array(target.horizons)
+        kept = censoring.followed(own.values[own.known], own.event[own.known], horizons) & (
+            horizons <= own.target.reach
+        )
+        if not kept.all():
+            late = f"Follow-up of '{target.name}' ends here before the horizon {horizons[~kept][0]:g}"
+            if not kept.any():
+                raise InputError(f"{late}. Give an earlier horizon, or the times in the model's units.")
+            warn(f"{late}, so it is scored at the earlier ones.")
+        return cls.of(replace(target, horizons=tuple(horizons[kept].tolist())), outcomes, sample)
 
     @property
     def width(self) -> int:
@@ -134,6 +152,16 @@ class Times(Outcome):
             }
             found |= {at_horizon(key, horizon): values for key, values in each.items() if rows.any()}
         return found | {"mean_error": mean(weights, self.errors(predicted)[:, 0])}
+
+    def calibration(self, predicted: np.ndarray, weights: np.ndarray) -> Scores:
+        found = {}
+        for horizon, risk, marks, own in zip(
+            self.target.horizons, predicted.T, self.marks.T, self.weights.T, strict=True
+        ):
+            if (rows := own > 0).any():
+                slope = calibration(weights[:, rows] * own[rows], marks[rows], risk[rows])[0]
+                found[at_horizon("calibration_slope", horizon)] = slope
+        return found
 
     def curves(self, predicted: np.ndarray, event: int) -> curves.Curves:
         rows = ~np.isnan(self.weights[:, event])

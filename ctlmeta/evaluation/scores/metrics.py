@@ -3,7 +3,7 @@
 `weights` is (weightings, rows), and its first row is all ones. Each score is (weightings,), NaN where undefined.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +42,9 @@ METRICS = {
         "these rows have no event by then",
         note="Observed/expected is the Kaplan–Meier risk over the mean predicted one; above 1, risks are too low.",
     ),
+    "total_ratio": Metric(
+        "Observed/expected", "positive", note="Observed/expected compares totals; above 1, predictions are too low."
+    ),
     "mean_error": Metric("Mean error", "any", note="Mean error is predicted less observed."),
     "group_mean_error": Metric(
         "Group-mean error",
@@ -53,7 +56,7 @@ METRICS = {
         "Train–test gap", "any", "these rows were never trained on", note="The gap is held-out less training error."
     ),
 }
-_AT = "_at_"
+_AT, OF_CLASS = "_at_", "_of_"
 _SUREST = 1e-6
 
 
@@ -63,7 +66,7 @@ def at_horizon(key: str, horizon: float) -> str:
 
 def split_key(key: str) -> tuple[str, str]:
     """The key in `METRICS`, and the horizon if there is one."""
-    own, _, horizon = key.partition(_AT)
+    own, _, horizon = key.partition(OF_CLASS)[0].partition(_AT)
     return own, horizon
 
 
@@ -100,28 +103,52 @@ def calibration(weights: np.ndarray, actual: np.ndarray, probability: np.ndarray
     logits, ones = logit(probability.clip(_SUREST, 1 - _SUREST)), np.ones((len(actual), 1))
     slope = intercept = np.full(len(weights), np.nan)
     if 0 < actual.sum() < len(actual):
-        intercept = _logistic(weights, actual, ones, logits)[:, 0]
+        intercept = _regression(weights, actual, ones, logits)[:, 0]
         cases, others = logits[actual == 1], logits[actual == 0]
         if cases.min() < others.max() and others.min() < cases.max():
-            slope = _logistic(weights, actual, np.column_stack([ones, logits - logits.mean()]), 0 * logits)[:, 1]
+            slope = _regression(weights, actual, np.column_stack([ones, logits - logits.mean()]), 0 * logits)[:, 1]
     return slope, intercept
 
 
-def _logistic(weights: np.ndarray, actual: np.ndarray, design: np.ndarray, offset: np.ndarray) -> np.ndarray:
+def line_slope(weights: np.ndarray, actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Of a least-squares line."""
+    x, y = predicted - predicted[0], actual - actual[0]
+    return ratio(
+        mean(weights, x * y) - mean(weights, x) * mean(weights, y), mean(weights, x**2) - mean(weights, x) ** 2
+    )
+
+
+def count_slope(weights: np.ndarray, counts: np.ndarray, rates: np.ndarray, exposures: np.ndarray) -> np.ndarray:
+    """Of a Poisson regression on the predicted log rate."""
+    logs = np.log(rates) - np.log(rates).mean()
+    if not counts.any() or np.ptp(logs) < _SUREST:
+        return np.full(len(weights), np.nan)
+    design, offset = np.column_stack([np.ones(len(logs)), logs]), np.log(exposures * counts.sum() / exposures.sum())
+    return _regression(weights, counts, design, offset, np.exp, lambda fitted: fitted)[:, 1]
+
+
+def _regression(
+    weights: np.ndarray,
+    actual: np.ndarray,
+    design: np.ndarray,
+    offset: np.ndarray,
+    inverse: Callable[[np.ndarray], np.ndarray] = expit,
+    variance: Callable[[np.ndarray], np.ndarray] = lambda fitted: fitted * (1 - fitted),
+) -> np.ndarray:
     """Solved in full for the first weighting. The others take one Newton step from there, which cannot diverge."""
     size = design.shape[1]
     products = (design[:, :, None] * design[:, None, :]).reshape(len(design), -1)
 
     def step(beta: np.ndarray, under: np.ndarray) -> np.ndarray:
-        fitted = expit(offset + design @ beta)
-        curvature = (under @ (products * (fitted * (1 - fitted))[:, None])).reshape(-1, size, size)
+        fitted = inverse(offset + design @ beta)
+        curvature = (under @ (products * variance(fitted)[:, None])).reshape(-1, size, size)
         gradient = under @ (design * (actual - fitted)[:, None])
         return np.linalg.solve(curvature + 1e-12 * np.eye(size), gradient[..., None])[..., 0]
 
     beta = np.zeros(size)
     for _ in range(200):
         move = step(beta, weights[:1])[0]
-        # Steps are limited on the logit scale, where Newton's method would overshoot a confident wrong prediction.
+        # Steps are limited on the link's scale, where Newton's method would overshoot a confident wrong prediction.
         reach = abs(design @ move).max()
         beta += move / max(1.0, reach / 2)
         if reach < 1e-8:

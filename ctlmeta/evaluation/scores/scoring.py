@@ -59,8 +59,12 @@ def score_rows(
     parts: Sequence[Subset],
     resampling: Resampling,
     unit: str | None,
+    frozen: bool = False,
 ) -> Iterator[dict[str, Any]]:
-    """Differences are from the `best` baseline, on the same rows under the same weights."""
+    """Differences are from the `best` baseline, on the same rows under the same weights.
+
+    A `frozen` model has no training rows here, and so no gap. It has more on its calibration.
+    """
     for part in parts:
         own = outcome.within(part.rows)
         rows = part.rows & results[best].tested & own.scored
@@ -68,12 +72,13 @@ def score_rows(
             continue
         scope = resampling.within() if part.by == unit else resampling
         margin, weights = scope.margin(rows), scope.weights[:, rows]
-        found = {name: _scores(own.take(rows), each, rows, weights, scope) for name, each in results.items()}
+        found = {name: _scores(own.take(rows), each, rows, weights, scope, frozen) for name, each in results.items()}
         for name, scores in found.items():
-            scores["gap"] = _gap(outcome, results[name], part.rows, scope)
-            if name in _CONSTANT and "calibration_slope" in scores:
+            if not frozen:
+                scores["gap"] = _gap(outcome, results[name], part.rows, scope)
+            for key in (key for key in scores if name in _CONSTANT and key.startswith("calibration_slope")):
                 # Its predictions differ between folds only, which says nothing about people.
-                scores["calibration_slope"] *= np.nan
+                scores[key] *= np.nan
         for name, scores in found.items():
             for key, values in scores.items():
                 metric = metrics.metric(key)
@@ -95,10 +100,15 @@ def score_rows(
                 }
 
 
-def _scores(actual: Outcome, result: HeldOut, rows: np.ndarray, weights: np.ndarray, scope: Resampling) -> Scores:
+def _scores(
+    actual: Outcome, result: HeldOut, rows: np.ndarray, weights: np.ndarray, scope: Resampling, frozen: bool
+) -> Scores:
     """Each repeat is scored by itself: averaging their predictions first would score an ensemble instead."""
     units = None if scope.units is None else scope.units[rows]
-    each = [actual.scores(values[rows], weights, units) for values in result.values]
+    each = [
+        actual.scores(values[rows], weights, units) | (actual.calibration(values[rows], weights) if frozen else {})
+        for values in result.values
+    ]
     found = {key: np.mean([scores[key] for scores in each], axis=0) for key in each[0]}
     lower, upper = np.moveaxis(result.bounds[:, rows], -1, 0)
     if not np.isnan(lower).any():

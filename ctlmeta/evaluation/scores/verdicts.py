@@ -8,7 +8,7 @@ import numpy as np
 from ctlmeta.evaluation.kinds.outcome import Outcome
 from ctlmeta.evaluation.scores import metrics
 from ctlmeta.evaluation.scores.resampling import CONFIDENCE, Estimate, Margin, Resampling
-from ctlmeta.evaluation.splits.contenders import LOCAL, MEAN
+from ctlmeta.evaluation.splits.contenders import LOCAL, MEAN, RECALIBRATED, UNCHANGED
 from ctlmeta.evaluation.splits.held_out import Predictions
 
 _PHRASES = {"better": "better than", "no different": "no different from", "worse": "worse than"}
@@ -56,11 +56,8 @@ def judge(
 ) -> Verdict:
     """`unit` is the word for what was held out whole, if anything was. `title` gives a baseline's name in full."""
     model, *baselines = predictions[outcomes[0].name]
-    each = [_errors(outcome, predictions, resampling.weights) for outcome in outcomes]
-    # A target that was tested in one group only has no score without that group.
-    errors = {name: metrics.mean_of_known([part[name] for part in each]) for name in each[0]}
+    errors, rows = _mean_errors(outcomes, predictions, resampling)
     best = min(baselines, key=lambda name: errors[name][0])
-    rows = np.any([predictions[outcome.name][model].tested for outcome in outcomes], axis=0)
     margin, relative = resampling.margin(rows), MEAN in errors
     difference = margin.interval(errors[model] - errors[best])
     result = _result(difference)
@@ -89,6 +86,35 @@ def judge(
         sentences.append(f"The model is {_PHRASES[_result(gain)]} the same one without its upstream: {size}.")
     estimates = {name: margin.interval(values, "positive" if relative else "any") for name, values in errors.items()}
     return Verdict(result, model, best, difference, within, estimates, tuple(sentences))
+
+
+def judge_frozen(outcomes: Sequence[Outcome], predictions: Predictions, resampling: Resampling) -> Verdict:
+    """Of a model as it is, whose baseline is its recalibration."""
+    errors, rows = _mean_errors(outcomes, predictions, resampling)
+    margin = resampling.margin(rows)
+    gain, difference = (margin.interval(errors[UNCHANGED] - errors[name]) for name in (MEAN, RECALIBRATED))
+    advice = {
+        "worse": "Recalibration improves it",
+        "no different": "Recalibration makes no clear difference",
+        "better": "Recalibration makes it worse",
+    }[result := _result(difference)]
+    sentences = (
+        f"As it is, the model is {_PHRASES[_result(gain)]} predicting this table's mean. {advice}.",
+        f"Where that mean scores 1, its error is {errors[UNCHANGED][0]:.3f} as it is and {errors[RECALIBRATED][0]:.3f} "
+        f"once recalibrated: a difference of {difference.value:+.{_digits(difference)}f} ({_span(difference)}).",
+    )
+    estimates = {name: margin.interval(values, "positive") for name, values in errors.items()}
+    return Verdict(result, UNCHANGED, RECALIBRATED, difference, None, estimates, sentences)
+
+
+def _mean_errors(
+    outcomes: Sequence[Outcome], predictions: Predictions, resampling: Resampling
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Each contender's error under each weighting, and the rows that were scored."""
+    each = [_errors(outcome, predictions, resampling.weights) for outcome in outcomes]
+    # A target that was tested in one group only has no score without that group.
+    errors = {name: metrics.mean_of_known([part[name] for part in each]) for name in each[0]}
+    return errors, np.any([next(iter(predictions[each.name].values())).tested for each in outcomes], axis=0)
 
 
 def _errors(outcome: Outcome, predictions: Predictions, weights: np.ndarray) -> dict[str, np.ndarray]:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
 from sklearn import ensemble, linear_model, neighbors
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
@@ -16,6 +18,10 @@ from ctlmeta.evaluation.splits import hazards
 Splits = list[tuple[np.ndarray, np.ndarray]]
 Predictor = Callable[[np.ndarray], np.ndarray]
 
+LINE = "line"  # the regression without a penalty, by which a score is recalibrated
+LEVEL = "level"  # for a time: a baseline hazard under a score whose slope stays at one
+
+_FAINT = 1e-2  # a penalty that only keeps a slope finite
 _PENALTIES = np.logspace(-3, 5, 33)
 _LEAST_EVENTS = 0.5  # that a rate is taken from, so that none is zero
 _FARTHEST = 30.0  # that a new row's log rate may lie above every training row's
@@ -40,6 +46,11 @@ def _ridge(classes: bool, splits: Splits, rows: int, seed: int) -> Any:
     return linear_model.RidgeCV(_PENALTIES)
 
 
+def _line(classes: bool, splits: Splits, rows: int, seed: int) -> Any:
+    faint = {"alpha": _FAINT / rows} if _HAS_ALPHA else {"C": 1 / _FAINT}
+    return linear_model.LogisticRegression(**faint, max_iter=300) if classes else linear_model.LinearRegression()
+
+
 def _searched(models: tuple[Any, Any], grid: Callable[[int], dict[str, list[Any]]], **fixed: Any) -> Callable[..., Any]:
     def build(classes: bool, splits: Splits, rows: int, seed: int) -> Any:
         model = models[classes](**fixed)
@@ -53,6 +64,7 @@ def _searched(models: tuple[Any, Any], grid: Callable[[int], dict[str, list[Any]
 
 MODELS: dict[str, Callable[[bool, Splits, int, int], Any]] = {
     "ridge": _ridge,
+    LINE: _line,
     "random forest": _searched(
         (ensemble.RandomForestRegressor, ensemble.RandomForestClassifier),
         lambda rows: {"min_samples_leaf": [2, 10], "max_features": [0.33]},
@@ -72,6 +84,7 @@ MODELS: dict[str, Callable[[bool, Splits, int, int], Any]] = {
         lambda rows: {"n_neighbors": sorted({max(1, min(k, rows // 2)) for k in (5, 15, 40)})},
     ),
 }
+_LINEAR = ("ridge", LINE, LEVEL)
 _POISSON_LOSS = {"random forest": "estimator__criterion", "gradient boosting": "estimator__loss"}
 
 
@@ -96,6 +109,8 @@ def fit_baseline(
     rows = common[y.astype(int)] if classes else np.ones(len(y), bool)
     if name in ("mean", "median") or not x.shape[1] or len(np.unique(y[rows])) < 2 or len(np.unique(subjects)) < FOLDS:
         return _constant(counts / counts.sum() if classes else np.median(y) if name == "median" else y.mean())
+    if name == LINE and classes > 2:
+        return _tempered(x, y.astype(int))
     model = MODELS[name](bool(classes), _splits(subjects[rows], y[rows], seed), int(rows.sum()), seed)
     with warnings.catch_warnings():
         # The weakest penalties of a search seldom converge, and are seldom chosen.
@@ -110,6 +125,20 @@ def fit_baseline(
         return shares
 
     return probabilities
+
+
+def _tempered(x: np.ndarray, codes: np.ndarray) -> Predictor:
+    """For scores (rows, classes): one slope on them all, and an intercept for each."""
+    marks = np.eye(x.shape[1])[codes]
+
+    def loss(beta: np.ndarray) -> tuple[float, np.ndarray]:
+        logs = log_softmax(beta[0] * x + beta[1:], axis=1)
+        pulls = np.exp(logs) - marks
+        gradient = np.append((pulls * x).sum(), pulls.sum(axis=0)) + _FAINT * beta
+        return _FAINT * beta @ beta / 2 - (marks * logs).sum(), gradient
+
+    beta = minimize(loss, np.zeros(1 + x.shape[1]), jac=True).x
+    return lambda new: softmax(beta[0] * new + beta[1:], axis=1)
 
 
 def fit_rising(
@@ -139,9 +168,10 @@ def fit_rates(
     rates = counts / exposures
     if _too_little(name, x, subjects[counts > 0]):
         return _constant(max(counts.sum(), _LEAST_EVENTS) / exposures.sum())
-    if name == "ridge":
-        trains = [train for train, _ in _splits(subjects, rates, seed)]
-        beta = hazards.tuned(lambda rows: hazards.Poisson(counts[rows], exposures[rows]), x, trains)
+    if name in _LINEAR:
+        beta = _slopes(
+            name, lambda rows: hazards.Poisson(counts[rows], exposures[rows]), x, _splits(subjects, rates, seed)
+        )
         rate, ratios = hazards.Poisson(counts, exposures).rate(x @ beta), _ratios(x, beta)
         return lambda new: rate * ratios(new)
     # Dealt by whether they have any, every training set has some events.
@@ -160,15 +190,24 @@ def fit_risks(
     subjects: np.ndarray,
     seed: int,
 ) -> Predictor:
-    """Risks (rows, horizons) by Kaplan–Meier for "mean", Cox for "ridge", and else by classifiers under `weights`."""
-    if _too_little(name, x, subjects[event == 1]) or not (name == "ridge" or weights.any()):
+    """Risks (rows, horizons) by Kaplan–Meier for "mean", Cox if linear, and else by classifiers under `weights`."""
+    if _too_little(name, x, subjects[event == 1]) or not (name in _LINEAR or weights.any()):
         return _constant(1 - KaplanMeier.of(time, event).at(horizons))
-    if name != "ridge":
+    if name not in _LINEAR:
         return fit_rising(name, x, event[:, None] * (time[:, None] <= horizons), subjects, seed, weights)
-    trains = [train for train, _ in _splits(subjects, event, seed)]
-    beta = hazards.tuned(lambda rows: hazards.Cox(time[rows], event[rows]), x, trains)
+    beta = _slopes(name, lambda rows: hazards.Cox(time[rows], event[rows]), x, _splits(subjects, event, seed))
     hazard, ratios = hazards.Cox(time, event).hazard(x @ beta, horizons), _ratios(x, beta)
     return lambda new: -np.expm1(-hazard * ratios(new)[:, None])
+
+
+def _slopes(
+    name: str, of_rows: Callable[[np.ndarray], hazards.Likelihood], x: np.ndarray, splits: Splits
+) -> np.ndarray:
+    if name == LEVEL:
+        return np.ones(x.shape[1])
+    if name == LINE:
+        return hazards.solve(of_rows(np.arange(len(x))), x, _FAINT)
+    return hazards.tuned(of_rows, x, [train for train, _ in splits])
 
 
 def _too_little(name: str, x: np.ndarray, cases: np.ndarray) -> bool:

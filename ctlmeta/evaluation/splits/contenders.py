@@ -1,6 +1,6 @@
 """The model and its rivals, and what each may see."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,10 +9,12 @@ from ctlmeta.errors import InputError, listing, suggestion
 from ctlmeta.estimators.upstream.outcomes import same_outcomes
 from ctlmeta.estimators.upstream.upstream import Upstream, as_upstreams
 from ctlmeta.evaluation.kinds.outcome import Outcome
+from ctlmeta.evaluation.splits.baselines import LINE
 from ctlmeta.evaluation.splits.problem import NETWORK
 from ctlmeta.evaluation.splits.upstreams import counterpart
 
 MEAN, LOCAL = "mean", "contextualized, no transfer"
+UNCHANGED, RECALIBRATED = "unchanged", "recalibrated"
 
 
 @dataclass(frozen=True)
@@ -92,19 +94,20 @@ def _contextual(model: Any, outcomes: Sequence[Outcome]) -> list[Contender]:
         Contender("population with context", both, "ridge", "all"),
         Contender("per-cluster", both, "clusters", "all"),
         *local,
-        *_unchanged(model, outcomes),
+        *_borrowed(model, outcomes),
         *(Contender(name, both, name, "all", quick=False) for name in ("random forest", "gradient boosting")),
     ]
 
 
-def _unchanged(model: Any, outcomes: Sequence[Outcome]) -> list[Contender]:
-    """Each ctlmeta upstream that predicts all these outcomes could be used as it is."""
+def _borrowed(model: Any, outcomes: Sequence[Outcome]) -> Iterator[Contender]:
+    """An upstream that predicts all these outcomes could be used as it is, or recalibrated."""
     targets = [each.target for each in outcomes if each.target]
-    return [
-        Contender(f"{name}, unchanged", "its own inputs", "upstream", name, unfit=_unlike(upstream, outcomes))
-        for name, upstream in as_upstreams(model.upstream).items()
-        if upstream.native and len(same_outcomes(upstream, targets)) == len(targets)
-    ]
+    for name, upstream in as_upstreams(model.upstream).items():
+        if upstream.source.stands_alone and len(same_outcomes(upstream, targets)) == len(targets):
+            yield Contender(
+                f"{name}, {UNCHANGED}", "its own inputs", "upstream", name, unfit=_unlike(upstream, outcomes)
+            )
+            yield Contender(f"{name}, {RECALIBRATED}", "its prediction", LINE, name)
 
 
 def _unlike(upstream: Upstream, outcomes: Sequence[Outcome]) -> str:
@@ -115,6 +118,6 @@ def _unlike(upstream: Upstream, outcomes: Sequence[Outcome]) -> str:
             map(loose, outcome.target.input_columns)
         ):
             return f"it has another exposure for '{outcome.name}'; if that is the same, map its `columns`"
-        if reason := outcome.unlike(own):
+        if reason := upstream.source.lacks(outcome.horizons(outcome.target)) or outcome.unlike(own):
             return reason
     return ""

@@ -16,12 +16,14 @@ from ctlmeta.errors import InputError, prefixed
 from ctlmeta.estimators.upstream.outcomes import matches
 from ctlmeta.estimators.upstream.upstream import Upstream
 from ctlmeta.evaluation.kinds.outcome import Outcome
+from ctlmeta.evaluation.splits.baselines import LINE
 from ctlmeta.evaluation.splits.contenders import Contender
 from ctlmeta.evaluation.splits.problem import NETWORK, Problem
 from ctlmeta.evaluation.splits.protocols import Split
 from ctlmeta.evaluation.splits.upstreams import Refits, counterpart, refitted
 
 _LEAST_CLUSTER = 30
+_FLAT = 1e-12
 
 
 class Predicted(NamedTuple):
@@ -55,10 +57,14 @@ def predict_split(
         if not contender.learner:
             settings = dict(contender.settings)
             fitted = fit_model(problem, split.train, refit, **settings) if settings else model
-            yield from _own_predictions(contender.name, fitted, table, problem.outcomes, level)
+            yield from own_predictions(contender.name, fitted, table, problem.outcomes, level)
         elif contender.learner == "upstream":
             upstream = model.contexts_.upstreams[contender.inputs]
             yield from upstream_predictions(contender, upstream, table, outcomes)
+        elif contender.learner == LINE:
+            scores = upstream_scores(contender.inputs, model.contexts_.upstreams[contender.inputs], table, outcomes)
+            for outcome, own in zip(outcomes, scores, strict=True):
+                yield Predicted(contender.name, outcome, recalibrated(outcome, own, split.train, problem.subjects))
         elif problem.method == NETWORK:
             clusters = find_clusters(features["context"], split.train, seed)
             losses = _cluster_losses(model.kind, model.residuals(table), split.train, clusters)
@@ -75,6 +81,18 @@ def predict_split(
                     predict = outcome.take(own).baseline(learner, x[train[rows]], problem.subjects[own], seed)
                     values[rows] = predict(x).reshape(len(x), -1)
                 yield Predicted(contender.name, outcome, outcome.scaled(values))
+
+
+def recalibrated(
+    outcome: Outcome, scores: np.ndarray, train: np.ndarray, subjects: np.ndarray, learner: str = LINE
+) -> np.ndarray:
+    """Every row's prediction by a regression of the `train` rows' outcomes on the scores."""
+    train, x = train & outcome.known, scores
+    if learner == LINE:
+        x = scores - scores[train].mean(axis=0)
+        spread = np.sqrt((x[train] ** 2).sum() / train.sum())
+        x = x / spread if spread > _FLAT else x[:, :0]
+    return outcome.scaled(outcome.take(train).baseline(learner, x[train], subjects[train], 0)(x).reshape(len(x), -1))
 
 
 def find_clusters(context: np.ndarray, train: np.ndarray, seed: int) -> np.ndarray:
@@ -98,7 +116,7 @@ def _spanned(x: np.ndarray, train: np.ndarray) -> np.ndarray:
     return centred @ principal_axes(centred[train], int(train.sum()))[0].T
 
 
-def _own_predictions(
+def own_predictions(
     name: str, model: Any, table: pd.DataFrame, outcomes: Sequence[Outcome], level: float
 ) -> Iterator[Predicted]:
     if model.method == NETWORK:
@@ -106,37 +124,57 @@ def _own_predictions(
         return
     by_name = {outcome.name: outcome for outcome in outcomes}
     for target, own in model.predicted(model.read(table)):
-        outcome = by_name[target.name]
+        if (outcome := by_name.get(target.name)) is None:
+            continue
         bounds = target.interval(own, level) if outcome.numeric else None
         yield Predicted(name, outcome, outcome.predictions(target, own), bounds)
+
+
+@prefixed(None)
+def all_scores(name: str, upstream: Upstream, table: pd.DataFrame) -> np.ndarray:
+    """For the upstream's own targets. Where it gives none, their mean stands in, as in a fit."""
+    scores = upstream.signals(name, table).scores
+    assert scores is not None
+    scores = np.where(np.isnan(scores), np.nanmean(scores, axis=0), scores)
+    for own, head in zip(upstream.targets, heads_of(upstream.targets), strict=True):
+        if not own.family.score_name:
+            scores[:, head.columns] = own.bounded(scores[:, head.columns])
+    return scores
+
+
+def upstream_scores(
+    name: str, upstream: Upstream, table: pd.DataFrame, outcomes: Sequence[Outcome]
+) -> list[np.ndarray]:
+    """The same for each local outcome."""
+    scores, found = all_scores(name, upstream, table), []
+    for outcome in outcomes:
+        if (same := matches(upstream, outcome.target)) is None:
+            raise InputError(f"In one split, the upstream '{name}' lacks a label of '{outcome.name}'.")
+        found.append(scores[:, : same.shape[1]] @ same.T)
+    return found
 
 
 @prefixed(None)
 def upstream_predictions(
     contender: Contender, upstream: Upstream, table: pd.DataFrame, outcomes: Sequence[Outcome]
 ) -> list[Predicted]:
-    scores, found = upstream.signals(contender.inputs, table).scores, []
-    assert scores is not None
-    for own, head in zip(upstream.targets, heads_of(upstream.targets), strict=True):
-        if not own.family.score_name:
-            scores[:, head.columns] = own.bounded(scores[:, head.columns])
-    for outcome in outcomes:
+    found = []
+    for outcome, scores in zip(outcomes, upstream_scores(contender.inputs, upstream, table, outcomes), strict=True):
         target = outcome.target
-        assert target
-        if (same := matches(upstream, target)) is None:
-            raise InputError(f"In one split, the upstream '{contender.inputs}' lacks a label of '{target.name}'.")
-        if target.family.latent or target.input_columns:
+        if not target.family.latent:
+            values = outcome.scaled(target.probabilities(target.family.mean({}, scores)))
+        elif upstream.native:
             values = _own_chances(upstream, contender.inputs, table, outcome)
         else:
-            values = target.probabilities(target.family.mean({}, scores @ same.T))
+            values = upstream.model.risks(scores, outcome.horizons(target))
         found.append(Predicted(contender.name, outcome, values))
     return found
 
 
 def _own_chances(upstream: Upstream, name: str, table: pd.DataFrame, outcome: Outcome) -> np.ndarray:
-    """Where a score says nothing without the upstream's own baseline hazard or cuts, or the row's exposure."""
+    """Where a score says nothing without the upstream's own baseline hazard or cuts."""
     number, sign = counterpart(upstream, outcome.target)
-    target, own = upstream.model.predicted(upstream.model.read(upstream.arguments(name, table)))[number]
+    target, own = upstream.model.predicted(upstream.model.read(upstream.rows(name, table)))[number]
     # The upstream's labels may be other words, or run the other way.
     return target.expected(own)[:, ::sign] if target.labels else outcome.predictions(target, own)
 

@@ -75,7 +75,7 @@ def choose_protocol(
         return _marked(problem, split)
     if split is not None:
         return _share(problem, rng, split)
-    return _folds(problem, rng, FOLDS if folds is None else folds, repeats)
+    return in_folds(problem, rng, FOLDS if folds is None else folds, repeats)
 
 
 def as_scored(problem: Problem, protocol: Protocol) -> Problem:
@@ -127,7 +127,7 @@ def _sites(problem: Problem, site: str, kept: Sequence[Any]) -> Protocol:
     return _checked(problem, Protocol("sites", text, splits, column, units, labels))
 
 
-def _folds(problem: Problem, rng: np.random.Generator, folds: int, repeats: int | None) -> Protocol:
+def in_folds(problem: Problem, rng: np.random.Generator, folds: int, repeats: int | None) -> Protocol:
     people = problem.subjects.max() + 1
     if repeats is None:
         repeats = 2 if len(problem.table) <= _REPEATED_UP_TO else 1

@@ -2,27 +2,66 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 from sklearn.base import clone
 
-from ctlmeta.data.columns.roles import loose, spelt_in
+from ctlmeta.data.columns.roles import loose
 from ctlmeta.data.targets.target import Target, heads_of, outcome_columns
 from ctlmeta.errors import InputError, listing
-from ctlmeta.estimators.upstream.outcomes import fitted_to, matches, saw
+from ctlmeta.estimators.upstream.outcomes import matches
+from ctlmeta.estimators.upstream.overlap import Overlap, Sighting, inside, overlap
 from ctlmeta.estimators.upstream.upstream import Upstream, as_upstreams
 
 Refits = dict[str, "Refits"]  # the upstreams to fit inside each fold, each with those of its own that need it too
 
 
-def exposed(model: Any, tables: Sequence[pd.DataFrame], targets: Sequence[str]) -> Refits:
-    """The upstreams that saw one of `tables`, those that lean on one that did, and unfitted supervised ones."""
+def exposed(
+    model: Any, tables: Sequence[pd.DataFrame], targets: Sequence[str], trained: pd.DataFrame | None = None
+) -> Refits:
+    """The upstreams that saw just one of `tables`, those that lean on one that did, and unfitted supervised ones.
+
+    One that saw other rows too is refused, as a fit to local rows alone would be another model. One that saw just the
+    `trained` rows, which are never held out, is harmless.
+    """
+    rows = _Rows(tables, tables[0][:0] if trained is None else trained)
+    return _refits(as_upstreams(getattr(model, "upstream", None)), rows, targets, (), frozen=False)
+
+
+class _Rows(NamedTuple):
+    scored: Sequence[pd.DataFrame]
+    trained: pd.DataFrame
+
+    def renamed(self, upstream: Upstream) -> "_Rows":
+        return _Rows(list(map(upstream.renamed, self.scored)), upstream.renamed(self.trained))
+
+    def seen_by(self, upstream: Upstream) -> Overlap:
+        if not (upstream.native and upstream.fitted):
+            return Overlap.NONE
+        harmless = len(self.trained) and overlap(upstream, self.trained) == Overlap.WHOLE
+        return Overlap.NONE if harmless else max(overlap(upstream, table) for table in self.scored)
+
+
+def _refits(
+    upstreams: dict[str, Upstream], rows: _Rows, targets: Sequence[str], path: tuple[str, ...], frozen: bool
+) -> Refits:
+    """Of the upstreams of the model at `path`. They are `frozen` inside a model of other rows."""
     found = {}
-    for name, upstream in as_upstreams(getattr(model, "upstream", None)).items():
-        inner = exposed(upstream.model, list(map(upstream.renamed, tables)), targets) if upstream.native else {}
-        seen = (saw(upstream, table) or _network_saw(upstream, table, targets) for table in tables)
-        if inner or (upstream.supervised and not upstream.fitted) or any(seen):
+    for name, upstream in upstreams.items():
+        if upstream.other_people and upstream.fitted:
+            continue
+        seen = rows.seen_by(upstream)
+        leak = seen if seen and _knows_outcomes(upstream, targets) else Overlap.NONE
+        if leak == Overlap.LARGE or (leak and frozen):
+            raise InputError(
+                f"{Sighting((*path, name), leak).sentence}. Held-out scores would be too good, and a refit to this "
+                f"table would not be '{(*path, name)[0]}'. Use an upstream without these people, or evaluate on people "
+                "whom it has not seen. If they are other people, give that upstream `other_people = true`."
+            )
+        foreign = frozen or (upstream.fitted and seen != Overlap.WHOLE)
+        inner = _refits(inside(upstream), rows.renamed(upstream), targets, (*path, name), foreign)
+        if inner or leak or (upstream.supervised and not upstream.fitted):
             found[name] = inner
     return found
 
@@ -41,13 +80,10 @@ def counterpart(upstream: Upstream, target: Target) -> tuple[int, int]:
     return number, 1 if same.sum() > 0 else -1
 
 
-def _network_saw(upstream: Upstream, table: pd.DataFrame, targets: Sequence[str]) -> bool:
+def _knows_outcomes(upstream: Upstream, targets: Sequence[str]) -> bool:
     """A network has no target, but it has seen the outcomes if one of them is among its nodes."""
-    if not (upstream.native and upstream.fitted and upstream.model.method == "network"):
-        return False
-    nodes, own = upstream.model.encoding_, upstream.renamed(table)
-    has_target = {loose(upstream.local(name)) for name in nodes.columns} & set(map(loose, targets))
-    return bool(has_target) and len(spelt_in(own, nodes.columns)) == len(nodes.columns) and fitted_to(nodes, own)
+    nodes = {loose(upstream.local(name)) for name in upstream.model.encoding_.columns}
+    return upstream.supervised or not nodes.isdisjoint(map(loose, targets))
 
 
 def _refit(name: str, upstream: Upstream, inner: Refits, table: pd.DataFrame, y: pd.DataFrame) -> Upstream:
@@ -56,7 +92,7 @@ def _refit(name: str, upstream: Upstream, inner: Refits, table: pd.DataFrame, y:
         if y.shape[1] != 1:
             raise InputError(f"The unfitted upstream '{name}' needs exactly one target. Fit it on its own rows first.")
         known = y.iloc[:, 0].notna()
-        return replace(upstream, model=model.fit(upstream.arguments(name, table[known]), y[known].iloc[:, 0]))
+        return replace(upstream, model=model.fit(upstream.rows(name, table[known]), y[known].iloc[:, 0]))
     own = upstream.renamed(table.assign(**y))
     if inner:
         model.set_params(upstream=refitted(model, inner, own, y))

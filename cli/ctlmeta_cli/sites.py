@@ -1,0 +1,58 @@
+"""Commands on models from other sites: `ctlmeta validate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ctlmeta.data.output.writing import check_outputs
+from ctlmeta.data.study import Study
+from ctlmeta.options import Options
+from ctlmeta_cli.flags import Arrays, Data, Json, Level, horizons, listed, pairs, study_flags
+from ctlmeta_cli.printing import print_json, print_text
+from ctlmeta_cli.results import Report, print_tables
+from ctlmeta_cli.running import command
+
+app = typer.Typer()
+
+Frozen = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A model file, or a published score in FILE.toml.", show_default=False)
+]
+
+
+@command(app, "validate model.ctlm new_patients.csv --report validation.html")
+@study_flags(Options, only=["id", "subject"], targets=False)
+def validate(
+    model_file: Frozen,
+    data: Data,
+    study: Study,
+    report: Report = None,
+    by: Annotated[list[str] | None, typer.Option(metavar="COLS", help="Also score these columns' subgroups.")] = None,
+    horizon: Annotated[
+        list[str] | None, typer.Option(metavar="TIMES", help="Score risks at these times, not the model's own.")
+    ] = None,
+    level: Level = 0.9,
+    arrays: Arrays = None,
+    as_json: Json = False,
+) -> None:
+    """Score a frozen model on new people, beside its recalibration."""
+    files = pairs(arrays, "--array", "NAME=FILE.npy")
+    check_outputs([report], [model_file, data, *files.values(), *study["files"]])
+    from ctlmeta import evaluation
+    from ctlmeta.estimators.studies import open_frozen
+    from ctlmeta.report.validation_tables import validation_tables
+
+    model, table, options = open_frozen(model_file, data, files, study)
+    times = horizons(horizon) if horizon else None
+    result = evaluation.validate(model, table, by=listed(by or []), level=level, horizon=times, **options)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_text(f"Verdict: {result.verdict}")
+        print_tables(validation_tables(result))
+        print()
+        print_text("Assumptions: " + " ".join(result.assumptions))
+    if report:
+        from ctlmeta.report import write_report
+
+        write_report(result, report, title=f"{model_file.name} on {data.name}")
