@@ -18,6 +18,7 @@ import planted
 import published
 import refusals
 import reptile_across
+import sites
 import transfer
 import trials
 import zeroshot
@@ -28,6 +29,7 @@ PARTS = {
     "reptile-across": reptile_across.table,
     **ctl.PARTS,
     "transfer": transfer.tables,
+    **sites.PARTS,
     **published.PARTS,
     "overlap": overlap.tables,
     "effects": effects.tables,

@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import tempfile
+import tomllib
 import warnings
 from pathlib import Path
 
@@ -49,8 +50,11 @@ def studies(options, method, needs="study.toml", under=None):
     for folder in sorted(file.parent for file in (options.studies / (under or method)).glob(f"*/{needs}")):
         if options.only and folder.name not in options.only:
             continue
-        study = read_study(folder / "study.toml")
-        model, table, targets = open_study(method, folder / "data.csv", study)
+        # `site` is no key of the product's: only the benchmarks of sites read it.
+        keys = tomllib.loads((folder / "study.toml").read_text("utf-8"))
+        study = keys if (site := keys.pop("site", None)) else read_study(folder / "study.toml")
+        model, table, targets = open_study(method, folder / "data.csv", study | ({"real": "*"} if site else {}))
+        study |= {"site": site} if site else {}
         never = [*targets, *(study.get(key, "") for key in ("id", "subject", "group"))]
         study |= {key: find_columns(study.get(key), table, key, never) for key in ("pre", "post", "predictors")}
         study["context"] = {

@@ -21,6 +21,7 @@ _HOMES = {
     "ZeroShotRegressor": "estimators.single_kind",
     "ZeroShotSurvival": "estimators.single_kind",
     "attach_arrays": "data.columns.arrays",
+    "combine": "estimators.sites.combining",
     "estimate_archetypes": "estimators.archetypes",
     "evaluate": "evaluation",
     "explain": "evaluation",

@@ -13,12 +13,12 @@ _controller = cache(ThreadpoolController)
 
 
 def one_blas_thread(function: Function) -> Function:
-    """For a function of a model and a table. After each small product BLAS threads spin, and slow the fit by half."""
+    """Unless it is given a wide table. After each small product BLAS threads spin, and slow a fit by half."""
 
     @wraps(function)
-    def limited(model: Any, X: Any, *others: Any, **options: Any) -> Any:
-        wide = (getattr(X, "shape", ()) or (0,))[-1] >= _WIDE
+    def limited(*given: Any, **options: Any) -> Any:
+        wide = any((getattr(each, "shape", ()) or (0,))[-1] >= _WIDE for each in (*given, *options.values()))
         with _controller().limit(limits=None if wide else 1, user_api="blas"):
-            return function(model, X, *others, **options)
+            return function(*given, **options)
 
     return cast(Function, limited)

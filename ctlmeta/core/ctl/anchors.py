@@ -1,6 +1,5 @@
 """The population models that anchor the default CTL ensemble."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -35,16 +34,16 @@ def fit_anchors(rows: Rows, heads: Heads, stages: tuple[ridge.Prior, ...], singl
         given = regressions.Rows(design, rows.y[None, :, head.y_columns], rows.weights[None, :, number], rows.fold)
         fit = regressions.fit_ridges(given, head.family, jobs)
         fit = fit.by_column(lambda part: part[..., np.cumsum(live) - 1] * live)
-        parts.append(_as_anchors(fit, own.mean, lambda weights: lines.curve_weights(weights, size)))
+        parts.append(as_anchors(fit, own.mean, lines, size))
         aux.append(fit.aux)
     found = jax.tree.map(lambda *leaves: xp.concatenate(leaves, axis=2), *parts)
     return found._replace(fits=found.fits._replace(aux=tuple(aux)))
 
 
-def _as_anchors(fit: ridge.Fit, mean: Array, leaning: Callable[[Array], Array]) -> Anchors:
+def as_anchors(fit: ridge.Fit, mean: Array, lines: Lines, size: int) -> Anchors:
     """The curves get what the lines' weights put on them."""
     variance, unsure = (each[:, :, None] + 0 * fit.weights for each in (fit.variance, fit.unsure))
-    leaned = leaning(fit.weights)
+    leaned = lines.curve_weights(fit.weights, size)
     return Anchors(Anchor(fit.weights + leaned, mean + leaned, variance, fit.freedom, ()), unsure)
 
 

@@ -36,6 +36,7 @@ TREATMENT = 1.0  # each of its indicators, whatever the data say of other column
 # About an upstream model of the same outcome: the variance of its factor, of local lines, and of the intercept.
 CLOSE, CLOSE_LINES, CLOSE_INTERCEPT = 0.02, 0.004, 0.01
 LOOSE, LOOSE_LINES = 0.2, 0.02
+DISAGREEING = 0.1  # the variance of a line on which the local rows differ from it outright
 LEAST_EXPLAINED = 0.02  # a model whose predictions vary less has learned nothing to stay close to
 # Beside models of other outcomes: the variance of their predictions, and of local lines in the two stages.
 OTHER_OUTCOMES, OTHER_LINES = 0.2, (0.01, 0.1)
@@ -142,9 +143,10 @@ def about_upstream(columns: Columns, unit: float, same: np.ndarray) -> list[ridg
         CLOSE * factor + unit * CLOSE_LINES * columns.even,
         LOOSE * factor + unit * LOOSE_LINES * columns.even,
     )
+    slab = unit * DISAGREEING * (columns.even > 0)
     return [
-        prior(close, columns.lines_together, strength, mean=centre, intercept=unit * CLOSE_INTERCEPT),
-        prior(loose, columns.lines_together, strength, mean=centre),
+        prior(close, columns.lines_together, strength, mean=centre, intercept=unit * CLOSE_INTERCEPT, slab=slab),
+        prior(loose, columns.lines_together, strength, mean=centre, slab=slab),
     ]
 
 
@@ -156,7 +158,7 @@ def beside_upstream(columns: Columns, unit: float) -> list[ridge.Prior]:
 def _freed(stage: ridge.Prior, columns: np.ndarray, unit: float) -> ridge.Prior:
     """These columns join the intercept's group, whose variances are wide and fixed."""
     free = np.isin(np.arange(len(stage.scale)), columns)
-    fields = (unit * TREATMENT, 0.0, ridge.FIXED, 0)
+    fields = (unit * TREATMENT, 0.0, ridge.FIXED, 0, 0.0)
     return ridge.Prior(stage.mean, *(np.where(free, own, each) for own, each in zip(fields, stage[1:], strict=True)))
 
 

@@ -25,8 +25,7 @@ def fit(hazard: Array, scores: Array, y: Array, weights: Array, inputs: Array) -
         namespace(hazard, scores, y, weights),
         weights * y[:, 1] @ (passed(y)[0][:, None] == np.arange(PERIODS)),
     )
-    aux = {"clock": 12**0.5 * ((xp.cumsum(events) - events / 2) / events.sum().clip(1e-9) - 0.5)}
-    aux["centre"] = masked_mean(scores[:, 0], weights)
+    aux = {"clock": _clock(events), "centre": masked_mean(scores[:, 0], weights)}
     columns = _columns(aux, scores, inputs)
     z, information = trend_tests(cells(hazard, scores, y), weights, columns, aux["clock"])
     chosen, excess = xp.argsort(-abs(z), stable=True)[:_MOST], (z**2 - _critical(inputs.shape[1]) ** 2).clip(0)
@@ -48,6 +47,16 @@ def fit(hazard: Array, scores: Array, y: Array, weights: Array, inputs: Array) -
         "drift_error": root * spread @ places,
         "drift_z": z * (excess > 0),
     }
+
+
+def untested(hazard: Array, events: Array, inputs: int) -> Aux:
+    """A baseline without drift, for a model of so many inputs."""
+    none = {"centre": np.zeros(()), "drift": np.zeros(1 + inputs), "drift_error": np.zeros((1, 1 + inputs))}
+    return none | {"hazard": hazard, "error": 1 / events.clip(1), "clock": _clock(events)}
+
+
+def _clock(events: Array) -> Array:
+    return 12**0.5 * ((namespace(events).cumsum(events) - events / 2) / events.sum().clip(1e-9) - 0.5)
 
 
 def trend(aux: Aux, forecast: Forecast) -> tuple[Array, Array]:

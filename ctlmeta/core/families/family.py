@@ -127,6 +127,10 @@ class Family:
         """The variance that `aux` adds to the log odds of each label."""
         return 0.0
 
+    def widened(self, aux: Aux, variance: float) -> Aux:
+        """For outcomes whose scores are off by a further error of this variance."""
+        return aux
+
     def steady(self, aux: Aux) -> Aux:
         """Without anything by which rows of one score would differ."""
         return aux

@@ -35,7 +35,11 @@ class Gaussian(Unlinked):
         return {"noise": ((squares + _PRIOR_SQUARES) / (rows + _PRIOR_ROWS)).clip(_LEAST_NOISE)}
 
     def calibrate(self, aux: Aux, scores: Array, y: Array, weights: Array, inputs: Array) -> Aux:
-        return conformal.fit(scores[:, 0], y[:, 0], weights)
+        return conformal.fit(scores[:, 0], y[:, 0], weights) | self.update(aux, scores, y, weights, 0.0)
+
+    def widened(self, aux: Aux, variance: float) -> Aux:
+        noise = aux["noise"] + variance
+        return aux | {"noise": noise, "spreads": aux["spreads"] * (noise / aux["noise"]) ** 0.5}
 
     def interval(self, aux: Aux, mean: Array, doubt: Array, level: float) -> Array:
         return conformal.bounds(aux, mean[:, 0], doubt[:, 0], level)

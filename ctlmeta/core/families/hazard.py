@@ -88,8 +88,8 @@ class Hazard(Latent):
     def steady(self, aux: Aux) -> Aux:
         return aux | {"drift": 0 * aux["drift"]}
 
-    def drifting(self, aux: Aux) -> np.ndarray:
-        return aux["drift_z"]
+    def drifting(self, aux: Aux) -> Array:
+        return aux.get("drift_z")
 
     def strata(self, y: Array) -> Array:
         """The censored, and events in each third of the periods."""

@@ -101,6 +101,9 @@ class NegativeBinomial(Family):
         fine = best * xp.asarray(_FINE, y.dtype)
         return kept | {"dispersion": softmax(weights[rows] @ _log_chance(scores[rows], y[rows], fine)) @ fine}
 
+    def widened(self, aux: Aux, variance: float) -> Aux:
+        return aux | {"dispersion": _with_doubt(aux["dispersion"], np.asarray(variance))}
+
     def interval(self, aux: Aux, mean: Array, doubt: Array, level: float) -> Array:
         """Doubt adds to the dispersion. What is too much for that stretches both ends, on the log scale."""
         xp = namespace(aux, mean, doubt)

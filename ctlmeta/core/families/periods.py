@@ -1,11 +1,12 @@
 """Follow-up cut into periods, and the likelihood of each row in each of them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ctlmeta.core.anonymity import LEAST_PEOPLE, landmarks, shared_rows, shared_values
-from ctlmeta.core.arrays import Array, namespace
+from ctlmeta.core.arrays import Array, namespace, pad
 
 PERIODS = 24  # the most; a fit always has this many, of which the last may be empty
 _EVENTS_EACH = 5
@@ -93,3 +94,24 @@ def hazard_step(hazard: Array, scores: Array, y: Array, weights: Array) -> Array
     found = cells(hazard, scores, y)
     events, exposure = weights @ (found.bend - found.gradient), weights @ found.bend / hazard
     return (events + _PRIOR_EVENTS) / (exposure + _PRIOR_EXPOSURE)
+
+
+def pooled_baseline(
+    clocks: Sequence[Clock], hazards: Array, events: Array, shares: Array, common: Clock
+) -> tuple[Array, Array, Array]:
+    """One baseline from the sites' (sites, periods), its events, and each site's log hazard ratio to it.
+
+    A period's hazard is that of the sites which were followed through it, so shorter follow-up lowers nothing.
+    """
+
+    def cumulative(values: Array, times: Array) -> Array:
+        each = zip(clocks, values, strict=True)
+        return np.array(
+            [np.interp(own.periods(times), range(PERIODS + 1), np.append(0, v).cumsum()) for own, v in each]
+        )
+
+    edges, last = np.append(0, common.ends), np.array([[own.ends[-1]] for own in clocks])
+    levels = np.log(cumulative(hazards, last.min(axis=0))[:, 0])
+    levels, followed = levels - shares @ levels, np.diff(np.minimum(edges, last)) / np.diff(edges)
+    hazard = (shares / np.exp(levels)) @ np.diff(cumulative(hazards, edges)) / (shares @ followed)
+    return pad(hazard, PERIODS, fill=hazard[-1]), pad(np.diff(cumulative(events, edges)).sum(axis=0), PERIODS), levels

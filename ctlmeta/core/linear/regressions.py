@@ -31,7 +31,13 @@ class Job(NamedTuple):
 
 
 def prior(
-    scale: Array, group: Array, strength: Any, inherit: Any = 0.0, mean: Any = None, intercept: float = FREE
+    scale: Array,
+    group: Array,
+    strength: Any,
+    inherit: Any = 0.0,
+    mean: Any = None,
+    intercept: float = FREE,
+    slab: Any = 0.0,
 ) -> ridge.Prior:
     """One stage, from arrays over the columns after the constant. Groups count from zero, and are fewer than those.
 
@@ -44,7 +50,12 @@ def prior(
 
     mean = xp.zeros((1, 1 + len(group))) if mean is None else mean
     return ridge.Prior(
-        mean, whole(intercept, scale), whole(0.0, inherit), whole(ridge.FIXED, strength), whole(0, 1 + group)
+        mean,
+        whole(intercept, scale),
+        whole(0.0, inherit),
+        whole(ridge.FIXED, strength),
+        whole(0, 1 + group),
+        whole(0.0, slab),
     )
 
 
@@ -59,13 +70,13 @@ def fit_ridges(rows: Rows, family: Family, jobs: list[Job]) -> ridge.Fit:
     """`rows.design` is from `padded_design`. The result's leaves lead with (jobs, stages)."""
     (tall, wide), problems, chosen = rows.design.shape, len(rows.y), stack(jobs)
     count, stages, columns = chosen.stages.scale.shape
-    mean, scale, inherit, strength, group = chosen.stages
+    mean, scale, inherit, strength, group, slab = chosen.stages
     mean = mean + np.zeros((family.width, 1))
     padded = ridge.Prior(
         pad(mean, count, stages, family.width, wide),
         *(
             pad(each, count, stages, wide, fill=n)
-            for each, n in ((scale, 0), (inherit, 0), (strength, 1), (group, wide - 1))
+            for each, n in ((scale, 0), (inherit, 0), (strength, 1), (group, wide - 1), (slab, 0))
         ),
     )
     sampled = min(tall, ridge.CURVATURE_ROWS)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from ctlmeta.core.arrays import Array, inverse_root, mapped, namespace, scan, segment_sum
+from ctlmeta.core.arrays import Array, inverse_root, mapped, namespace, scan, segment_sum, sigmoid
 from ctlmeta.core.families import Aux, Family
 
 FIXED = 1e6  # a strength at which the data cannot move a variance
@@ -30,6 +30,7 @@ class Prior(NamedTuple):
     inherit: Array
     strength: Array  # how many well-measured weights that expectation is worth
     group: Array  # below the number of columns
+    slab: Array  # the variance of a weight that is far from its mean, as one in two fits has; 0 for no such chance
 
 
 class Fit(NamedTuple):
@@ -76,7 +77,8 @@ def fit(design: Array, y: Array, weights: Array, stages: Prior, family: Family, 
         prior, expected = given[0], given[0].scale * state.variance ** given[0].inherit
         start = state._replace(weights=xp.where(expected > 0, state.weights, prior.mean))
         iterate = partial(_iterate, problem, prior, expected, given[1])
-        (state, _), _ = scan(lambda carry, _: (iterate(*carry), None), (start, expected), np.zeros(ITERATIONS))
+        first = start, expected, 0 * expected
+        (state, *_), _ = scan(lambda carry, _: (iterate(*carry), None), first, np.zeros(ITERATIONS))
         return state, state
 
     zeros = xp.zeros((family.width, design.shape[1]), design.dtype)
@@ -104,15 +106,30 @@ def learned_variance(prior: Prior, expected: Array, offset: Array, measured: Arr
     return expected * (squares + prior.strength) / (_pooled(prior, measured) + prior.strength)
 
 
+def yielding(slab: Array, usual: Array, variance: Array, offset: Array, measured: Array) -> Array:
+    """The extra variance that gives each weight its posterior mean under a spike and a slab.
+
+    The slab is at least as wide as what the data say of the weight, so one that is clearly far off is hardly shrunk.
+    """
+    xp, share = namespace(slab, offset), measured.mean(axis=0).clip(1e-5, 1 - 1e-5)
+    precision = share / (1 - share) / xp.where(variance > 0, variance, 1.0)
+    squares = ((offset / share) ** 2).mean(axis=0) * precision
+    near, far = usual * precision, xp.maximum((usual + slab) * precision, squares)
+    evidence = len(offset) / 2 * (squares / (1 + near) - squares / (1 + far) - xp.log((1 + far) / (1 + near)))
+    chance = sigmoid(evidence - xp.log(2.0 * (slab > 0).sum().clip(1)))
+    kept = (1 - chance) / (1 + near) + chance / (1 + far)
+    return ((1 / kept - 1) / precision - usual).clip(0) * (slab > 0) * (usual > 0)
+
+
 def _pooled(prior: Prior, values: Array) -> Array:
     return segment_sum(values.sum(axis=0), prior.group, len(prior.group))[prior.group]
 
 
 def _iterate(
-    problem: _Problem, prior: Prior, expected: Array, noise: Array, state: Fit, variance: Array
-) -> tuple[Fit, Array]:
-    """One Newton step in the weights, then the family's own parameters, then the prior's variances."""
-    (design, y, weights, family, _), xp = problem, namespace(state)
+    problem: _Problem, prior: Prior, expected: Array, noise: Array, state: Fit, usual: Array, extra: Array
+) -> tuple[Fit, Array, Array]:
+    """One Newton step in the weights, then the family's own parameters, then the two parts of the prior's variances."""
+    (design, y, weights, family, _), xp, variance = problem, namespace(state), usual + extra
     # In units of the prior's spread the system is well conditioned, and a variance of zero is harmless.
     spread, scores = xp.sqrt(variance * ~(_constant(design) & family.latent)), design @ state.weights.T
     position = (state.weights - prior.mean) / xp.where(spread > 0, spread, 1.0)
@@ -135,7 +152,10 @@ def _iterate(
         draws = centred(draws, coupled)
     unsure = 2 / (_pooled(prior, measured) + prior.strength)
     fitted = Fit(prior.mean + offset, variance, remaining * spread**2, aux, measured.sum(axis=1), draws, unsure)
-    return fitted, learned_variance(prior, expected, offset, measured)
+    near = usual / xp.where(variance > 0, variance, 1.0)
+    learned = learned_variance(prior, expected, offset * near, measured * near)
+    # It only grows, or two correlated columns would take turns.
+    return fitted, learned, xp.maximum(extra, yielding(prior.slab, usual, variance, offset, measured))
 
 
 def centred(errors: Array, coupled: Array) -> Array:

@@ -1,6 +1,8 @@
 """Centring and scaling that a gross outlier cannot upset, and from which no one's value can be read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +42,18 @@ class Scaling:
         """Of one column. With `kept`, isolated values lie within the limits."""
         tails = Tails.of(values[:, None])
         return cls._around(values[:, None], tails, *_inlying_moments(values[:, None], tails), np.array([kept]), 0.5)
+
+    @classmethod
+    def pooled(cls, parts: "Sequence[Scaling]", rows: Any) -> "Scaling":
+        """Of the same columns in several tables together."""
+        center, scale, low, high, positive, open_ended = np.array(
+            [list(vars(each).values()) for each in parts], float
+        ).swapaxes(0, 1)
+        mean = np.average(center, 0, rows)
+        spread = np.average(scale**2 + (center - mean) ** 2, 0, rows) ** 0.5
+        low, high = (center + scale * low).min(axis=0), (center + scale * high).max(axis=0)
+        limits = -_rounded_up((mean - low) / spread), _rounded_up((high - mean) / spread)
+        return cls(mean, spread, *limits, np.all(positive, axis=0), np.all(open_ended, axis=0))
 
     @classmethod
     def _around(

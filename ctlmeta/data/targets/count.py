@@ -1,21 +1,21 @@
 """Outcomes that count events."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ctlmeta.core.families import Family, NegativeBinomial
+from ctlmeta.core.families import Aux, Family, NegativeBinomial
 from ctlmeta.core.families.negative_binomial import MOST_COUNT
 from ctlmeta.core.links import LOG, Comparison
 from ctlmeta.data.columns.roles import find_column, find_columns, select
 from ctlmeta.data.columns.scaling import Scaling
-from ctlmeta.data.columns.values import numbers, row_name
+from ctlmeta.data.columns.values import Label, numbers, row_name
 from ctlmeta.data.targets.number import Number
 from ctlmeta.data.targets.ranges import Range, refuse_bounds
-from ctlmeta.data.targets.target import Predicted, Sample, Summands, Target, require_values
+from ctlmeta.data.targets.target import Predicted, Sample, Sites, Summands, Target, require_values
 from ctlmeta.errors import InputError, warn
 from ctlmeta.options import SupervisedOptions
 
@@ -51,6 +51,17 @@ class Count(Target):
         floor = float(np.ceil(max(number.floor or 0, 0)))
         ceiling = None if number.ceiling is None else float(np.floor(number.ceiling))
         return replace(self, limits=(max(low, 0.0), high), floor=floor, ceiling=ceiling, usual=number.scaling)
+
+    def renamed(self, column: Callable[[str], str], label: Callable[[Label], Label]) -> Self:
+        return replace(super().renamed(column, label), exposure=self.exposure and column(self.exposure))
+
+    def pooled(self, sites: Sites, inputs: int) -> tuple[Self, Aux, np.ndarray]:
+        usual = [each.usual for each in sites.targets]
+        limits = max(each.limits for each in sites.targets)
+        target = replace(
+            self, limits=limits, usual=Scaling.pooled(usual, sites.shares) if all(usual) else None, **sites.bounds()
+        )
+        return target, sites.mean(sites.aux), 0 * sites.shares
 
     @property
     def family(self) -> Family:

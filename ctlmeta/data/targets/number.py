@@ -1,16 +1,16 @@
 """Outcomes that are numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from ctlmeta.core.families import Family, Gaussian
+from ctlmeta.core.families import Aux, Family, Gaussian
 from ctlmeta.data.columns.extremes import Tails, outcome_is_real
 from ctlmeta.data.columns.scaling import Scaling
 from ctlmeta.data.targets.ranges import Range, possible_range
-from ctlmeta.data.targets.target import Sample, Target, require_values
+from ctlmeta.data.targets.target import Sample, Sites, Target, require_values
 from ctlmeta.errors import InputError, warn
 
 
@@ -38,6 +38,18 @@ class Number(Target):
             center, scale = float(chosen.mean()), float(chosen.std())
         low, high = (float(limit - center) / (scale or 1) for limit in limits)
         return type(self)(name, (), center, scale, (low, high), *possible_range(name, values, people, declared))
+
+    def pooled(self, sites: Sites, inputs: int) -> tuple[Self, Aux, np.ndarray]:
+        usual = Scaling.pooled([each.scaling for each in sites.targets], sites.shares)
+        center, scale, *limits = (float(each[0]) for each in (usual.center, usual.scale, usual.low, usual.high))
+        aux = [
+            own
+            | {"knots": (each.decode(own["knots"]) - center) / scale, "spreads": own["spreads"] * each.scale / scale}
+            | {"noise": own["noise"] * (each.scale / scale) ** 2}
+            for each, own in zip(sites.targets, sites.aux, strict=True)
+        ]
+        target = replace(self, center=center, scale=scale, limits=tuple(limits), **sites.bounds())
+        return target, sites.mean(aux), 0 * sites.shares
 
     @property
     def family(self) -> Family:

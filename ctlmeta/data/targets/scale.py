@@ -14,7 +14,7 @@ from ctlmeta.data.columns.values import Label, find_labels, label_codes, parse, 
 from ctlmeta.data.limits import check_limit
 from ctlmeta.data.targets.classes import Labelled
 from ctlmeta.data.targets.ranges import Range, refuse_bounds
-from ctlmeta.data.targets.target import Chances, Gauge, Predicted, Sample, Summands, require_values
+from ctlmeta.data.targets.target import Chances, Gauge, Predicted, Sample, Sites, Summands, require_values
 from ctlmeta.errors import InputError, listing, suggestion
 from ctlmeta.options import SupervisedOptions
 
@@ -46,6 +46,12 @@ class Scale(Chances, Labelled):
         places = self.observed(outcomes)
         require_values(self.name, places[~np.isnan(places)])
         return self
+
+    def pooled(self, sites: Sites, inputs: int) -> tuple[Self, Aux, np.ndarray]:
+        steps = list(zip(sites.aux, map(int, sites.signs), strict=True))
+        cuts = np.array([sign * own["cuts"][::sign] for own, sign in steps])
+        error = 1 / sum(1 / own["error"][::sign] for own, sign in steps)
+        return self, {"cuts": sites.shares @ cuts, "error": error}, (sites.shares @ cuts - cuts).mean(axis=1)
 
     @property
     def family(self) -> Family:

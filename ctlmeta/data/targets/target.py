@@ -1,7 +1,7 @@
 """What every kind of outcome must say about its column: from the user's values to a family's `y`, and back."""
 
 from collections.abc import Callable, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -81,6 +81,17 @@ class Target:
     def at(self, horizon: Any) -> Self:
         """With risks reported at other times, if it has any."""
         return self
+
+    def renamed(self, column: Callable[[str], str], label: Callable[[Label], Label]) -> Self:
+        """Under another site's words for its columns and labels."""
+        return replace(self, name=column(self.name), labels=tuple(map(label, self.labels)))
+
+    def pooled(self, sites: "Sites", inputs: int) -> tuple[Self, families.Aux, np.ndarray]:
+        """For all the sites: the target, its family's parameters, and what each site's own add to its scores.
+
+        The combined model has so many `inputs`.
+        """
+        return self, sites.mean(sites.aux), np.zeros(len(sites.shares))
 
     def at_one(self) -> Self:
         """With risks reported at its middle horizon alone, if it has any."""
@@ -267,6 +278,26 @@ class Chances(Target):
         gain = (chances(nudged) - found) / _NUDGE
         error = gain * self.family.own_error(own.aux, own.forecast, self.points) ** 0.5
         return Summands(actual, found, gain, found * (1 - found), error)
+
+
+class Sites(NamedTuple):
+    """One outcome, as several sites fitted it."""
+
+    targets: Sequence[Any]
+    aux: Sequence[families.Aux]
+    signs: Sequence[float]  # −1 where a site's score runs the other way
+    shares: np.ndarray
+
+    def mean(self, aux: Sequence[families.Aux]) -> families.Aux:
+        return {key: np.asarray(self.shares @ np.array([each[key] for each in aux])) for key in aux[0]}
+
+    def bounds(self) -> dict[str, Any]:
+        """The floor and the ceiling that hold for all."""
+        floors, ceilings = zip(*((each.floor, each.ceiling) for each in self.targets), strict=True)
+        return {
+            "floor": None if None in floors else min(floors),
+            "ceiling": None if None in ceilings else max(ceilings),
+        }
 
 
 def require_values(name: str, values: Sized) -> None:

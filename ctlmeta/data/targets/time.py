@@ -1,5 +1,6 @@
 """Outcomes that are times to an event, some of them censored."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,18 +9,20 @@ import pandas as pd
 
 from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.core.censoring import risk_residuals
-from ctlmeta.core.families import Aux, Clock, Family, Forecast, Hazard
+from ctlmeta.core.families import Aux, Clock, Family, Forecast, Hazard, drift
+from ctlmeta.core.families.periods import pooled_baseline
 from ctlmeta.core.links import LOG, LOG_HAZARD, LOGIT, Comparison
 from ctlmeta.data.columns.roles import as_list
 from ctlmeta.data.columns.values import Label, numbers, parse, row_name
 from ctlmeta.data.targets.events import Event, declared_events
 from ctlmeta.data.targets.ranges import Range, refuse_bounds
-from ctlmeta.data.targets.target import Chances, Gauge, Predicted, Sample, Summands, require_values
+from ctlmeta.data.targets.target import Chances, Gauge, Predicted, Sample, Sites, Summands, require_values
 from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.options import SupervisedOptions
 
 _BEYOND = 1.25  # times the end of follow-up, which is blurred, and so a little early
 _MOST_HORIZONS = 100
+_OTHER_UNITS = 10.0  # a ratio of usual times; years to months is twelve
 _AT_VISITS = 0.9  # of the events
 
 
@@ -60,6 +63,25 @@ class Time(Chances):
                 f"{self.ends[-1]:.3g}. Give it in the units of that column."
             )
         return replace(self, horizons=horizons)
+
+    def renamed(self, column: Callable[[str], str], label: Callable[[Label], Label]) -> Self:
+        return replace(super().renamed(column, label), event=column(self.event))
+
+    def pooled(self, sites: Sites, inputs: int) -> tuple[Self, Aux, np.ndarray]:
+        """In the periods of the site that was followed longest."""
+        longest, middles = (
+            max(sites.targets, key=lambda each: each.ends[-1]),
+            [np.median(each.ends) for each in sites.targets],
+        )
+        if max(middles) > _OTHER_UNITS * min(middles):
+            raise InputError(
+                f"'{self.name}' seems to be in other units at some site: events come near {min(middles):.3g} at one, "
+                f"and {max(middles):.3g} at another. Train all in the same units."
+            )
+        hazards, errors = (np.array([own[key] for own in sites.aux]) for key in ("hazard", "error"))
+        clocks = [each.clock for each in sites.targets]
+        hazard, events, levels = pooled_baseline(clocks, hazards, 1 / errors, sites.shares, longest.clock)
+        return replace(self, ends=longest.ends), drift.untested(hazard, events, inputs), levels
 
     @property
     def family(self) -> Family:

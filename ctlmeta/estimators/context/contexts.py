@@ -47,6 +47,7 @@ class Modality:
     scaling: Scaling | None = None  # of that context, flattened
     axes: np.ndarray | None = None  # (components, features), where the modality is reduced
     score_scaling: Scaling | None = None
+    sites: tuple[str, ...] = ()  # the upstreams of which this one is the combination
 
     def fitted(self, table: pd.DataFrame, people: np.ndarray, y: np.ndarray | None) -> "Modality":
         modality, kind = self, "wide"
@@ -139,6 +140,8 @@ class Contexts:
         inputs = prefixed(None)(lambda: np.hstack([each.transform(table)[0] for each in encodings] or [table[[]]]))
         local = Local(people) if y is None else Local(people, targets, y, cache(inputs))
         modalities += [Modality(name, upstream=each.ready(name, table, local)) for name, each in upstreams.items()]
+        if len(upstreams) > 1 and targets and getattr(options, "recipe", "") == "default":
+            modalities = _with_combinations(modalities, targets, options)
         contexts = cls(tuple(modality.fitted(table, people, y) for modality in modalities))
         check_limit("context features", len(contexts.owner), f"One modality of over {_WIDE} would be reduced.")
         for modality in contexts.modalities:
@@ -165,7 +168,8 @@ class Contexts:
 
     @property
     def upstreams(self) -> dict[str, Upstream]:
-        return {modality.name: modality.upstream for modality in self.modalities if modality.upstream}
+        """Those that were given."""
+        return {each.name: each.upstream for each in self.modalities if each.upstream and not each.sites}
 
     def sources(self, predictors: Collection[str] = ()) -> Sources:
         upstream, matrix = (
@@ -177,12 +181,24 @@ class Contexts:
     def same_outcome(self, target: Target) -> list[np.ndarray]:
         """For each upstream model of this very target, the map (outputs, 1 + upstream predictions) to its score."""
         maps = []
-        for index, modality in enumerate(self.modalities):
-            if (same := modality.to_scores(target)) is not None and (own := modality.score_scaling) and target.scale:
+        for index, modality in self._predicting(target).items():
+            if (same := modality.to_scores(target)) is not None and (own := modality.score_scaling):
                 slopes = np.zeros((target.width, len(self.score_owner)))
                 slopes[:, self.score_owner == index] = same * own.scale
                 maps.append(np.column_stack([same @ own.center - target.center, slopes]) / target.scale)
         return maps
+
+    def upstream_rows(self, target: Target) -> float:
+        """Behind the upstream models of this target. One that does not say counts as exact."""
+        models = [each.upstream.model for each in self._predicting(target).values() if each.upstream]
+        return sum(each.origin_.rows if hasattr(each, "origin_") else np.inf for each in models)
+
+    def _predicting(self, target: Target) -> dict[int, Modality]:
+        """By their places. A combination speaks for its sites."""
+        same = {
+            n: each for n, each in enumerate(self.modalities) if target.scale and each.to_scores(target) is not None
+        }
+        return {n: each for n, each in same.items() if not any(each.name in other.sites for other in same.values())}
 
     def local(self) -> "Contexts":
         """The modalities that no upstream model made."""
@@ -213,6 +229,24 @@ def context_columns(options: ContextOptions, table: pd.DataFrame, never: Collect
         raise InputError(f"Context names columns. Add the array {listing(arrays)} to the table with attach_arrays.")
     found = {str(name): find_columns(value, table, f"context '{name}'", never) for name, value in given.items()}
     return {name: columns for name, columns in found.items() if columns}
+
+
+def _with_combinations(
+    modalities: list[Modality], targets: Sequence[Target], options: ContextOptions
+) -> list[Modality]:
+    """A site that is in a combination keeps only its predictions."""
+    from ctlmeta.estimators.sites.combining import combinations_of  # which builds contexts itself
+
+    added = combinations_of(
+        {each.name: each.upstream for each in modalities if each.upstream}, targets, options.same_units
+    )
+    inside = {name for each in added for name in each.sites}
+    return [
+        replace(each, upstream=replace(each.upstream, output="predictions"))
+        if each.upstream and each.name in inside
+        else each
+        for each in [*modalities, *added]
+    ]
 
 
 def _fit_scaling(values: np.ndarray, people: np.ndarray, y: np.ndarray | None) -> Scaling:

@@ -45,7 +45,7 @@ class Term(NamedTuple):
     center: float
     scale: float
     place: int = -1  # of a line, in the model's design
-    filled: bool = False  # `center` stands in where it is missing
+    column: str = ""  # the one that it reads, where `center` stands in for a missing value
 
     @property
     def own(self) -> np.ndarray:
@@ -78,7 +78,7 @@ def fit_equations(
     model, inputs = scored[0].model, scored[0].inputs
     (features,), width = model.contexts(inputs), 1 + inputs.x.shape[1]
     design = np.hstack([with_constant(inputs.x), features])
-    named, contrasts = _lines(model, design, predictors, contexts, references)
+    named, contrasts = named_lines(model, design, predictors, contexts, references)
     weights, root = np.hstack([model.params["population"], model.params["effects"]]), model.posterior
     for contrast, start in contrasts:
         weights, root = contrast.apply(weights, start), contrast.apply(root, start)
@@ -103,7 +103,7 @@ def fit_equations(
     return tuple(found)
 
 
-def _lines(
+def named_lines(
     model: ctl.Model, design: np.ndarray, predictors: Encoding, contexts: Contexts, references: Mapping[str, Any]
 ) -> tuple[list[Term], list[tuple[Contrasts, int]]]:
     """The columns that a reader has, less the reference labels; and the contexts' contrasts, each with its start."""
@@ -128,7 +128,9 @@ def _lines(
         for index, (name, center, scale, owner) in enumerate(each):
             columns[start + index] = encoding.columns[owner]
             if not (own and own.ratio[index] and own.reference[index] == index):
-                found.append(Term(name, design[:, start + index], center, scale, start + index, True))
+                found.append(
+                    Term(name, design[:, start + index], center, scale, start + index, encoding.columns[owner])
+                )
     reader: Any = model.reader
     for place, (gap, rate) in enumerate(zip(reader.flagged, reader.flag_rates, strict=True), int(starts[-1])):
         if 1 + gap in columns:
@@ -186,7 +188,7 @@ def _equation(
     # Each row is judged as if the terms had been fitted without it.
     fidelity = 1 - (((score - design @ weights) / (1 - leverage).clip(0.1)) ** 2).sum() / total
     level, unit = (each[0] for each in output_units((target,)))
-    fill = np.array([each.center if each.filled else np.nan for each in used])
+    fill = np.array([each.center if each.column else np.nan for each in used])
     own = unit * own + level * np.eye(1, len(used))[0]
     return Equation(
         tuple(each.name for each in used), own, unit * spread, fill, float(max(fidelity, 0))

@@ -38,6 +38,8 @@ from ctlmeta.estimators.ctl.equation import equation_table
 from ctlmeta.estimators.ctl.fitted import CTLState, Predictor
 from ctlmeta.estimators.ctl.treated import Treated
 from ctlmeta.estimators.ctl.treatment import Treatment
+from ctlmeta.estimators.sites.records import summary_of
+from ctlmeta.estimators.sites.shared import Shared
 from ctlmeta.estimators.supervised import drift_notes
 from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.estimators.upstream.inherited import find_ends
@@ -46,7 +48,7 @@ from ctlmeta.estimators.upstream.upstream import Signals
 from ctlmeta.options import CTLOptions, check_level
 
 
-class CTLModel(CTLOptions, Contextual, Treated):
+class CTLModel(CTLOptions, Contextual, Treated, Shared):
     """One linear model for each sample, chosen by its context, for targets of any kind.
 
     A target is a category if it is text, has exactly two values or is listed in `categorical`.
@@ -119,6 +121,10 @@ class CTLModel(CTLOptions, Contextual, Treated):
         if isinstance(plan.recipe, Ensemble):
             state = state.with_equations(table.iloc[rows], inputs.rows(rows), references)
             state = state.with_treatment(treatment, plan.recipe.assignment, inputs).discreet(self._key())
+            asked = [*predictors, *chain(*context.values())]
+            state = replace(
+                state, summary=summary_of(predictor, table, asked, (inputs, y, weights / weights.mean()), persons)
+            )
         self.state_ = state
         return self
 
@@ -418,7 +424,7 @@ class CTLModel(CTLOptions, Contextual, Treated):
             for output, names in self.curved_.items()
             if names
         ]
-        notes += self._treatment_notes()
+        notes += self._treatment_notes() + self._site_notes()
         for name, upstream in self.contexts_.upstreams.items():
             notes.append(describe_use(upstream, name, self.targets_))
         names = Inputs.of(np.array([self.encoding_.names], object), np.array([self.contexts_.names], object))
@@ -429,6 +435,7 @@ class CTLModel(CTLOptions, Contextual, Treated):
             "predictors": list(self.encoding_.columns),
             **({"treatment": own.column, "arms": list(own.labels)} if (own := self.treatment_) else {}),
             **self._context_facts(),
+            **self._site_facts(),
             "archetypes": self.n_archetypes_,
             "dictionary_fidelity": self.dictionary_fidelity_,
             "heterogeneous": self.heterogeneous_,

@@ -23,6 +23,7 @@ from ctlmeta.estimators.context.contextual import in_chunks, modality_shares
 from ctlmeta.estimators.ctl.benefits import Scored
 from ctlmeta.estimators.ctl.equation import Equation, fit_equations
 from ctlmeta.estimators.ctl.treatment import Treatment
+from ctlmeta.estimators.sites.records import Differences, Member, Summary
 from ctlmeta.estimators.upstream.inherited import Ends, upstream_slopes
 
 _SKETCH = 9  # a part of the key that the fit does not use
@@ -89,6 +90,9 @@ class CTLState:
     modality_weights: np.ndarray
     treatment: Treatment | None = None
     equations: tuple[Equation, ...] = ()
+    summary: Summary | None = None
+    sites: tuple[Member, ...] = ()  # of a combined model
+    differences: Differences | None = None
 
     @classmethod
     def of(

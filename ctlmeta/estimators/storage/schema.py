@@ -19,6 +19,7 @@ from ctlmeta.core.families import FAMILIES, Head
 from ctlmeta.core.families.heads import Units
 from ctlmeta.core.linear.splines import Splines
 from ctlmeta.core.networks.graphs import Graphs
+from ctlmeta.core.sites.information import Information
 from ctlmeta.core.zeroshot.level import Evidence, Level
 from ctlmeta.core.zeroshot.meta import Architecture, MetaModel
 from ctlmeta.core.zeroshot.model import Info as ZeroShotInfo
@@ -35,6 +36,7 @@ from ctlmeta.estimators.ctl.equation import Equation
 from ctlmeta.estimators.ctl.fitted import CTLState, Predictor
 from ctlmeta.estimators.ctl.treatment import Treatment
 from ctlmeta.estimators.network.fitted import NetworkState
+from ctlmeta.estimators.sites.records import Differences, Member, Summary
 from ctlmeta.estimators.storage.container import Record
 from ctlmeta.estimators.upstream.readings import Reading
 from ctlmeta.estimators.upstream.risk_score import RiskScore
@@ -75,7 +77,7 @@ RECORDS = {
     "head": Entry(Head, "family start y_start"),
     "units": Entry(Units, "center scale"),
     "contexts": Entry(Contexts, "modalities"),
-    "modality": Entry(Modality, "name encoding array upstream shape scaling axes score_scaling"),
+    "modality": Entry(Modality, "name encoding array upstream shape scaling axes score_scaling sites"),
     "upstream": Entry(Upstream, "model output columns inputs labels other_people reading"),
     "reading": Entry(Reading, "link target"),
     "risk score": Entry(RiskScore, "coefficients intercept link target event survival exposure fill usual others"),
@@ -86,7 +88,14 @@ RECORDS = {
     "modality split": Entry(Modalities, "owner matrices"),
     "form": Entry(Form, "preparation encoder gate"),
     "dictionary": Entry(Dictionary, "centre axes corners fidelity"),
-    "ctl state": Entry(CTLState, "targets predictor dictionary archetypes modality_weights treatment equations"),
+    "ctl state": Entry(
+        CTLState,
+        "targets predictor dictionary archetypes modality_weights treatment equations summary sites differences",
+    ),
+    "summary": Entry(Summary, "information constants"),
+    "information": Entry(Information, "lines curves estimate gradient products squares"),
+    "site": Entry(Member, "name rows encodings"),
+    "differences": Entry(Differences, "sites terms weights errors spreads"),
     "treatment": Entry(Treatment, "column labels arms propensity shares overlap"),
     "arms": Entry(Arms, "columns codes"),
     "contrasts": Entry(Contrasts, "reference ratio"),

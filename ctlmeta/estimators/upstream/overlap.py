@@ -57,7 +57,7 @@ class Footprint(NamedTuple):
             return Overlap.WHOLE
         return _judged(self._distance(table))
 
-    def beside(self, other: "Footprint") -> Overlap:
+    def beside(self, other: "Footprint", false_alarms: float = FALSE_ALARMS) -> Overlap:
         """With the rows of another fit. Neither says how its columns are correlated, so this finds less."""
         own, theirs = self._moments(), other._moments()  # noqa: SLF001
         if not (shared := [name for name in own if name in theirs]):
@@ -70,7 +70,9 @@ class Footprint(NamedTuple):
         first, second = first.take(free), second.take(free)
         shifts, stretches = _differences(first, second)
         steps = first.two_valued / first.scale / min(self.rows, other.rows)
-        return _judged(moments.blind_distance(shifts, stretches[~first.two_valued], self.rows, other.rows, steps))
+        return _judged(
+            moments.blind_distance(shifts, stretches[~first.two_valued], self.rows, other.rows, steps), false_alarms
+        )
 
     def _moments(self) -> dict[str, tuple[Any, ...]]:
         """Each feature's part of its scaling."""
@@ -111,7 +113,11 @@ def overlap(upstream: Upstream, table: pd.DataFrame) -> Overlap:
         with prefixed(None):
             return Footprint.of(model).in_table(model.measures_.extended(own))
     known = own.filter([target.name for target in upstream.targets]).notna().any(axis=1)
-    return Footprint.of(model).in_table(own[known] if known.any() else own)
+    own = own[known] if known.any() else own
+    if sites := getattr(model, "sites_", ()):
+        # A combined model is never just these rows, whatever one of its sites is.
+        return min(max(Footprint(each.rows, each.encodings).in_table(own) for each in sites), Overlap.LARGE)
+    return Footprint.of(model).in_table(own)
 
 
 def sightings(upstream: Upstream, name: str, table: pd.DataFrame, wanted: Callable[[Upstream], bool]) -> list[Sighting]:
@@ -154,11 +160,11 @@ def _whole(agree: np.ndarray, telling: np.ndarray, same_size: bool) -> bool:
     return bool(agree[telling].mean() > 0.5 if telling.any() else same_size and agree.all() and len(agree) >= _SEVERAL)
 
 
-def _judged(distance: moments.Distance) -> Overlap:
+def _judged(distance: moments.Distance, false_alarms: float = FALSE_ALARMS) -> Overlap:
     from scipy.special import fdtr
 
     chance = fdtr(distance.freedom, distance.spare, distance.ratio)
-    return Overlap.LARGE if chance < FALSE_ALARMS else Overlap.NONE
+    return Overlap.LARGE if chance < false_alarms else Overlap.NONE
 
 
 def _features(encoding: Encoding, table: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:

@@ -1,0 +1,1 @@
+"""Several sites' models as one."""
