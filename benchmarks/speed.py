@@ -6,6 +6,7 @@ import os
 for name in ("JAX_COMPILATION_CACHE_DIR", "PYTHONDONTWRITEBYTECODE"):
     os.environ.pop(name, None)
 
+import accelerator  # noqa: E402
 import benefit  # noqa: E402
 import harness  # noqa: E402
 import jax  # noqa: E402
@@ -16,4 +17,4 @@ if __name__ == "__main__":
     # Several parts run in processes of their own, which need an accelerator's memory too.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} cores")
-    harness.main(__doc__, timings.PARTS | races.PARTS | {"benefit": benefit.race})
+    harness.main(__doc__, timings.PARTS | races.PARTS | {"benefit": benefit.race, "accelerator": accelerator.table})

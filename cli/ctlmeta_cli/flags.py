@@ -43,6 +43,9 @@ Data = Annotated[
     Path,
     typer.Argument(metavar="DATA", help="CSV, Excel, Parquet, SPSS, Stata or SAS; or -.", show_default=False),
 ]
+ModelOutput = Annotated[
+    Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.", show_default=False)
+]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file from `train`.", show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Level = Annotated[float, typer.Option(metavar="X", callback=checked_level, help="Coverage of the intervals.")]

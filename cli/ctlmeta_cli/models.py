@@ -16,7 +16,17 @@ from ctlmeta_cli.running import command
 
 app = typer.Typer()
 
-_NOT_FACTS = ("notes", "checks", "inputs", "candidates", "diverged", "dictionary_fidelity", "drifting", "curved")
+_NOT_FACTS = (
+    "notes",
+    "checks",
+    "inputs",
+    "candidates",
+    "diverged",
+    "dictionary_fidelity",
+    "drifting",
+    "curved",
+    "contents",
+)
 _MOST_INPUTS = 60
 
 Output = Annotated[
@@ -120,11 +130,18 @@ def equation(model_file: ModelFile, output: Output = None, level: Level = 0.95, 
 
 
 @command(app, "inspect model.ctlm")
-def inspect(model_file: ModelFile, as_json: Json = False) -> None:
+def inspect(
+    model_file: ModelFile,
+    everything: Annotated[bool, typer.Option("--everything", help="Print every value in the file, as JSON.")] = False,
+    as_json: Json = False,
+) -> None:
     """Show what a model file holds."""
+    from ctlmeta.estimators.storage.contents import contents, inventory
     from ctlmeta.estimators.storage.loading import load
 
-    summary = load(model_file).summary()
+    if everything:
+        return print_json(contents(model_file))
+    summary = load(model_file).summary() | {"contents": inventory(model_file)}
     if as_json:
         return print_json(summary)
     settings = {name: value for name, value in summary["settings"].items() if name not in summary}
@@ -135,6 +152,9 @@ def inspect(model_file: ModelFile, as_json: Json = False) -> None:
     print_table(["Input", "In training"], [[name, _held(**held)] for name, held in inputs[:_MOST_INPUTS]])
     if len(inputs) > _MOST_INPUTS:
         print_text(f"--json has the other {len(inputs) - _MOST_INPUTS:,}.")
+    print()
+    print_table(["The file holds", "Numbers", "Texts"], [list(each.values()) for each in summary["contents"]])
+    print_text("That is all of it; --everything prints each value.")
     for note in summary["notes"]:
         print()
         print_text(note)

@@ -1,14 +1,11 @@
 """`ctlmeta train`."""
 
-from pathlib import Path
-from typing import Annotated
-
 import typer
 
 from ctlmeta.data.output.writing import check_outputs
 from ctlmeta.data.study import Study
 from ctlmeta.options import METHODS
-from ctlmeta_cli.flags import Data, Json, Level, study_flags, without
+from ctlmeta_cli.flags import Data, Json, Level, ModelOutput, study_flags, without
 from ctlmeta_cli.printing import print_facts, print_json, print_text
 from ctlmeta_cli.results import print_tables, with_outcomes
 from ctlmeta_cli.running import command
@@ -18,10 +15,6 @@ app = typer.Typer(
     epilog="Example: ctlmeta train ctl data.csv --study study.toml -o model.ctlm",
     no_args_is_help=True,
 )
-
-Output = Annotated[
-    Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.", show_default=False)
-]
 
 _HELP = {
     "zeroshot": (
@@ -44,7 +37,7 @@ def _add(method: str, help: str, example: str) -> None:
     @command(app, f"train {method} {example} -o model.ctlm", fits=True, name=method, help=help)
     @study_flags(METHODS[method], targets=method != "network")
     @without(*[] if method == "zeroshot" else ["level"])
-    def train(data: Data, output: Output, study: Study, as_json: Json = False, level: Level = 0.9) -> None:
+    def train(data: Data, output: ModelOutput, study: Study, as_json: Json = False, level: Level = 0.9) -> None:
         check_outputs([output], [data, *study["files"]])
         from ctlmeta.estimators.studies import open_study
         from ctlmeta.evaluation.explaining.groups import any_effects

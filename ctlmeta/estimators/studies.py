@@ -26,6 +26,7 @@ from ctlmeta.data.study import (
     read_study,
     read_toml,
     reading_options,
+    study_files,
 )
 from ctlmeta.data.study_targets import (
     declared_targets,
@@ -126,6 +127,19 @@ def open_frozen(
         return upstream, table_for(upstream.model, data, arrays, study), options
     reading = {key: value for key, value in study.items() if key not in ("context", "targets", *_NAMING[1:])}
     return upstream, _study_table(data, reading)[0], options | {"real": study.get("real")}
+
+
+def open_sites(paths: Sequence[PathLike], study: Study) -> dict[str, Any]:
+    """Models to combine, named after their files, and the study's upstreams. Those may map a file's names."""
+    entries, files = dict(study.get("upstream") or {}), [Path(each) for each in paths]
+    listed = {Path(each).resolve() for each in study_files(study)}
+    if twice := [str(each) for each, count in Counter(each.resolve() for each in files).items() if count > 1]:
+        raise InputError(f"{listing(twice)} is given twice. Each site counts once.")
+    stems = Counter([*entries, *(each.stem for each in files)])
+    entries |= {
+        own.stem if stems[own.stem] == 1 else str(own): str(own) for own in files if own.resolve() not in listed
+    }
+    return {name: _upstream(name, entry) for name, entry in entries.items()}
 
 
 def predict_file(

@@ -16,7 +16,7 @@ from ctlmeta.estimators.base import Estimator
 from ctlmeta.evaluation import provenance, wording
 from ctlmeta.evaluation.explaining.benefits import TreatmentFindings
 from ctlmeta.evaluation.explaining.effects import Effects, edge_effects, linear_effects
-from ctlmeta.evaluation.explaining.findings import findings_of, modifier_tests
+from ctlmeta.evaluation.explaining.findings import findings_of, modifier_tests, of_disagreements
 from ctlmeta.evaluation.explaining.groups import GroupFindings
 from ctlmeta.evaluation.explaining.maps import context_values, umap_class
 from ctlmeta.evaluation.splits.problem import NETWORK
@@ -50,6 +50,8 @@ class Explanation:
         For a CTL model that has one: its average effects, and each sample's benefit.
     equation
         A CTL model's, if it has one.
+    site_effects, disagreements
+        As a CTL model's methods give them: for a combined one, and beside an upstream of the same outcome.
     """
 
     method: str
@@ -70,6 +72,8 @@ class Explanation:
     versions: dict[str, str]
     treatment: TreatmentFindings | None = None
     equation: pd.DataFrame | None = None
+    site_effects: pd.DataFrame | None = None
+    disagreements: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         return f"<Explanation of a {self.method} model on {self.counts['rows']:,} rows>"
@@ -105,7 +109,8 @@ class Explanation:
             result["groups"]["embeddings"] = groups.embeddings.reset_index()
         if own := self.treatment:
             result["treatment"] = {"effects": own.effects, "benefits": [each.to_dict() for each in own.benefits]}
-        return plain(result | ({} if self.equation is None else {"equation": self.equation}))
+        tables = {name: getattr(self, name) for name in ("equation", "site_effects", "disagreements")}
+        return plain(result | {name: own for name, own in tables.items() if own is not None and len(own)})
 
 
 def explain(
@@ -170,9 +175,10 @@ def explain(
         effects = linear_effects(model, sample, contexts, embedding, seed)
     tests = None if zero_shot else modifier_tests(model, table, y, subjects)
     treatment = getattr(model, "treatment_", None) and TreatmentFindings.of(model, (table, y), sample, contexts, by)
+    against = model.disagreements(table, y) if model.method == "ctl" and y is not None else None
     return Explanation(
         method=model.method,
-        findings=findings_of(model, tests, treatment),
+        findings=findings_of(model, tests, treatment) + of_disagreements(against),
         effects=effects,
         contexts=contexts,
         patient=f"{ids[0]} {sample[ids[0]].iloc[0]}" if ids else f"data row {order[0] + 1}",
@@ -189,6 +195,8 @@ def explain(
         versions=provenance.versions(),
         treatment=treatment,
         equation=model.equation() if getattr(model, "has_equation_", False) else None,
+        site_effects=model.site_effects() if getattr(model, "sites_", ()) else None,
+        disagreements=against,
     )
 
 

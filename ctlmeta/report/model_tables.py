@@ -13,6 +13,7 @@ from ctlmeta.evaluation.explanation import Explanation
 from ctlmeta.report.benefit_tables import benefit_tables
 from ctlmeta.report.collecting_tables import collecting_tables
 from ctlmeta.report.effect_tables import effect_tables
+from ctlmeta.report.site_tables import disagreement_tables, site_effect_tables
 from ctlmeta.report.tables import Table, cell_value, group_tables, interval, number, p_value, ratio
 
 _MOST_ROWS = 10
@@ -37,6 +38,8 @@ def explanation_tables(explanation: Explanation, drawn: bool = False) -> Iterato
         yield from collecting_tables(groups.collecting)
     for output, effects in explanation.effects.items():
         yield _coefficients(output, effects, "Edge" if explanation.networks else "Predictor")
+    yield from site_effect_tables(explanation.site_effects)
+    yield from disagreement_tables(explanation.disagreements)
     if len(weights := explanation.modality_weights) > 1 and not drawn:
         yield Table("Modality weights", ["Modality", "Weight"], [[str(n), f"{w:.2f}"] for n, w in weights.items()])
     if (tests := explanation.modifiers) is not None and len(tests):

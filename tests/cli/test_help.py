@@ -8,7 +8,7 @@ from ctlmeta_cli.main import app
 
 COMMANDS = [
     *(f"{verb} {method}" for verb in ("train", "evaluate") for method in ("zeroshot", "ctl", "network")),
-    *("demo", "init", "predict", "effects", "explain", "validate", "archetypes", "inspect", "simulate"),
+    *("demo", "init", "predict", "effects", "explain", "combine", "validate", "archetypes", "inspect", "simulate"),
 ]
 
 

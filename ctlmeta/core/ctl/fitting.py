@@ -96,7 +96,7 @@ def _fit_ensemble(
     singles = recipe.basis.screen(inputs.x, responses(heads, y, weights), weights[:, owner], fold)
     rows, size = _padded(recipe, singles, inputs, outcomes, order), 1 + recipe.basis.size
     anchored = anchors.fit_anchors(rows, heads, recipe.stages, singles, recipe.lines)
-    anchor = anchors.at_stage(anchored, 0 if plan.settings.alpha else priors.BY_COLUMN)
+    anchor = anchors.at_stage(anchored, 0 if plan.settings.alpha else -1)
 
     first = take(rows, slice(min(len(y), HELD_OUT_CLUSTERED if plan.clustered else HELD_OUT)))
     first = in_double(first._replace(x=first.x[:, :size], features=first.features[:, : len(recipe.group)]))
@@ -109,7 +109,7 @@ def _fit_ensemble(
         shares, offset, found = _weigh(plan, recipe, scores, lead, aux, subjects, forced)
         params = blending.blend(anchored.fits.weights, trained, shares[:, owner], offset, size)
         held_out = namespace(scores).einsum("co,cno->no", shares[:, owner], scores) + offset
-        return _Blend(params, shares, held_out, scores[priors.BY_COLUMN], aux, found, diverged)
+        return _Blend(params, shares, held_out, scores[len(recipe.counts[0]) - 1], aux, found, diverged)
 
     tested, clusters = np.zeros(len(heads), bool), plan.subjects if plan.clustered else None
     if recipe.screen:

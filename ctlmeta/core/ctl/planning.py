@@ -76,7 +76,7 @@ def plan(
     gaps: Array = None,
     upstream: Array = None,
     sources: Sources | None = None,
-    same: Sequence[list[np.ndarray]] | None = None,
+    lent: Sequence[priors.Lent] | None = None,
     standardize: bool = True,
     arms: Arms | None = None,
     contrasts: Contrasts | None = None,
@@ -95,8 +95,8 @@ def plan(
         A code for each row: of what folds keep together, and of the person, if that is someone else.
     gaps, upstream, sources
         See `Inputs` and `Sources`.
-    same
-        For each outcome, a map (outputs, 1 + upstream predictions) to its score from each upstream that predicts it.
+    lent
+        For each outcome, what upstream models say of it.
     standardize
         False if numeric outcomes are in standard scores already.
     arms, contrasts
@@ -111,8 +111,7 @@ def plan(
         restarts = published.plan_restarts(inputs, sources, subjects, settings)
         return Plan(settings, heads, standardize, subjects, restarts, contrasts)
     people = subjects if people is None else subject_numbers(people, len(y))
-    centres = [priors.same_outcome(head.family, same[n] if same else []) for n, head in enumerate(heads)]
-    recipe = _ensemble(inputs, sources, subjects, people, settings, heads, centres, arms)
+    recipe = _ensemble(inputs, sources, subjects, people, settings, heads, lent or [priors.Lent()] * len(heads), arms)
     return Plan(settings, heads, standardize, subjects, recipe, contrasts, bool(subjects.max() + 1 < len(subjects)))
 
 
@@ -123,7 +122,7 @@ def _ensemble(
     people: np.ndarray,
     settings: Settings,
     heads: Heads,
-    centres: list[np.ndarray | None],
+    lent: Sequence[priors.Lent],
     arms: Arms | None,
 ) -> Ensemble:
     rows, sparse = spread_sample(len(subjects)), bool(settings.alpha)
@@ -140,7 +139,7 @@ def _ensemble(
     lines = Lines.of(features, terms, sample, sources, basis)
     columns = priors.Columns.of(basis, terms, power, lines)
     treated = arms.columns if arms else np.zeros(0, int)
-    each = (priors.stages(columns, head.family, centre, treated) for head, centre in zip(heads, centres, strict=True))
+    each = (priors.stages(columns, head.family, own, treated) for head, own in zip(heads, lent, strict=True))
     stages, counts = zip(*each, strict=True)
     archetypes = None if settings.n_archetypes == "auto" else int(settings.n_archetypes)
     candidates = choose_candidates(

@@ -4,11 +4,12 @@ A variance is that of a whole block's effect on the score, in units of the famil
 where the search for the highest marginal likelihood starts; its strength says how many weights that is worth.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ctlmeta.core.arrays import stack
+from ctlmeta.core.arrays import pad, stack
 from ctlmeta.core.ctl.basis import Basis
 from ctlmeta.core.ctl.bends import Lines
 from ctlmeta.core.ctl.features import Kind, Terms
@@ -16,13 +17,13 @@ from ctlmeta.core.families import Family
 from ctlmeta.core.linear import ridge
 from ctlmeta.core.linear.regressions import prior
 
-# One penalty, one for each kind of column, and one for each column. Then, where upstream models predict:
-# their predictions with hardly any local weights, and with some.
+# One penalty, one for each kind of column, and one for each column. Then two that use upstream models' predictions.
 STAGE_NAMES = ("ridge", "ridge by kind", "ridge by column", "upstream", "upstream adjusted")
-BY_COLUMN, LOCAL_STAGES = 2, 3
+LOCAL_STAGES = 3
 # Prior counts of those stages in the blend. Validation on few rows is noisy, so beside an upstream model of the same
 # outcome the local models must earn their place.
-COUNTS, COUNTS_BESIDE_SAME = np.array([1.0, 0.5, 1.0, 1.0, 1.0]), np.array([0.1, 0.05, 0.1, 6.0, 1.0])
+COUNTS = np.array([1.0, 0.5, 1.0])
+COUNTS_BESIDE_SAME, COUNTS_BESIDE_OTHERS = np.array([0.1, 0.05, 0.1, 6.0, 1.0]), np.array([0.5, 0.25, 0.5, 0.75, 0.5])
 
 ALL_LINES, ALL_LINES_STRENGTH = 0.3, 0.5  # predictors and context together, under one penalty
 BY_KIND = {Kind.PREDICTOR: 0.15, Kind.LINE: 0.15, Kind.CURVE: 0.01, Kind.BEND: 0.02, Kind.SCORE: 0.03}
@@ -38,8 +39,15 @@ CLOSE, CLOSE_LINES, CLOSE_INTERCEPT = 0.02, 0.004, 0.01
 LOOSE, LOOSE_LINES = 0.2, 0.02
 DISAGREEING = 0.1  # the variance of a line on which the local rows differ from it outright
 LEAST_EXPLAINED = 0.02  # a model whose predictions vary less has learned nothing to stay close to
-# Beside models of other outcomes: the variance of their predictions, and of local lines in the two stages.
-OTHER_OUTCOMES, OTHER_LINES = 0.2, (0.01, 0.1)
+RELEVANT = 0.9  # of the predictors' variance follows their associations with other outcomes, and the rest is even
+
+
+class Lent(NamedTuple):
+    """What upstream models say of one outcome, in its standard scores."""
+
+    same: Sequence[np.ndarray] = ()  # from each one that predicts it, the map (outputs, 1 + predictions) to its score
+    between: np.ndarray = np.zeros(1)  # the variance between their sites of the level, then of each line's weight
+    relevance: np.ndarray | None = None  # (predictors,), each one's share of the squared associations with them
 
 
 class Columns(NamedTuple):
@@ -69,6 +77,10 @@ class Columns(NamedTuple):
         )
 
     @property
+    def whole(self) -> bool:
+        return not self.component.any()
+
+    @property
     def linear(self) -> np.ndarray:
         return (self.kind == Kind.PREDICTOR) | (self.kind == Kind.LINE)
 
@@ -89,25 +101,22 @@ class Columns(NamedTuple):
         return _numbered(np.where(self.linear, Kind.LINE, self.kind))
 
 
-def stages(
-    columns: Columns, family: Family, same: np.ndarray | None, treated: np.ndarray
-) -> tuple[ridge.Prior, np.ndarray]:
+def stages(columns: Columns, family: Family, lent: Lent, treated: np.ndarray) -> tuple[ridge.Prior, np.ndarray]:
     """One outcome's stages, and their prior counts in the blend.
 
-    `same` (outputs, 1 + upstream predictions) maps those to this outcome's score, where some are of this outcome.
     `treated` has the places of a treatment's indicators among the predictors.
     """
-    unit = family.score_variance
-    found, counts = [one_penalty(columns, unit), by_kind(columns, unit), by_column(columns, unit)], COUNTS
-    if same is not None:
-        found, counts = found + about_upstream(columns, unit, same), COUNTS_BESIDE_SAME
+    unit, local = family.score_variance, columns._replace(usable=columns.usable & (columns.kind != Kind.SCORE))
+    found, counts = [one_penalty(local, unit), by_kind(local, unit), by_column(local, unit)], COUNTS
+    if (same := same_outcome(family, lent.same)) is not None:
+        found, counts = found + about_upstream(columns, unit, same, lent), COUNTS_BESIDE_SAME
     elif (columns.kind == Kind.SCORE).any():
-        found += beside_upstream(columns, unit)
+        found, counts = found + beside_upstream(columns, unit, lent.relevance), COUNTS_BESIDE_OTHERS
     found = [_freed(each, 1 + treated, unit)._replace(mean=each.mean + np.zeros((family.width, 1))) for each in found]
-    return stack(found), counts[: len(found)]
+    return stack(found), counts
 
 
-def same_outcome(family: Family, maps: list[np.ndarray]) -> np.ndarray | None:
+def same_outcome(family: Family, maps: Sequence[np.ndarray]) -> np.ndarray | None:
     """The mean of the maps of those upstream models that have learned something."""
     learned = [each for each in maps if (each[:, 1:] ** 2).sum() > LEAST_EXPLAINED * family.score_variance]
     return np.mean(learned, axis=0) if learned else None
@@ -119,11 +128,7 @@ def one_penalty(columns: Columns, unit: float) -> ridge.Prior:
 
 
 def by_kind(columns: Columns, unit: float) -> ridge.Prior:
-    kind, linear = columns.kind, columns.linear
-    groups = np.bincount(kind[np.unique(columns.group, return_index=True)[1]])[kind]
-    shared_by = np.where(kind == Kind.PREDICTOR, columns.mass, groups)
-    block = np.select([kind == each for each in BY_KIND], list(BY_KIND.values()), UPSTREAM_CONTEXT) / shared_by
-    block = np.where(kind == Kind.FLAG, EACH_FLAG, block) * (columns.usable & ~columns.standout)
+    kind, linear, block = columns.kind, columns.linear, _kind_variances(columns)
     # The linear columns start halfway, on a log scale, between this and what one penalty learned.
     scale = np.where(linear, np.sqrt(unit * block), unit * block)
     return prior(scale, _numbered(kind), np.where(linear, LINE_STRENGTH, KIND_STRENGTH), inherit=0.5 * linear)
@@ -134,25 +139,42 @@ def by_column(columns: Columns, unit: float) -> ridge.Prior:
     return prior(scale * columns.usable, _numbered(columns.tied), COLUMN_STRENGTH, inherit=1.0 * ~columns.standout)
 
 
-def about_upstream(columns: Columns, unit: float, same: np.ndarray) -> list[ridge.Prior]:
+def about_upstream(columns: Columns, unit: float, same: np.ndarray, lent: Lent) -> list[ridge.Prior]:
+    """This site may be as far from the upstream as the upstream's own sites are from each other."""
     score = columns.kind == Kind.SCORE
     centre = np.zeros((len(same), 1 + len(score)))
     centre[:, np.append(True, score)] = same
     factor, strength = (centre[:, 1:] ** 2).sum(axis=0), np.where(score, ridge.FIXED, LINE_STRENGTH)
+    apart = pad(lent.between[: None if columns.whole else 1], 1 + len(score)) * np.append(True, columns.even > 0)
     close, loose = (
-        CLOSE * factor + unit * CLOSE_LINES * columns.even,
-        LOOSE * factor + unit * LOOSE_LINES * columns.even,
+        own * factor + unit * lines * columns.even + apart[1:]
+        for own, lines in ((CLOSE, CLOSE_LINES), (LOOSE, LOOSE_LINES))
     )
     slab = unit * DISAGREEING * (columns.even > 0)
+    first = prior(
+        close, columns.lines_together, strength, intercept=unit * CLOSE_INTERCEPT + apart[0], mean=centre, slab=slab
+    )
     return [
-        prior(close, columns.lines_together, strength, mean=centre, intercept=unit * CLOSE_INTERCEPT, slab=slab),
+        first._replace(strength=np.append(KIND_STRENGTH, first.strength[1:])),
         prior(loose, columns.lines_together, strength, mean=centre, slab=slab),
     ]
 
 
-def beside_upstream(columns: Columns, unit: float) -> list[ridge.Prior]:
-    others = OTHER_OUTCOMES * (columns.kind == Kind.SCORE) / columns.sizes
-    return [prior(unit * (others + own * columns.even), columns.lines_together, KIND_STRENGTH) for own in OTHER_LINES]
+def beside_upstream(columns: Columns, unit: float, relevance: np.ndarray | None) -> list[ridge.Prior]:
+    """By kind and by column again, with more room for the predictors that other outcomes go with."""
+    scale = unit * _kind_variances(columns)
+    if relevance is not None and columns.whole:
+        scale[: len(relevance)] *= 1 - RELEVANT + RELEVANT * relevance * len(relevance)
+    strength = np.where(columns.linear, ALL_LINES_STRENGTH, KIND_STRENGTH)
+    return [prior(scale, _numbered(columns.kind), strength), by_column(columns, unit)]
+
+
+def _kind_variances(columns: Columns) -> np.ndarray:
+    kind = columns.kind
+    groups = np.bincount(kind[np.unique(columns.group, return_index=True)[1]])[kind]
+    shared_by = np.where(kind == Kind.PREDICTOR, columns.mass, groups)
+    block = np.select([kind == each for each in BY_KIND], list(BY_KIND.values()), UPSTREAM_CONTEXT) / shared_by
+    return np.where(kind == Kind.FLAG, EACH_FLAG, block) * (columns.usable & ~columns.standout)
 
 
 def _freed(stage: ridge.Prior, columns: np.ndarray, unit: float) -> ridge.Prior:

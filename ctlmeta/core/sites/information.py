@@ -32,6 +32,12 @@ class Information(NamedTuple):
     def places(self) -> np.ndarray:
         return np.append(self.lines, self.curves)
 
+    def covariances(self) -> np.ndarray:
+        """Of each line with each score, (outputs, lines)."""
+        means = self.products[:, 0] / self.products[:, :1, 0].clip(1e-30)
+        centred = self.products / self.products[:, :1, :1].clip(1e-30) - means[:, None] * means[..., None]
+        return np.einsum("okl,ol->ok", centred, self.estimate[:, : len(self.lines)])
+
     def quadratic(self, output: int) -> "Quadratic":
         curvature = np.diag(np.append(np.zeros(len(self.lines)), self.squares[output]))
         curvature[: len(self.lines), : len(self.lines)] = definite(self.products[output])

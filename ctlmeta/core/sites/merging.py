@@ -17,7 +17,7 @@ from ctlmeta.core.families.heads import owners
 from ctlmeta.core.folds import FOLDS
 from ctlmeta.core.linear.laplace import Likelihood
 from ctlmeta.core.sites import pooling
-from ctlmeta.core.sites.information import Information, Quadratic
+from ctlmeta.core.sites.information import Information, Quadratic, total
 
 _STEADY = 1e-4  # a penalty on a regression of standard scores
 _FINDING = 0.4  # of the rows must be at sites that found slopes to vary, as among many sites some will by chance
@@ -75,8 +75,11 @@ def pool(plan: Plan, lines: np.ndarray, sites: list[Site]) -> list[Pooled]:
         stages, unit = recipe.stages[owner], plan.heads[owner].family.score_variance
         stages = stages._replace(mean=stages.mean[:, :1])
         spread = pooling.learn_spread(own, lines, stages.scale[0], unit)
-        loss = pooling.discounted(own, lines, spread)
-        weights, root = _fit(loss, recipe, stages)
+        # As in a pooled table with a level for each site. Slopes that differ between sites widen only the errors.
+        level = spread * (np.arange(len(lines)) == 0)
+        own_losses = [pooling.discounted([each], lines, level) for each in own]
+        weights, root, variance = _fit(loss := total(own_losses), recipe, stages)
+        root = np.linalg.qr(np.vstack([root, pooling.passed_on(own_losses, lines, spread - level, variance)])).R
         apart = [
             pooling.Apart.of(each, lines, weights, ~absent, unit) for each, absent in zip(own, lacking, strict=True)
         ]
@@ -84,16 +87,14 @@ def pool(plan: Plan, lines: np.ndarray, sites: list[Site]) -> list[Pooled]:
     return found
 
 
-def _fit(loss: Quadratic, recipe: Ensemble, stages: Tree) -> tuple[np.ndarray, np.ndarray]:
-    """The weights, and a root of their errors, by the anchors' own priors."""
+def _fit(loss: Quadratic, recipe: Ensemble, stages: Tree) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The weights, a root of their errors and their prior variances, by the anchors' own priors."""
     (design, y), size = pooling.as_rows(loss), 1 + recipe.basis.size
-    fit, shares = pooling.fit_stages(
-        recipe.lines.leaned(design, size, size), y, stages, priors.COUNTS[: priors.LOCAL_STAGES]
-    )
+    fit, shares = pooling.fit_stages(recipe.lines.leaned(design, size, size), y, stages, priors.COUNTS)
     fits = anchors.as_anchors(take(fit._replace(aux={}), None), stages.mean, recipe.lines, size)
     rows = doubt.Informing(design, [Likelihood(0 * y[:, 0], np.ones(len(y)))], np.ones(1), None, None)
     root = doubt.error_roots(fits, shares[:, None], replace(recipe, assignment=None), rows)[0]
-    return shares @ fits.fits.weights[0, :, 0], root
+    return shares @ fits.fits.weights[0, :, 0], root, shares @ fit.variance
 
 
 def merged(plan: Plan, sites: list[Site], pooled: list[Pooled], aux: tuple[Aux, ...]) -> Model:

@@ -13,6 +13,7 @@ from ctlmeta.core.sites.information import Quadratic, total
 
 # Where the search for the sites' spread starts, in units of the score's variance: of the level, and of all slopes.
 _LEVEL, _SLOPES, _STRENGTH, _COLUMN_STRENGTH = 0.05, 0.02, 0.5, 2.0
+_ITERATIONS = 8
 _WEAK = 0.25  # the prior variance of a weight that one site is to estimate by itself
 _RANK = 1e-9
 _STEADY = 0.02  # the least variance of any direction of standard scores, where sites gave different pairs of them
@@ -72,22 +73,27 @@ def discounted(sites: list[Quadratic], lines: np.ndarray, spread: np.ndarray) ->
     )
 
 
+def passed_on(sites: list[Quadratic], lines: np.ndarray, spread: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """A root of the error that deviations of this `spread` leave in weights that were pooled as if there were none."""
+    covariance = _inverse(total(sites), np.arange(len(variance)), variance)
+    return np.vstack([spread[:, None] ** 0.5 * site.curvature[lines] @ covariance for site in sites])
+
+
 def learn_spread(sites: list[Quadratic], lines: np.ndarray, variance: np.ndarray, unit: float) -> np.ndarray:
     """The variance between sites of each line's weight, by restricted marginal likelihood. `variance` is the prior's.
 
-    The slopes first share one variance, and then each may leave that.
+    The slopes first share one variance, and then each may leave that. What they share is then their harmonic mean,
+    which one effect that differs widely does not move.
     """
     slopes, level = len(lines) - 1, unit * _LEVEL
     together = prior(np.full(slopes, unit * _SLOPES / slopes), np.zeros(slopes, int), _STRENGTH, intercept=level)
-    apart = prior(np.ones(slopes), np.arange(slopes), _COLUMN_STRENGTH, inherit=1.0, intercept=level)
-    spread = together.scale
-    for stage in (together, apart):
-        stage, expected = (
-            stage._replace(strength=np.append(_STRENGTH, stage.strength[1:])),
-            stage.scale * spread**stage.inherit,
-        )
-        for _ in range(ridge.ITERATIONS):
-            spread = ridge.learned_variance(stage, expected, *_deviations(sites, lines, variance, spread))
+    apart = prior(np.ones(slopes), np.arange(slopes), _COLUMN_STRENGTH)
+    spread = expected = together.scale
+    for stage in [together] * ridge.ITERATIONS + [apart] * _ITERATIONS:
+        if stage is apart:
+            expected = np.append(level, np.full(slopes, 1 / np.mean(1 / spread[1:])))
+        own = stage._replace(strength=np.append(_STRENGTH, stage.strength[1:]))
+        spread = ridge.learned_variance(own, expected, *_deviations(sites, lines, variance, spread))
     return spread
 
 

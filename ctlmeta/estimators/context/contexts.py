@@ -163,6 +163,15 @@ class Contexts:
         return [name for modality in self.modalities for name in modality.names]
 
     @property
+    def scales(self) -> np.ndarray:
+        """Of each feature, in its column's units. That of a component is one."""
+        each = [
+            own.encoding.scaling.scale if own.encoding and own.axes is None else np.ones(len(own.names))
+            for own in self.modalities
+        ]
+        return np.concatenate([[], *each])
+
+    @property
     def columns(self) -> list[str]:
         return [column for modality in self.modalities for column in modality.columns]
 
@@ -181,7 +190,7 @@ class Contexts:
     def same_outcome(self, target: Target) -> list[np.ndarray]:
         """For each upstream model of this very target, the map (outputs, 1 + upstream predictions) to its score."""
         maps = []
-        for index, modality in self._predicting(target).items():
+        for index, modality in self.predicting(target).items():
             if (same := modality.to_scores(target)) is not None and (own := modality.score_scaling):
                 slopes = np.zeros((target.width, len(self.score_owner)))
                 slopes[:, self.score_owner == index] = same * own.scale
@@ -190,10 +199,10 @@ class Contexts:
 
     def upstream_rows(self, target: Target) -> float:
         """Behind the upstream models of this target. One that does not say counts as exact."""
-        models = [each.upstream.model for each in self._predicting(target).values() if each.upstream]
+        models = [each.upstream.model for each in self.predicting(target).values() if each.upstream]
         return sum(each.origin_.rows if hasattr(each, "origin_") else np.inf for each in models)
 
-    def _predicting(self, target: Target) -> dict[int, Modality]:
+    def predicting(self, target: Target) -> dict[int, Modality]:
         """By their places. A combination speaks for its sites."""
         same = {
             n: each for n, each in enumerate(self.modalities) if target.scale and each.to_scores(target) is not None

@@ -43,9 +43,12 @@ from ctlmeta.estimators.sites.shared import Shared
 from ctlmeta.estimators.supervised import drift_notes
 from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.estimators.upstream.inherited import find_ends
+from ctlmeta.estimators.upstream.lending import lent_by
 from ctlmeta.estimators.upstream.outcomes import check_outcomes, describe_use, refuse_other_outcome_units
 from ctlmeta.estimators.upstream.upstream import Signals
 from ctlmeta.options import CTLOptions, check_level
+
+_THROUGH_ROWS = 200  # on which upstream models' mean slopes are taken
 
 
 class CTLModel(CTLOptions, Contextual, Treated, Shared):
@@ -96,7 +99,7 @@ class CTLModel(CTLOptions, Contextual, Treated, Shared):
             self._require_targets(targets, y)
 
         categorical, persons = self.categorical_columns(table, list(outcomes)), self._persons(table)
-        references = self._references(table, [*predictors, *chain(*context.values())], treatment)
+        references = self._references(table, asked := [*predictors, *chain(*context.values())], treatment)
         encoding = facing(Encoding.fit(table, predictors, categorical, people=persons.people, y=y), references)
         contexts = Contexts.fit(table, context, self, categorical, persons.people, y, targets, encoding)
         self._check_inputs(table, contexts.columns, list(outcomes))
@@ -109,22 +112,20 @@ class CTLModel(CTLOptions, Contextual, Treated, Shared):
 
         arms = treatment.coded(encoding, table) if treatment else None
         plan = self._plan(targets, inputs, y, persons, contexts, encoding, arms, contrasts_of(encoding, references))
-        x, context_values, gaps, upstream_scores = inputs
+        weights = weights / weights.mean()
         model = ctl.fit(
-            self._key(), plan, x, context_values, y, weights / weights.mean(), gaps=gaps, upstream=upstream_scores
+            self._key(), plan, inputs.x, inputs.context, y, weights, gaps=inputs.gaps, upstream=inputs.upstream
         )
         if model.info.diverged and not model.published:
             warn(f"{model.info.diverged} members diverged and were dropped.")
         predictor = Predictor(encoding, contexts, model, find_ends(encoding, contexts, table, persons.people))
         rows = spread_sample(len(table), dictionary.ROWS)
+        predictor = predictor.with_whole_errors(table.iloc[spread_sample(len(table), _THROUGH_ROWS)])
         state = CTLState.of(targets, predictor, self.n_archetypes, table.iloc[rows], inputs.rows(rows))
         if isinstance(plan.recipe, Ensemble):
-            state = state.with_equations(table.iloc[rows], inputs.rows(rows), references)
+            summary = summary_of(predictor, table, asked, (inputs, y, weights), persons)
+            state = replace(state, summary=summary).with_equations(table.iloc[rows], inputs.rows(rows), references)
             state = state.with_treatment(treatment, plan.recipe.assignment, inputs).discreet(self._key())
-            asked = [*predictors, *chain(*context.values())]
-            state = replace(
-                state, summary=summary_of(predictor, table, asked, (inputs, y, weights / weights.mean()), persons)
-            )
         self.state_ = state
         return self
 
@@ -312,7 +313,7 @@ class CTLModel(CTLOptions, Contextual, Treated, Shared):
             gaps=inputs.gaps,
             upstream=inputs.upstream,
             sources=contexts.sources(predictors.names),
-            same=list(map(contexts.same_outcome, targets)),
+            lent=lent_by(contexts, predictors, targets),
             standardize=False,
             arms=arms,
             contrasts=contrasts,

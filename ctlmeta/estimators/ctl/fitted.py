@@ -70,15 +70,26 @@ class Predictor:
         )[..., 1:]
         if self.model.published or not inputs.upstream.shape[1]:
             return slopes
-        weights = self.model.params["effects"][:, -inputs.upstream.shape[1] :]
-        for index, modality in enumerate(self.contexts.modalities):
-            if scaling := modality.score_scaling:
-                gain = weights[:, self.contexts.score_owner == index] / np.where(
-                    scaling.scale > 0, scaling.scale, np.inf
-                )
-                through = upstream_slopes(modality, self.predictors, self.ends, table)
-                slopes += gain @ through * self.predictors.scaling.scale
-        return self.model.contrasts.apply(slopes, 0) if self.model.contrasts else slopes
+        return slopes + self.model.params["effects"][:, -inputs.upstream.shape[1] :] @ self._through(table)
+
+    def with_whole_errors(self, table: pd.DataFrame) -> "Predictor":
+        """A slope's own weight and what passes through an upstream trade off, so their sum is surer than either."""
+        if (root := self.model.posterior) is None or not (count := len(self.contexts.score_owner)):
+            return self
+        through = np.pad(self._through(table).mean(axis=0), ((0, 0), (1, 0)))
+        whole = root[..., : through.shape[1]] + root[..., -count:] @ through
+        return replace(self, model=replace(self.model, uncertainty=(whole**2).sum(axis=1)))
+
+    def _through(self, table: pd.DataFrame) -> np.ndarray:
+        """The slopes of the upstream predictions, (rows, predictions, predictors), in standard scores."""
+        parts = [
+            upstream_slopes(each, self.predictors, self.ends, table)
+            / np.where(own.scale > 0, own.scale, np.inf)[:, None]
+            for each in self.contexts.modalities
+            if (own := each.score_scaling)
+        ]
+        through = np.concatenate(parts, axis=1) * self.predictors.scaling.scale
+        return self.model.contrasts.apply(through, 0) if self.model.contrasts else through
 
 
 @dataclass(frozen=True)

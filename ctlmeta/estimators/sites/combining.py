@@ -29,7 +29,7 @@ from ctlmeta.estimators.ctl.fitted import CTLState, Predictor
 from ctlmeta.estimators.ctl.treatment import Treatment
 from ctlmeta.estimators.sites import stand_ins
 from ctlmeta.estimators.sites.differences import differences_of
-from ctlmeta.estimators.sites.given import Given, can_combine, read_sites, refuse_unlike
+from ctlmeta.estimators.sites.given import Given, read_sites, refuse_unlike
 from ctlmeta.estimators.sites.records import Summary, design_of, places_of, varies_by_name
 from ctlmeta.estimators.storage.container import library_versions
 from ctlmeta.estimators.threads import one_blas_thread
@@ -252,7 +252,7 @@ def combinations_of(
     """A further modality for each set of sites that predict the same of these targets."""
     groups: dict[tuple[str, ...], dict[str, Upstream]] = {}
     for name, each in upstreams.items():
-        if can_combine(each) and (same := tuple(same_outcomes(each, targets))):
+        if each.summarised and (same := tuple(same_outcomes(each, targets))):
             groups.setdefault(same, {})[name] = each
     found = []
     for group in (each for each in groups.values() if len(each) > 1):

@@ -84,8 +84,7 @@ def _varying(state: CTLState, terms: _Terms, table: pd.DataFrame) -> np.ndarray:
 
 def disagreements(state: CTLState, table: pd.DataFrame, y: np.ndarray, persons: Persons) -> pd.DataFrame:
     """Each effect as the upstream of the same outcome has it, beside what these rows alone say."""
-    lent = not state.predictor.model.published and any(map(state.contexts.same_outcome, state.targets))
-    parts = list(_disagreements(state, _Terms.of(state, {}), table, y, persons)) if lent else []
+    parts = list(_disagreements(state, _Terms.of(state, {}), table, y, persons))
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=COLUMNS)
 
 

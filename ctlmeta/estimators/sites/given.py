@@ -118,12 +118,6 @@ class Given:
         return -self.rows, hashlib.sha256(self.state.summary.information.estimate.astype("f4").tobytes()).hexdigest()
 
 
-def can_combine(upstream: Upstream) -> bool:
-    return (
-        upstream.native and upstream.fitted and upstream.model.method == "ctl" and bool(upstream.model.state_.summary)
-    )
-
-
 def read_sites(models: Mapping[str, Any] | Iterable[Any]) -> list[Given]:
     """The largest first."""
     if not isinstance(models, Mapping):
@@ -142,7 +136,7 @@ def read_sites(models: Mapping[str, Any] | Iterable[Any]) -> list[Given]:
 def _check(name: str, upstream: Upstream) -> None:
     if not (upstream.native and upstream.fitted and upstream.model.method == "ctl"):
         raise InputError(f"'{name}' is no fitted CTL model. For a model file, pass load(path).")
-    if not can_combine(upstream):
+    if not upstream.summarised:
         raise InputError(
             f"'{name}' lacks what combining needs. Train it again with this version, by the default recipe and with "
             "at most 400 columns or labels as inputs. As it is, it can be an upstream."

@@ -12,6 +12,7 @@ from ctlmeta.core import ctl
 from ctlmeta.core.anonymity import LEAST_PEOPLE, held_by_few
 from ctlmeta.core.arrays import take, with_constant
 from ctlmeta.core.ctl.features import Features, Kind, spread_sample
+from ctlmeta.core.ctl.modifiers import ALPHA
 from ctlmeta.core.linear.laplace import Likelihood
 from ctlmeta.core.sites import information, pooling
 from ctlmeta.data.columns.arrays import holds_arrays
@@ -73,6 +74,11 @@ class Differences:
         repeated = {"spread": self.spreads, "p": p}
         table = table.assign(**{name: each.repeat(1 + len(self.sites)) for name, each in repeated.items()}, level=level)
         return table.dropna(subset="estimate").reset_index()
+
+
+def beyond_chance(tests: pd.DataFrame) -> list[str]:
+    """The terms whose `p` passes at 5% with Bonferroni's correction, the surest first."""
+    return list(dict.fromkeys(tests[tests["p"] < ALPHA / max(tests["p"].count(), 1)].sort_values("p")["term"]))
 
 
 def design_of(model: ctl.Model, inputs: ctl.Inputs) -> np.ndarray:

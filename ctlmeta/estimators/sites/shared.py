@@ -8,8 +8,8 @@ import pandas as pd
 from ctlmeta.data.targets.given import refuse_other_order
 from ctlmeta.errors import InputError, listing
 from ctlmeta.estimators.ctl.fitted import CTLState
-from ctlmeta.estimators.sites.differences import disagreements
-from ctlmeta.estimators.sites.records import Member
+from ctlmeta.estimators.sites.differences import COLUMNS, disagreements
+from ctlmeta.estimators.sites.records import ALL, LEVEL, Member, beyond_chance
 from ctlmeta.estimators.supervised import Supervised
 from ctlmeta.options import check_level
 
@@ -42,6 +42,8 @@ class Shared(Supervised):
         refuse_other_order(X, y=y)
         if (given := self.outcomes_in(table := self.read(X), y)) is None:
             raise InputError("The table has none of the model's outcomes. Pass them as y.")
+        if self.state_.predictor.model.published or not any(map(self.state_.contexts.same_outcome, self.targets_)):
+            return pd.DataFrame(columns=COLUMNS)
         outcomes = self.read_outcomes(table, given)
         encoded = np.hstack([target.encode(outcomes, table) for target in self.targets_])
         return disagreements(self.state_, table, encoded, self.persons(table))
@@ -52,6 +54,11 @@ class Shared(Supervised):
 
     def _site_notes(self) -> list[str]:
         combined = [each.sites for each in self.state_.contexts.modalities if each.sites]
-        return [
-            f"The upstreams {listing(names)} were combined, as if they had pooled their rows." for names in combined
-        ]
+        notes = [f"The upstreams {listing(each)} were combined, as if they had pooled their rows." for each in combined]
+        if self.sites_:
+            tests = (own := self.site_effects())[(own["site"] == ALL) & (own["term"] != LEVEL)]
+            differ = (
+                f"differ beyond chance in the effect of {listing(terms)}" if (terms := beyond_chance(tests)) else ""
+            )
+            notes.insert(0, f"The {len(self.sites_)} sites {differ or 'show no clear difference in any effect'}.")
+        return notes

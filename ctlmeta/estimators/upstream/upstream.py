@@ -68,6 +68,11 @@ class Upstream:
         return self.source.fitted
 
     @property
+    def summarised(self) -> bool:
+        """Whether it is a CTL model that carries the sums that combining needs."""
+        return self.native and self.fitted and self.model.method == "ctl" and bool(self.model.state_.summary)
+
+    @property
     def supervised(self) -> bool:
         return self.source.supervised
 

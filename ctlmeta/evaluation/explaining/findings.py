@@ -9,6 +9,8 @@ from ctlmeta.core.ctl.modifiers import ALPHA
 from ctlmeta.core.families import Gaussian
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.roles import spelt_in
+from ctlmeta.errors import listing
+from ctlmeta.estimators.sites.records import beyond_chance
 from ctlmeta.evaluation.explaining import modifiers
 from ctlmeta.evaluation.explaining.benefits import TreatmentFindings
 from ctlmeta.evaluation.explaining.modifiers import Features
@@ -26,12 +28,8 @@ def modifier_tests(
     """Upstream outputs are not tested as contexts: they may have been fitted to these outcomes."""
     local = model.contexts_.local()
     values, gaps, _ = local.transform(table)
-    scales = [
-        each.encoding.scaling.scale if each.encoding and each.axes is None else np.ones(len(each.names))
-        for each in local.modalities
-    ]
     first = ~pd.Index(local.names).duplicated()
-    names, scale = np.array(local.names, str)[first].tolist(), np.concatenate([[], *scales])[first]
+    names, scale = np.array(local.names, str)[first].tolist(), local.scales[first]
     contexts, jobs = Features(values[:, first], gaps[:, first], names, scale), []
     if model.method == NETWORK:
         encoding = model.encoding_
@@ -69,6 +67,14 @@ def findings_of(model: Any, tests: pd.DataFrame | None, treatment: TreatmentFind
             not model.checks_
         )
     return list(dict.fromkeys([*notes, *(treatment.refusals if treatment else ()), _of_modifiers(model, tests)]))
+
+
+def of_disagreements(tests: pd.DataFrame | None) -> list[str]:
+    if tests is None or tests.empty:
+        return []
+    if terms := beyond_chance(tests):
+        return [f"These rows disagree with the upstream on the effect of {listing(terms)}."]
+    return [f"These rows do not clearly disagree with the upstream on any of {len(tests):,} effects."]
 
 
 def _of_modifiers(model: Any, tests: pd.DataFrame | None) -> str:
