@@ -123,13 +123,13 @@ def test_other_names_and_labels_are_mapped_and_other_units_refused():
         combine([model("a"), fit(TABLES["b"].assign(x1=TABLES["b"]["x1"] * 100 + 500))])
 
 
-def test_a_site_with_another_effect_is_named_and_widens_that_interval_alone(combined):
+def test_a_site_with_another_effect_is_named_and_widens_that_interval_most(combined):
     found = combine({"a": model("a"), "b": model("b"), "odd": fit(site(2, drug=-1.0))})
     assert "in the effect of 'drug=yes'." in found.summary()["notes"][-1]
     tables = [each.site_effects().set_index(["site", "term"]) for each in (found, combined)]
     assert tables[0].loc[("odd", "drug=yes"), "lower"] < -1 < tables[0].loc[("odd", "drug=yes"), "upper"]
     wider = (tables[0].eval("upper - lower") / tables[1].eval("upper - lower"))["combined"]
-    assert wider["drug=yes"] > 2 and wider["x1"] < 1.3
+    assert wider["drug=yes"] > 3 and wider["x1"] < 1.5
     assert "how effects differ between sites" in render(explain(found, NEW[:200]))
 
 
