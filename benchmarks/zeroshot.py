@@ -10,11 +10,12 @@ import pandas as pd
 from harness import Runs, show, standardized, studies, with_geometric_mean, with_mean
 from sklearn.base import clone
 
+from ctlmeta.core.zeroshot.meta import FINAL_STEPS
 from ctlmeta.evaluation.splits.baselines import fit_baseline
 
 BASELINES = ("mean", "median", "ridge", "random forest", "AdaBoost", "gradient boosting", "k-nearest neighbours")
 SETTINGS = {
-    "base learner": {"recipe": "paper", "meta_iterations": 0},
+    "base learner": {"recipe": "paper", "meta_iterations": 0, "final_steps": FINAL_STEPS},
     "paper": {"recipe": "paper"},
     "default": {},
     "default without Reptile": {"meta_iterations": 0},

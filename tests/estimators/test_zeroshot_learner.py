@@ -19,7 +19,7 @@ def test_reptile_learns_the_level_that_the_base_learner_alone_cannot():
     alone = ZeroShotRegressor(**ROLES, recipe="paper", meta_iterations=0).fit(TABLE, Y)
     paper = ZeroShotRegressor(**ROLES, recipe="paper").fit(TABLE, Y)
     assert level_error(paper) < 0.5 * level_error(alone)
-    assert not alone.embeddings_.loc["diet"].any()
+    assert 0 < alone.embeddings_.loc["diet"].abs().max() < 0.1
     np.testing.assert_allclose(paper.predict(TABLE)[HIDDEN], paper.predict_under(TABLE, "diet")[HIDDEN])
 
 

@@ -14,7 +14,6 @@ from ctlmeta.core import losses, reptile, training
 from ctlmeta.core.arrays import Array, Tree, namespace
 from ctlmeta.core.hashing import quick_key
 
-FINAL_BATCH = 512
 _LONGEST_GRADIENT = 5.0
 
 
@@ -62,6 +61,7 @@ class Structure(NamedTuple):
     tasks_per_iteration: int
     sequential: bool
     final_steps: int
+    final_batch: int
     groups: int  # the most that one part of an episode has
 
 
@@ -122,11 +122,11 @@ def fit_member(member: Member, tasks: Tasks, structure: Structure) -> training.R
     )
 
     def target_loss(params: Array, keyed: tuple[Array, Array]) -> Array:
-        rows = training.window((tasks.x, tasks.group, member.y, member.weights), keyed[1], FINAL_BATCH)
+        rows = training.window((tasks.x, tasks.group, member.y, member.weights), keyed[1], structure.final_batch)
         return loss(params, Batch._make((*rows, member.binary)), keyed[0])
 
     steps = np.arange(structure.final_steps)
-    starts = steps * FINAL_BATCH % max(len(tasks.x) - FINAL_BATCH // 2, 1)
+    starts = steps * structure.final_batch % max(len(tasks.x) - structure.final_batch // 2, 1)
     result = training.train(state.params, (jax.random.split(final_key, len(steps)), starts), target_loss, optimizer)
     return result._replace(params=unravel(result.params))
 

@@ -8,6 +8,7 @@ from ctlmeta.core.arrays import Array
 from ctlmeta.core.ctl.layers import Encoder, Phi
 
 ACTIVATIONS = {"relu": nn.relu, "tanh": nn.tanh}
+_EMBEDDING_SPREAD = 0.03  # of a random start
 
 
 class NormalizedDense(nn.Module):
@@ -32,6 +33,7 @@ class BaseLearner(nn.Module):
     embedding_size: int = 8
     activation: str = "relu"
     dropout: float = 0.1
+    random_embedding: bool = False  # as published; otherwise it starts at zero
 
     @nn.compact
     def __call__(self, x: Array, group: Array, training: bool = False) -> Array:
@@ -42,7 +44,8 @@ class BaseLearner(nn.Module):
                 # The root is the mask again. Through it XLA keeps the mask for the backward pass, and draws it once.
                 mask = nn.Dropout(self.dropout, deterministic=False)(jnp.ones_like(x))
                 x *= jnp.sqrt(mask / (1 - self.dropout))
-        table = self.param("embedding", nn.initializers.zeros, (self.groups, self.embedding_size))
+        start = nn.initializers.normal(_EMBEDDING_SPREAD) if self.random_embedding else nn.initializers.zeros
+        table = self.param("embedding", start, (self.groups, self.embedding_size))
         weights, bias = NormalizedDense(1)(x.shape[-1] + self.embedding_size)
         of_features, of_embedding = jnp.split(weights[:, 0], [x.shape[-1]])
         # The output layer reads each group's embedding once. One-hot rows have a faster gradient than a lookup.

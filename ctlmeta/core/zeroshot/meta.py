@@ -16,6 +16,7 @@ from ctlmeta.core.zeroshot.post import People
 from ctlmeta.core.zeroshot.tasks import Chosen
 
 RESTARTS = {"default": 4, "paper": 1}
+FINAL_STEPS, FINAL_BATCH = 50, 512  # of the default's training on the target
 RATES = {"sgd": 0.05, "adam": 0.01}
 UNMEASURED = 0.2  # a group counts as unmeasured while its share of rows with the target is below this of the best's
 _LEAST_CHANCE = 1e-4  # added to r², so that tasks are drawn even where none is correlated
@@ -31,13 +32,13 @@ class Architecture:
     activation: str = "tanh"
     dropout: float = 0.1
 
-    def module(self, groups: int) -> Any:
+    def module(self, groups: int, published: bool = False) -> Any:
         """Flax is imported only once a learner is needed, as opening any model file imports this module."""
         from ctlmeta.core.zeroshot.learner import BaseLearner, ContextualLearner
 
         if self.learner == "ctl":
             return ContextualLearner(groups)
-        return BaseLearner(groups, self.widths, self.embedding_size, self.activation, self.dropout)
+        return BaseLearner(groups, self.widths, self.embedding_size, self.activation, self.dropout, published)
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Settings:
     shots: int = 10
     tasks_per_iteration: int = 1
     sequential: bool | None = None
-    final_steps: int = 50
+    final_steps: int | None = None
     restarts: int | None = None
 
 
@@ -177,23 +178,27 @@ def _task_draws(chosen: Chosen, published: bool, count: int) -> tuple[Array, Arr
 def _run(settings: Settings, lessons: Lessons, chosen: Tree, shared: Tree) -> Tree:
     from ctlmeta.core.zeroshot import episodes
 
-    sequential = settings.recipe == "paper" if settings.sequential is None else settings.sequential
+    published = settings.recipe == "paper"
+    sequential = published if settings.sequential is None else settings.sequential
+    # As published, the target gets the same operator as a task does, on all its rows at once.
+    final_steps, final_batch = (settings.inner_steps, len(shared.x)) if published else (FINAL_STEPS, FINAL_BATCH)
     structure = episodes.Structure(
-        settings.architecture.module(lessons.groups),
+        settings.architecture.module(lessons.groups, published),
         settings.optimizer,
         settings.inner_steps,
         settings.meta_iterations,
         settings.shots,
         settings.tasks_per_iteration,
         sequential and settings.tasks_per_iteration > 1,
-        settings.final_steps,
+        settings.final_steps or final_steps,
+        final_batch,
         lessons.room,
     )
     widths = settings.architecture.widths
     size = (lessons.people.pre.shape[1] + sum(widths)) * max(widths, default=8)
     steps = settings.meta_iterations * settings.tasks_per_iteration * 2 * settings.inner_steps
-    seen = steps * settings.shots * lessons.groups + episodes.FINAL_BATCH * settings.final_steps
-    costs = {"memory": 4e3 * size, "operations": 30.0 * size * seen}
+    seen = steps * settings.shots * lessons.groups + final_batch * structure.final_steps
+    costs = {"memory": 4e3 * size + 40.0 * final_batch * sum(widths), "operations": 30.0 * size * seen}
     return members.run(episodes.fit_member, chosen, shared, structure, **costs, description="Meta-learning")
 
 

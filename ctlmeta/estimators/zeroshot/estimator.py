@@ -37,8 +37,9 @@ from ctlmeta.estimators.upstream.overlap import fitted_to
 from ctlmeta.estimators.upstream.upstream import Signals
 from ctlmeta.estimators.zeroshot import collecting, effects, imputation
 from ctlmeta.estimators.zeroshot.checks import GroupCheck
-from ctlmeta.estimators.zeroshot.fitted import ZeroShotState, fit_state, without_small_cells
+from ctlmeta.estimators.zeroshot.fitted import ZeroShotState, fit_state, prepare_inputs, without_small_cells
 from ctlmeta.estimators.zeroshot.groups import group_rows, outputs_of
+from ctlmeta.estimators.zeroshot.tuning import tune, with_settings
 from ctlmeta.options import ZeroShotOptions, check_level
 
 
@@ -89,15 +90,18 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         targets, known = self._fit_targets(table, outcomes, persons.people, reference)
         if rare := rare_labels(table[roles.group], groups.labels, persons.people):
             self._disclosures += (f"In '{roles.group}', fewer than {LEAST_PEOPLE} people are in {listing(rare)}",)
-        measures = Measures.fit(table, roles, groups, categorical, self.max_missing, persons.people, known)
-        people = measures.people(table)
+        prepare = partial(prepare_inputs, table, roles, groups, categorical, persons, known)
+        measures, people = prepare(self.max_missing)
         names = [target.name for target in targets for _ in range(target.family.columns)]
         known = without_small_cells(known, names, group, persons.people)
-        people = people._replace(post=without_small_cells(people.post, measures.post.names, group, persons.people))
         weights = weights / weights[self._require_targets(targets, known).any(axis=1)].mean()
         inputs = np.hstack([np.where(people.pre == 0, np.nan, people.pre), people.post])
         refuse_copies(targets, outcomes, inputs, measures.pre.names + measures.post.names)
-        self.state_ = fit_state(self._key(), self, measures, people, targets, known, weights, persons)
+        key = self._key()
+        trials = tune(key, self, prepare, targets, known, weights, persons) if self.tune else []
+        if (best := with_settings(self, trials[0] if trials else {})).max_missing != self.max_missing:
+            measures, people = prepare(best.max_missing)
+        self.state_ = fit_state(key, best, measures, people, targets, known, weights, persons, trials)
         return self
 
     def predict_under(self, X: Any, group: Any) -> np.ndarray:

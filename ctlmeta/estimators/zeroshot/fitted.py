@@ -1,9 +1,11 @@
 """From prepared rows to a fitted zero-shot model, with what is to be said about it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ctlmeta.core import zeroshot
 from ctlmeta.core.anonymity import LEAST_PEOPLE
@@ -14,12 +16,12 @@ from ctlmeta.core.zeroshot.model import Info
 from ctlmeta.core.zeroshot.surrogate import Training
 from ctlmeta.data.columns.persons import Persons, in_small_cells
 from ctlmeta.data.targets.target import Target
-from ctlmeta.data.trials.measures import Measures
+from ctlmeta.data.trials.measures import Groups, Measures
+from ctlmeta.data.trials.roles import Roles
 from ctlmeta.data.trials.tasks import task_names
 from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.estimators.zeroshot.checks import GroupCheck, check_groups
-from ctlmeta.estimators.zeroshot.planning import plan_of, with_learner
-from ctlmeta.estimators.zeroshot.tuning import tune, with_settings
+from ctlmeta.estimators.zeroshot.planning import plan_of, with_ranking
 from ctlmeta.options import ZeroShotOptions
 
 
@@ -64,15 +66,11 @@ def fit_state(
     y: np.ndarray,
     weights: np.ndarray,
     persons: Persons,
+    trials: list[dict[str, Any]],
 ) -> ZeroShotState:
-    """`y` is the targets' encoded columns, NaN where unknown."""
-    plan = plan_of(options, measures, people, targets, y, persons)
-
-    def planned(trial: dict[str, Any]) -> zeroshot.Plan:
-        return with_learner(plan, with_settings(options, trial), measures, people, persons)
-
-    trials = tune(key, options, planned, people, y, weights) if options.tune else []
-    model = zeroshot.fit(key, planned(trials[0] if trials else {}), people.pre, people.post, people.group, y, weights)
+    """`y` is the targets' encoded columns, NaN where unknown. `trials` are those that led to these `options`."""
+    plan = with_ranking(plan_of(options, measures, people, targets, y, persons), options, people, y)
+    model = zeroshot.fit(key, plan, people.pre, people.post, people.group, y, weights)
     _refuse_failures(model, measures)
     assert model.info.tasks
     (used, correlation), names = model.info.tasks, task_names(measures, plan.tasks)
@@ -94,6 +92,21 @@ def _refuse_failures(model: zeroshot.Model, measures: Measures) -> None:
         )
     if not model.meta.usable.any(axis=1).all():
         raise InputError("The base learner diverged from every start. Lower learning_rate, or standardize its inputs.")
+
+
+def prepare_inputs(
+    table: pd.DataFrame,
+    roles: Roles,
+    groups: Groups,
+    categorical: Collection[str],
+    persons: Persons,
+    y: np.ndarray,
+    max_missing: float,
+) -> tuple[Measures, People]:
+    measures = Measures.fit(table, roles, groups, categorical, max_missing, persons.people, y)
+    people = measures.people(table)
+    post = without_small_cells(people.post, measures.post.names, people.group, persons.people)
+    return measures, people._replace(post=post)
 
 
 def without_small_cells(values: np.ndarray, names: list[str], group: np.ndarray, people: np.ndarray) -> np.ndarray:

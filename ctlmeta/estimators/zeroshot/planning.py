@@ -24,6 +24,7 @@ def plan_of(
     y: np.ndarray,
     persons: Persons,
 ) -> Plan:
+    """Its tasks are not yet ranked."""
     earlier = measures.earlier(measures.post.names)
     ratio = np.append(measures.pre.scaling.scale, 1.0)[earlier] / measures.post.scaling.scale
     plan = zeroshot.plan(
@@ -38,22 +39,24 @@ def plan_of(
         usable=usable_measures(options, measures, people),
         standardize=False,
     )
-    filled, weights, _ = outcome_rows(plan.heads, y, None)
-    known = np.where(weights[:, owners(plan.heads)] > 0, responses(plan.heads, filled, weights), np.nan)
     # A change from baseline is no later reading of anything.
     repeats = [each * (options.outcome == "level") for each in plan.repeats]
-    return replace(plan, repeats=repeats, tasks=ranked_tasks(options, plan.tasks, people, known))
+    return replace(plan, repeats=repeats, learner_units=_learner_units(plan, options, measures, people, persons))
 
 
-def with_learner(plan: Plan, options: ZeroShotOptions, measures: Measures, people: People, persons: Persons) -> Plan:
-    """With the settings that `tune` may change."""
-    units = plan.learner_units
+def with_ranking(plan: Plan, options: ZeroShotOptions, people: People, y: np.ndarray) -> Plan:
+    filled, weights, _ = outcome_rows(plan.heads, y, None)
+    known = np.where(weights[:, owners(plan.heads)] > 0, responses(plan.heads, filled, weights), np.nan)
+    return replace(plan, tasks=ranked_tasks(options, plan.tasks, people, known))
+
+
+def _learner_units(plan: Plan, options: ZeroShotOptions, measures: Measures, people: People, persons: Persons) -> Units:
     if options.scaling == "none":
-        units = Units(measures.pre.scaling.center, measures.pre.scaling.scale)
-    elif options.scaling == "normalize":
+        return Units(measures.pre.scaling.center, measures.pre.scaling.scale)
+    if options.scaling == "normalize":
         least, most = landmarks(np.sort(people.pre, axis=0), np.array([0, 1]), shared_rows(persons.people))
-        units = Units(-least / (most - least).clip(1), 1 / (most - least).clip(1))
-    return replace(plan, settings=_settings(options), learner_units=units)
+        return Units(-least / (most - least).clip(1), 1 / (most - least).clip(1))
+    return plan.learner_units
 
 
 def _settings(options: ZeroShotOptions) -> Settings:
