@@ -106,6 +106,7 @@ class Options:
         None, dict, "Values that only look like such codes; * for all.", PREPARATION, metavar="[COL=]VALUES"
     )
     same_units: Columns = option(None, list, "Columns that only seem to be in other units.", PREPARATION)
+    recipe: str = option("default", ("default", "paper"), "Ours, or the published method.", MODEL)
     random_state: Any = option(0, int, "Seed of every random choice.", MODEL, key="seed", high=2**32 - 1)
 
     def changed_options(self) -> dict[str, Any]:
@@ -148,7 +149,6 @@ class SupervisedOptions(Options):
     bounds: Mapping[Column, Any] | None = option(
         None, dict, "The least and most that a target can be. Repeatable.", PREPARATION, metavar="COL=LOW,HIGH"
     )
-    recipe: str = option("default", ("default", "paper"), "Ours, or the published method.", MODEL)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -198,7 +198,7 @@ class ZeroShotOptions(SupervisedOptions):
     shots: int = option(10, int, "Rows drawn from each group in an episode.", LEARNER, low=1, high=1000)
     tasks_per_iteration: int = option(1, int, "Tasks in a meta-iteration.", LEARNER, low=1, high=100)
     sequential: bool | None = option(None, bool, "Take those tasks in turn, or average them.", LEARNER)
-    final_steps: int = option(50, int, "Updates on the target itself.", LEARNER, low=1, high=100_000)
+    final_steps: int | None = option(None, int, "Updates on the target itself.", LEARNER, low=1, high=100_000)
     restarts: int | None = option(None, int, "Learners averaged for each target.", LEARNER, low=1, high=100)
 
     def task_rule(self) -> str | None:
@@ -215,7 +215,8 @@ class ZeroShotOptions(SupervisedOptions):
         if self.outcome != "level":
             idle["count"] = f"with outcome='{self.outcome}', as that is no count"
             idle |= dict.fromkeys(("event", "ordinal"), f"with outcome='{self.outcome}', which subtracts numbers")
-        if self.task_rule() not in RANKINGS:
+        searched = self.tune and self.recipe == "paper" and "tasks" not in self.changed_options()
+        if self.task_rule() not in RANKINGS and not searched:
             idle["task_share"] = f"unless tasks is a ranking: {listing(RANKINGS)}"
         if self.sequential and self.tasks_per_iteration == 1 and not self.tune:
             idle["sequential"] = "unless tasks_per_iteration is above 1"
@@ -233,6 +234,10 @@ class ContextOptions(Options):
     n_archetypes: int | str = option("auto", int, "Number of archetypes.", MODEL, low=1, high=64, words=("auto",))
     encoder: str = option("additive", ("additive", "mlp", "linear"), "From context to subtype.", PENALTIES)
     restarts: int = option(1, int, "Starts of each candidate in each fold.", PENALTIES, low=1, high=100)
+    matrix_depth: int = option(1, int, "Paper recipe: hidden layers that read a matrix modality.", PENALTIES, high=16)
+
+    def idle_options(self) -> dict[str, str]:
+        return {} if self.recipe == "paper" else {"matrix_depth": "outside the paper recipe"}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -252,8 +257,9 @@ class CTLOptions(ContextOptions, SupervisedOptions):
 
     def idle_options(self) -> dict[str, str]:
         idle = {"control": "without a treatment"} if self.treatment is None else {"components": "beside a treatment"}
+        idle |= super().idle_options()
         if self.recipe == "paper":
-            return idle | dict.fromkeys(("distance_matching", "treatment"), "in the paper recipe")
+            return idle | {"treatment": "in the paper recipe"}
         return idle if self.alpha is not None else idle | {"l1_ratio": "without alpha"}
 
 

@@ -52,6 +52,10 @@ _WORKINGS = {
         "Context's linear effect on each variable was removed. Each sample's network is a context-dependent mix of "
         "archetype networks, with penalties on edges and on their variation chosen in five folds."
     ),
+    ("network", "paper"): (
+        "Context's linear effect on each variable was removed. Each sample's network is a context-dependent weighting "
+        "of archetype networks, trained with early stopping, following Nirgudkar (2025)."
+    ),
 }
 _TREATMENT = (
     " The treatment's mean effect was not shrunk. Average effects are differences and ratios of standardised means, "
@@ -61,7 +65,7 @@ _TREATMENT = (
 
 
 def workings(model: Any, targets: Iterable[Target]) -> str:
-    text = _WORKINGS[model.method, getattr(model, "recipe", "default")]
+    text = _WORKINGS[model.method, model.recipe]
     for target in targets:
         if description := target.family.description:
             text += f" '{target.name}' was modelled by {description}."

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from ctlmeta import CTLRegressor, InputError, ZeroShotRegressor
@@ -13,7 +14,7 @@ ROLES = {
 @pytest.mark.parametrize(
     ("kind", "settings"),
     [
-        (CTLRegressor, {"distance_matching": 1.0, "recipe": "paper"}),
+        (CTLRegressor, {"matrix_depth": 2}),
         (CTLRegressor, {"l1_ratio": 0.5}),
         (ZeroShotRegressor, {"task_share": 0.5}),
         (ZeroShotRegressor, {"sequential": True}),
@@ -27,7 +28,7 @@ def test_an_option_that_the_fit_would_ignore_is_refused(kind, settings):
 
 
 def test_a_default_spelt_another_way_is_not_refused():
-    CTLRegressor(recipe="paper", distance_matching=0).check_options()
+    CTLRegressor(matrix_depth=np.int64(1)).check_options()
     CTLRegressor(l1_ratio=1).check_options()
 
 

@@ -21,6 +21,7 @@ import jax
 from ctlmeta.core.arrays import Array, Tree
 from ctlmeta.core.ctl import phi as functions
 
+_WIDTH_PER_UNIT = 4  # an MLP's hidden layer, as a multiple of `hidden`
 _ARCHETYPE_START = 0.1  # over the root of the number of predictors
 
 
@@ -39,9 +40,11 @@ class Encoder(nn.Module):
     preparation, encoder, gate
         As in `phi.Form`.
     refined, hidden
-        Largest size of a prepared modality, and the width of hidden layers.
+        Largest size of a prepared modality, and the units of each feature's own network. The paper has one unit.
     uniform
         Start every weight uniform in [−1, 1], as published, and not scaled to its layer's size.
+    depth
+        Hidden layers of the MLP that prepares a matrix, each four times as wide as `hidden`.
     """
 
     n_archetypes: int
@@ -51,6 +54,7 @@ class Encoder(nn.Module):
     refined: int = 16
     hidden: int = 8
     uniform: bool = False
+    depth: int = 1
 
     @property
     def form(self) -> functions.Form:
@@ -58,7 +62,8 @@ class Encoder(nn.Module):
 
     @nn.compact
     def __call__(self, contexts: Sequence[Array]) -> Array:
-        entries = functions.starts(self.form, contexts, self.n_archetypes, self.refined, self.hidden)
+        sizes = functions.Sizes(self.n_archetypes, self.refined, self.hidden, _WIDTH_PER_UNIT * self.hidden, self.depth)
+        entries = functions.starts(self.form, contexts, sizes)
         start = partial(_start, published=self.uniform, dtype=jax.numpy.result_type(float, *contexts))
         params = {name: self.param(name, partial(start, entry=entry)) for name, entry in entries.items()}
         params["beta"] = self.param("beta", nn.initializers.constant(1 / len(contexts)), (len(contexts),))

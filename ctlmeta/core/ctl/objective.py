@@ -28,7 +28,7 @@ LEAST_TRUST = 0.15  # however much freedom is spent, the rows keep this share of
 ABSENT = -30.0  # a bias that switches an archetype off
 _STRIDE = 0.1  # a step of an anchor weight that has no prior, in units of the noise
 _HIDDEN_SLOPE = 0.5  # the usual squared slope of tanh
-_PAIRINGS = 16  # of rows, through which distance matching cycles
+PAIRINGS = 16  # of rows, through which distance matching cycles
 
 
 class Rows(NamedTuple):
@@ -233,7 +233,7 @@ def asked_penalty(theta: Array, rows: Rows, step: Array, shared: Shared, structu
     if structure.matched:
         straight = rows.features * (1 - shared.curved)
         matching = jax.vmap(losses.distance_matching, in_axes=(1, None, None, None))
-        penalty += shared.distance_matching * matching(theta, straight, weights, 1 + step % _PAIRINGS)
+        penalty += shared.distance_matching * matching(theta, straight, weights, 1 + step % PAIRINGS)
     return penalty
 
 

@@ -8,14 +8,13 @@ The parameters are {"encoder": {"f0", "e0", …, "beta"}, "archetypes"}. An anch
 "effects". Rows lie along the last axis of votes and weights, where the processor's vector units can use them.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ctlmeta.core.arrays import Array, Tree, namespace, sigmoid, softmax
-
-_HIDDEN_PER_UNIT = 4  # the hidden layer of an MLP, as a multiple of `hidden`
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,16 @@ class Form:
     preparation: str = "linear"
     encoder: str = "additive"
     gate: str = "softmax"
+
+
+class Sizes(NamedTuple):
+    """Of the encoder's layers. Once φ has started, its parameters' shapes say the same."""
+
+    archetypes: int
+    refined: int  # the most features of a prepared modality
+    units: int  # of each feature's own network in the additive encoder
+    width: int  # of an MLP's hidden layers
+    depth: int  # how many of those a preparation's MLP has
 
 
 DIRECT = Form("none", "direct", "softmax")  # the default's: its preparation is the fixed `Features`
@@ -97,23 +106,23 @@ def form_of(phi: Any) -> Form:
     return phi if isinstance(phi, Form) else phi.encoder.form
 
 
-def starts(form: Form, contexts: Sequence[Array], archetypes: int, refined: int, hidden: int) -> dict[str, Any]:
+def starts(form: Form, contexts: Sequence[Array], sizes: Sizes) -> dict[str, Any]:
     """Each entry of the encoder but β, by name: a dense layer as (inputs, outputs), or an array's shape as a list."""
     entries: dict[str, Any] = {}
 
-    def add_layer(name: str, inputs: int, outputs: int, deep: bool) -> None:
-        if deep:
-            entries[f"{name}_hidden"], inputs = (inputs, _HIDDEN_PER_UNIT * hidden), _HIDDEN_PER_UNIT * hidden
+    def add_layer(name: str, inputs: int, outputs: int, depth: int) -> None:
+        for layer in range(depth):
+            entries[_hidden_name(name, layer)], inputs = (inputs, sizes.width), sizes.width
         entries[name] = inputs, outputs
 
     for n, context in enumerate(contexts):
         size, deep = math.prod(context.shape[1:]), context.ndim > 2 or form.preparation == "mlp"
         if deep or form.preparation == "linear":
-            add_layer(f"f{n}", size, size := min(refined, size), deep)
+            add_layer(f"f{n}", size, size := min(sizes.refined, size), sizes.depth if deep else 0)
         if form.encoder == "additive":
-            entries[f"e{n}_slope"] = entries[f"e{n}_shift"] = [size, hidden]
-            size *= hidden
-        add_layer(f"e{n}", size, archetypes, form.encoder == "mlp")
+            entries[f"e{n}_slope"] = entries[f"e{n}_shift"] = [size, sizes.units]
+            size *= sizes.units
+        add_layer(f"e{n}", size, sizes.archetypes, 1 if form.encoder == "mlp" else 0)
     return entries
 
 
@@ -134,7 +143,13 @@ def _relu(x: Array) -> Array:
 
 
 def _mlp(params: Tree, name: str, x: Array) -> Array:
-    return _dense(params, name, _relu(_dense(params, f"{name}_hidden", x)))
+    for hidden in itertools.takewhile(params.__contains__, (_hidden_name(name, layer) for layer in itertools.count())):
+        x = _relu(_dense(params, hidden, x))
+    return _dense(params, name, x)
+
+
+def _hidden_name(name: str, layer: int) -> str:
+    return f"{name}_hidden{layer or ''}"
 
 
 def _additive(params: Tree, name: str, x: Array) -> Array:

@@ -32,6 +32,7 @@ class Settings:
     alpha: float | None = None
     l1_ratio: float = 1.0
     distance_matching: float = 0.0
+    matrix_depth: int = 1
 
 
 @record

@@ -1,6 +1,6 @@
 """CTL as published: one φ with sigmoid weights from a uniform start, the best of its restarts on validation rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -25,7 +25,8 @@ from ctlmeta.core.ctl import phi as functions
 from ctlmeta.core.ctl.basis import is_wide
 from ctlmeta.core.ctl.features import SAMPLE, Inputs, Modalities, Sources, spread_sample
 from ctlmeta.core.ctl.model import Info, Model
-from ctlmeta.core.families import Gaussian, Head, Heads
+from ctlmeta.core.ctl.objective import PAIRINGS
+from ctlmeta.core.families import Aux, Gaussian, Head, Heads
 from ctlmeta.core.families.heads import following, origins, row_losses, start_aux
 from ctlmeta.core.folds import FOLDS
 from ctlmeta.core.hashing import Draws
@@ -36,9 +37,10 @@ if TYPE_CHECKING:
 
 ALPHA = 0.01  # of the L1 penalty on θ
 COMPONENTS = 50  # of wide predictors
-EPSILON = 0.1  # of the hull that counts the archetypes
-REFINED, HIDDEN = 16, 4  # the largest prepared modality, and the units of each feature's encoder
+EPSILON = 1e-5  # of the hull that counts the archetypes; the published rule then stops at 0.086 of the diameter
+REFINED, UNITS, WIDTH = 16, 1, 16  # as in `phi.Sizes`
 STEPS, RATE, PATIENCE = 1000, 0.02, 100
+_MOST_ARCHETYPES = 64
 _ONE_NUMBER = (Head(Gaussian()),)
 
 
@@ -66,13 +68,31 @@ class Restarts:
     margin: int = static()  # rows by which whole subjects may put a fold over or under its share
 
 
+class Parts(NamedTuple):
+    training: Batch
+    validation: Batch
+    rows: int  # of the first, before padding
+    validated: Array  # the row numbers of the second
+
+
+class Objective(NamedTuple):
+    """Training minimises `function(params, form, batch, structure, fixed, step=, **penalties)`.
+
+    Validation passes nothing after `fixed`.
+    """
+
+    function: Callable[..., Array]
+    structure: Hashable
+    fixed: Tree
+    penalties: dict[str, float]
+
+
 class _Shared(NamedTuple):
     training: Batch
     validation: Batch
     starts: Array  # (steps,), of each step's minibatch
-    alpha: Array
-    l1_ratio: Array
-    origin: Array
+    fixed: Tree
+    penalties: dict[str, Any]
 
 
 def subtypes(params: Tree, phi: Any, contexts: Sequence[Array]) -> Array:
@@ -88,16 +108,38 @@ def loss(
     alpha: Array = 0.0,
     l1_ratio: Array = 1.0,
     origin: Array = 0.0,
+    *,
+    errors: Callable[[Heads, Sequence[Aux], Array, Array], Array] = row_losses,
+    matching: Array = None,
+    step: Array = 0,
 ) -> Array:
-    """The families' loss of `origin` + x·θ, plus `alpha` times the mean penalty on θ, shaped (outputs, predictors)."""
+    """The families' loss of `origin` + x·θ, plus `alpha` times the mean penalty on θ, shaped (outputs, predictors).
+
+    `matching` is the strength of the distance-matching penalty, whose pairs of rows change with `step`.
+    """
     theta = functions.encode(params, phi, batch.contexts)
     scores = origin + (theta * batch.x[:, None]).sum(axis=2)
     aux = following(
         heads, start_aux(heads, batch.y, batch.weights), jax.lax.stop_gradient(scores), batch.y, batch.weights
     )
-    errors = row_losses(heads, aux, scores, batch.y)
-    penalty = losses.elastic_net(theta, l1_ratio).sum(axis=(1, 2))
-    return losses.masked_mean(errors, batch.weights) + alpha * losses.masked_mean(penalty, batch.weights.max(1))
+    misfit, weights = losses.masked_mean(errors(heads, aux, scores, batch.y), batch.weights), batch.weights.max(1)
+    total = misfit + alpha * losses.masked_mean(losses.elastic_net(theta, l1_ratio).sum(axis=(1, 2)), weights)
+    if matching is None:
+        return total
+    context = namespace(batch).concatenate([each.reshape(len(each), -1) for each in batch.contexts], axis=1)
+    models = theta.reshape(len(theta), -1)
+    return total + matching * losses.distance_matching(models, context, weights, 1 + step % PAIRINGS)
+
+
+def squared_errors(heads: Heads, aux: Sequence[Aux], scores: Array, y: Array) -> Array:
+    """(Y − Ŷ)² of equation 4, (rows, heads), where a category's Ŷ is its probability. Other kinds keep their loss."""
+    each = [
+        losses.squared_loss(head.family.mean(own, scores[:, head.columns]), y[:, head.y_columns]).sum(axis=1)
+        if head.family.shares
+        else head.family.loss(own, scores[:, head.columns], y[:, head.y_columns])
+        for head, own in zip(heads, aux, strict=True)
+    ]
+    return namespace(each).stack(each, axis=1)
 
 
 def step(
@@ -118,7 +160,7 @@ def plan_restarts(inputs: Inputs, sources: Sources, subjects: np.ndarray, settin
     count = settings.n_archetypes
     if count == "auto":
         distances = hull.mahalanobis_table(modalities.contexts(inputs.rows(spread_sample(len(subjects)))))
-        count = max(len(hull.greedy_hull(distances, hull.published_tolerance(EPSILON)).indices), 2)
+        count = max(len(hull.greedy_hull(distances, hull.published_tolerance(EPSILON), _MOST_ARCHETYPES).indices), 2)
     sizes = np.bincount(subjects)
     return Restarts(modalities, axes, int(count), int(sizes.max() + sizes.std() * len(sizes) ** 0.5))
 
@@ -126,38 +168,69 @@ def plan_restarts(inputs: Inputs, sources: Sources, subjects: np.ndarray, settin
 def fit_restarts(
     draws: Draws, plan: "Plan", recipe: Restarts, inputs: Inputs, outcomes: tuple[Array, Array, Array], order: Array
 ) -> tuple[Model, HeldOut]:
-    """The first fold validates, and stops the training early."""
-    settings, form = plan.settings, functions.Form("linear", plan.settings.encoder, "sigmoid")
-    xp, count = namespace(order), len(order)
-    order = order[xp.argsort(outcomes[2][order] != 0, stable=True)]
-    rows = order[max(count // FOLDS - recipe.margin, 0) :], order[: min(count // FOLDS + recipe.margin, SAMPLE)]
-    parts = [_batch(recipe, inputs, outcomes, own, validating) for validating, own in enumerate(rows)]
-    size, starts = training.schedule(len(rows[0]), STEPS)
-    outputs, origin = plan.heads[-1].columns.stop, origins(plan.heads, *outcomes[:2])
-    results, scores = members.run(
-        _fit_member,
-        stack([_start(draws.part(n), form, parts[0], recipe.archetypes, outputs) for n in range(settings.restarts)]),
-        _Shared(
-            parts[0],
-            parts[1],
-            starts,
-            float(ALPHA if settings.alpha is None else settings.alpha),
-            float(settings.l1_ratio),
-            origin,
-        ),
-        (form, plan.heads, size),
-        memory=40 * size * outputs * parts[0].x.shape[1],
-        description="Archetypes",
-    )
-    params = in_double(take(results.params, xp.nan_to_num(scores, nan=np.inf).argmin()))
-    held_out = origin + (functions.encode(params, form, parts[1].contexts) * parts[1].x[:, None]).sum(axis=2)
+    """Equation 5."""
+    settings, xp, origin = plan.settings, namespace(order), origins(plan.heads, *outcomes[:2])
+    parts = split(recipe, inputs, outcomes, order)
+    alpha = ALPHA if settings.alpha is None else settings.alpha
+    terms = {"alpha": float(alpha), "l1_ratio": float(settings.l1_ratio)}
+    terms |= {"matching": float(settings.distance_matching)} if settings.distance_matching else {}
+    shape = plan.heads[-1].columns.stop, parts.training.x.shape[1]
+    objective = Objective(_supervised, plan.heads, origin, terms)
+    params, diverged = best_restart(draws, settings, (recipe.archetypes, *shape), parts, objective)
+
+    form, rows = published_form(settings), parts.validation
+    held_out = origin + (functions.encode(params, form, rows.contexts) * rows.x[:, None]).sum(axis=2)
     if recipe.axes is not None:
         constant, slopes = xp.split(params["archetypes"], [1], axis=-1)
         params["archetypes"] = xp.concatenate([constant, slopes @ recipe.axes], axis=-1)
     params["population"] = pad(origin[:, None], *params["archetypes"].shape[-2:])
-    aux, info = start_aux(plan.heads, *outcomes[:2]), Info((~xp.isfinite(results.losses[:, -1])).sum())
-    validated = HeldOut(held_out, parts[1].y, parts[1].weights, pad(rows[1], len(held_out)))
-    return Model(form, plan.heads, recipe.modalities, params, aux, info), validated
+    model = Model(form, plan.heads, recipe.modalities, params, start_aux(plan.heads, *outcomes[:2]), Info(diverged))
+    return model, HeldOut(held_out, rows.y, rows.weights, pad(parts.validated, len(held_out)))
+
+
+def published_form(settings: "Settings") -> functions.Form:
+    return functions.Form("linear", settings.encoder, "sigmoid")
+
+
+def split(recipe: Restarts, inputs: Inputs, outcomes: tuple[Array, Array, Array], order: Array) -> Parts:
+    """The first fold validates. `outcomes` are y, its weights and the folds, and `x` gains a constant."""
+    xp, count = namespace(order), len(order)
+    order = order[xp.argsort(outcomes[2][order] != 0, stable=True)]
+    rows = order[max(count // FOLDS - recipe.margin, 0) :], order[: min(count // FOLDS + recipe.margin, SAMPLE)]
+    trained, validated = (_batch(recipe, inputs, outcomes, own, validating) for validating, own in enumerate(rows))
+    return Parts(trained, validated, len(rows[0]), rows[1])
+
+
+def best_restart(
+    draws: Draws, settings: "Settings", shape: tuple[int, ...], parts: Parts, objective: Objective
+) -> tuple[Tree, Array]:
+    """The φ with the least validation loss, and how many restarts diverged. `shape` is that of the archetypes."""
+    form, (size, starts) = published_form(settings), training.schedule(parts.rows, STEPS)
+    sizes = functions.Sizes(shape[0], REFINED, UNITS, WIDTH, settings.matrix_depth)
+    entries = functions.starts(form, parts.training.contexts, sizes)
+    results, scores = members.run(
+        _fit_member,
+        stack([start(draws.part(n), entries, len(parts.training.contexts), shape) for n in range(settings.restarts)]),
+        _Shared(parts.training, parts.validation, starts, objective.fixed, objective.penalties),
+        (objective.function, objective.structure, form, size),
+        memory=40 * size * shape[1] * shape[2],
+        description="Archetypes",
+    )
+    xp = namespace(scores)
+    params = in_double(take(results.params, xp.nan_to_num(scores, nan=np.inf).argmin()))
+    return params, (~xp.isfinite(results.losses[:, -1])).sum()
+
+
+def start(draws: Draws, entries: dict[str, Any], modalities: int, shape: tuple[int, ...]) -> Tree:
+    """F, E and A uniform in [−1, 1], and β equal."""
+
+    def uniform(number: int, entry: Any) -> Tree:
+        return functions.start_entry(
+            lambda part, shape: 2 * draws.part(2 * number + part).uniform(*shape) - 1, entry, True
+        )
+
+    encoder = {name: uniform(number, entry) for number, (name, entry) in enumerate(entries.items(), 1)}
+    return {"encoder": encoder | {"beta": np.full(modalities, 1 / modalities)}, "archetypes": uniform(0, list(shape))}
 
 
 def _batch(recipe: Restarts, inputs: Inputs, outcomes: Tree, rows: Array, validating: int) -> Batch:
@@ -167,30 +240,23 @@ def _batch(recipe: Restarts, inputs: Inputs, outcomes: Tree, rows: Array, valida
     return jax.tree.map(lambda leaf: pad(leaf, bucket(len(rows), 32)), batch)
 
 
-def _start(draws: Draws, form: functions.Form, batch: Batch, archetypes: int, outputs: int) -> Tree:
-    def start(number: int, entry: Any) -> Tree:
-        return functions.start_entry(
-            lambda part, shape: 2 * draws.part(2 * number + part).uniform(*shape) - 1, entry, True
-        )
-
-    entries = functions.starts(form, batch.contexts, archetypes, REFINED, HIDDEN)
-    encoder = {name: start(number, entry) for number, (name, entry) in enumerate(entries.items(), 1)}
-    beta = np.full(len(batch.contexts), 1 / len(batch.contexts))
-    return {"encoder": encoder | {"beta": beta}, "archetypes": start(0, [archetypes, outputs, batch.x.shape[1]])}
+def _supervised(params: Tree, form: functions.Form, batch: Batch, heads: Heads, origin: Array, **terms: Array) -> Array:
+    return loss(params, form, batch, heads, origin=origin, errors=squared_errors, **terms)
 
 
 def _fit_member(
-    start: Tree, shared: _Shared, structure: tuple[functions.Form, Heads, int]
+    params: Tree, shared: _Shared, structure: tuple[Callable[..., Array], Hashable, functions.Form, int]
 ) -> tuple[training.Result, Array]:
-    """The fit and its validation loss."""
-    form, heads, size = structure
+    """The fit, stopped early, and its validation loss."""
+    function, own, form, size = structure
 
-    def objective(params: Tree, first: Array) -> Array:
-        batch = training.window(shared.training, first, size)
-        return loss(params, form, batch, heads, shared.alpha, shared.l1_ratio, shared.origin)
+    def objective(params: Tree, at: tuple[Array, Array]) -> Array:
+        batch = training.window(shared.training, at[0], size)
+        return function(params, form, batch, own, shared.fixed, step=at[1], **shared.penalties)
 
     def validation(params: Tree) -> Array:
-        return loss(params, form, shared.validation, heads, origin=shared.origin)
+        return function(params, form, shared.validation, own, shared.fixed)
 
-    result = training.train(start, shared.starts, objective, optax.adam(RATE), validation, PATIENCE)
+    steps = shared.starts, np.arange(len(shared.starts), dtype=np.int32)
+    result = training.train(params, steps, objective, optax.adam(RATE), validation, PATIENCE)
     return result, validation(result.params)

@@ -1,1 +1,1 @@
-"""Unsupervised CTL: a network for each sample, as a convex combination of archetype networks."""
+"""Unsupervised CTL: a network for each sample, as a combination of archetype networks."""

@@ -1,12 +1,14 @@
 """The ensemble behind a contextual network: penalties tried in five folds, and the best averaged. It is eager."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from ctlmeta.core import members, training
-from ctlmeta.core.arrays import Array, Tree, bucket, pad, stack, take
+from ctlmeta.core.arrays import Array, Tree, bucket, namespace, pad, record, stack, static, take
 from ctlmeta.core.ctl import phi
 from ctlmeta.core.ctl.features import Terms, start_layer
 from ctlmeta.core.families import Gaussian
@@ -33,22 +35,43 @@ class Settings(NamedTuple):
     restarts: int
 
 
-class Graphs(NamedTuple):
-    """Members of equal weight, on standardised variables."""
+@record
+class Graphs:
+    """A φ whose archetypes are networks of standardised variables. The default's has members of equal weight."""
 
-    encoder: Tree  # φ's, with leaves that lead with the members
-    archetypes: Array  # (members, archetypes, variables, variables)
+    encoder: Tree  # φ's, with leaves that lead with any members
+    archetypes: Array  # (members, archetypes, variables, variables), or without the first axis
+    population: Array = None  # (variables, variables), which every sample's network has besides
+    form: phi.Form = static(default=phi.DIRECT)
+
+    @property
+    def published(self) -> bool:
+        return self.form != phi.DIRECT
 
     @property
     def heterogeneous(self) -> bool:
-        return self.archetypes.shape[1] > 1
+        return self.archetypes.shape[-3] > 1
 
-    def networks(self, features: Array) -> Array:
-        return phi.encode(self._asdict(), phi.DIRECT, [features]) / len(self.archetypes)
+    @property
+    def params(self) -> Tree:
+        own = {"encoder": self.encoder, "archetypes": self.archetypes}
+        return own if self.population is None else own | {"population": self.population}
 
-    def losses(self, kind: str, features: Array, z: Array) -> Array:
-        weights = phi.weights(phi.DIRECT, self.encoder, [features]).reshape(-1, len(z)) / len(self.archetypes)
-        return objective.row_losses(kind, self.archetypes.reshape(-1, *self.archetypes.shape[2:]), weights, z)
+    def weights(self, contexts: Sequence[Array]) -> Array:
+        """Of each archetype in each row's network, (..., archetypes, rows)."""
+        return phi.weights(self.form, self.encoder, contexts) / math.prod(self.archetypes.shape[:-3])
+
+    def networks(self, contexts: Sequence[Array]) -> Array:
+        return phi.mix(self.params, self.weights(contexts), None)
+
+    def losses(self, kind: str, contexts: Sequence[Array], z: Array) -> Array:
+        weights = self.weights(contexts).reshape(-1, len(z))
+        archetypes = self.archetypes.reshape(len(weights), z.shape[1], z.shape[1])
+        if self.population is not None:
+            xp = namespace(self, weights)
+            weights = xp.concatenate([weights, xp.ones_like(weights[:1])])
+            archetypes = xp.concatenate([archetypes, self.population[None]])
+        return objective.row_losses(kind, archetypes, weights, z)
 
 
 class _Trial(NamedTuple):
@@ -149,5 +172,5 @@ def _trial(kind: str, fitted: objective.Fitted, rows: objective.Rows) -> _Trial:
     graphs, losses = Graphs(encoder, objective.make_valid(kind, population[:, None] + deviations)), np.zeros(len(z))
     for number in np.unique(fold):
         own = fold == number
-        losses[own] = take(graphs, member_fold == number).losses(kind, features[own], z[own])
+        losses[own] = take(graphs, member_fold == number).losses(kind, [features[own]], z[own])
     return _Trial(graphs, losses)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from ctlmeta.estimators.upstream.upstream import Upstream, as_upstreams
 from ctlmeta.options import ContextOptions
 
 _WIDE = 200  # features from which a modality of named columns is reduced
+_WHOLE_MATRIX = 10_000  # the most entries that the paper recipe reads as they are
 _COMPONENTS = {"wide": 50, "array": 32, "upstream": 16}
 _FAINT = 1e-3  # of the first component's variance
 
@@ -49,7 +50,8 @@ class Modality:
     score_scaling: Scaling | None = None
     sites: tuple[str, ...] = ()  # the upstreams of which this one is the combination
 
-    def fitted(self, table: pd.DataFrame, people: np.ndarray, y: np.ndarray | None) -> "Modality":
+    def fitted(self, table: pd.DataFrame, people: np.ndarray, y: np.ndarray | None, published: bool) -> "Modality":
+        """As `published`, an array or an upstream's output stays whole, unless it is very large."""
         modality, kind = self, "wide"
         if self.encoding and len(self.encoding.gappy) <= _WIDE:
             return self
@@ -61,15 +63,23 @@ class Modality:
             if context is None:
                 return modality
             modality = replace(modality, shape=context.shape[1:], scaling=_fit_scaling(context, people, y))
+            if published and context[0].size <= (_WHOLE_MATRIX if context.ndim > 2 else _WIDE):
+                return modality
             values, kind = _standardized(modality.scaling, context, len(table)), "array" if self.array else "upstream"
         axes = discreet_axes(values - values.mean(axis=0), _COMPONENTS[kind], len(np.unique(people)), _FAINT)
         return replace(modality, axes=axes)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         if self.axes is not None:
             return [f"{self.name} component {number}" for number in range(1, len(self.axes) + 1)]
+        if self.scaling:
+            return [f"{self.name}{list(entry)}" for entry in np.ndindex(self.shape)]
         return self.encoding.names if self.encoding else []
+
+    @property
+    def whole_matrix(self) -> bool:
+        return len(self.shape) > 1 and self.axes is None
 
     @property
     def score_count(self) -> int:
@@ -95,6 +105,9 @@ class Modality:
             if self.scaling and context is not None and context.shape[1:] != self.shape:
                 raise InputError(f"'{self.name}' has rows of shape {context.shape[1:]}; the model needs {self.shape}.")
             values = _standardized(self.scaling, context, len(table))
+            if self.whole_matrix:
+                # With a variance of one in all, thousands of entries move a layer no more than one column would.
+                values = values / np.sqrt(values.shape[1])
         if self.axes is not None or not self.encoding:
             values = values if self.axes is None else (values @ self.axes.T).clip(-6, 6)
             gaps = np.zeros(values.shape, bool)
@@ -140,12 +153,16 @@ class Contexts:
         inputs = prefixed(None)(lambda: np.hstack([each.transform(table)[0] for each in encodings] or [table[[]]]))
         local = Local(people) if y is None else Local(people, targets, y, cache(inputs))
         modalities += [Modality(name, upstream=each.ready(name, table, local)) for name, each in upstreams.items()]
-        if len(upstreams) > 1 and targets and getattr(options, "recipe", "") == "default":
+        if len(upstreams) > 1 and targets and options.recipe == "default":
             modalities = _with_combinations(modalities, targets, options)
-        contexts = cls(tuple(modality.fitted(table, people, y) for modality in modalities))
-        check_limit("context features", len(contexts.owner), f"One modality of over {_WIDE} would be reduced.")
+        contexts = cls(tuple(modality.fitted(table, people, y, options.recipe == "paper") for modality in modalities))
+        features = sum(len(each.names) for each in contexts.modalities if not each.whole_matrix)
+        check_limit("context features", features, f"One modality of over {_WIDE} would be reduced.")
+        if options.matrix_depth != 1 and not contexts.sources().matrix.any():
+            warn("matrix_depth has no effect, as no modality is a matrix.")
         for modality in contexts.modalities:
-            if modality.upstream and not modality.names and not modality.score_count:
+            varies = modality.score_count or (modality.scaling and modality.scaling.scale.any())
+            if modality.upstream and not varies:
                 warn(f"The upstream '{modality.name}' gives every row the same output, so it adds nothing.")
         return contexts
 

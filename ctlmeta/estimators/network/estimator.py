@@ -1,6 +1,7 @@
 """The network estimator."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import chain
 from typing import Any, Self
 
@@ -8,14 +9,18 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from ctlmeta.core.arrays import Array, Tree, with_constant
+from ctlmeta.core import ctl
+from ctlmeta.core.arrays import Array, Tree, take, with_constant
 from ctlmeta.core.ctl import dictionary
-from ctlmeta.core.ctl.features import SAMPLE, Features, Inputs
+from ctlmeta.core.ctl.features import SAMPLE, Features, Inputs, Modalities, Sources
+from ctlmeta.core.ctl.published import plan_restarts
 from ctlmeta.core.folds import deal
 from ctlmeta.core.hashing import Draws
 from ctlmeta.core.networks import objective as networks
 from ctlmeta.core.networks.graphs import Graphs, Settings, fit_graphs, fit_levels
+from ctlmeta.core.networks.published import fit_published
 from ctlmeta.data.columns.encoding import Encoding
+from ctlmeta.data.columns.persons import Persons
 from ctlmeta.data.columns.roles import find_columns, refuse_overlap
 from ctlmeta.data.limits import check_limit
 from ctlmeta.errors import InputError, listing
@@ -41,6 +46,7 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
         The nodes. By default, every column that is not context.
     context, upstream
         As for `CTLModel`.
+    recipe : {"default", "paper"}
     **settings
         See `ctlmeta.options.NetworkOptions`.
 
@@ -61,9 +67,9 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
         """`y` is ignored."""
         table = self.read_training(X)[0]
         names, context = self._roles(table)
-        categorical, (subjects, people) = self.categorical_columns(table), self._persons(table)
-        variables = Encoding.fit(table, names, categorical, people=people)
-        contexts = Contexts.fit(table, context, self, categorical, people)
+        categorical, persons = self.categorical_columns(table), self._persons(table)
+        variables = Encoding.fit(table, names, categorical, people=persons.people)
+        contexts = Contexts.fit(table, context, self, categorical, persons.people)
         self._check_rows(table)
         if wide := [name for name, labels in variables.labels.items() if len(labels) > 2]:
             raise InputError(f"{listing(wide)} has more than two labels, so it cannot be a node. Make it context.")
@@ -71,19 +77,15 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
             raise InputError(f"A network needs two variables that vary; there are {len(variables.columns)} feature(s).")
 
         draws = Draws.of(self._key())
-        order, sources = draws.part(0).permutation(len(table)), contexts.sources()
+        order = draws.part(0).permutation(len(table))
         inputs, (z, gaps) = contexts.inputs(table).rows(order), (part[order] for part in variables.transform(table))
         means = fit_levels(with_constant(inputs.context), z, ~gaps)
         residuals = (z - with_constant(inputs.context) @ means.T) * ~gaps
         spreads = np.sqrt((residuals**2).sum(axis=0) / (~gaps).sum(axis=0)).clip(1e-3)
-        features = Features.place(
-            inputs.rows(slice(SAMPLE)), sources, self.encoder == "additive", people[order[:SAMPLE]]
+        features, graphs = self._fit_graphs(
+            draws, inputs, contexts.sources(), residuals / spreads, take(persons, order)
         )
-        ones, subjects = np.ones(len(z)), subjects[order]
-        fold = deal(draws.part(1).uniform(len(z)), subjects, ones, ones > 0)
-        rows = networks.Rows(residuals / spreads, in_chunks(features.expand, inputs, 1000), ones, fold)
-        settings = Settings(self.kind, self.n_archetypes, self.encoder, self.restarts)
-        if (graphs := fit_graphs(draws.part(2), settings, features.terms(sources), rows, subjects)) is None:
+        if graphs is None:
             raise InputError(
                 "Training diverged from every start. Check the variables for extreme values, or add restarts."
             )
@@ -92,10 +94,27 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
             return _networks(features, graphs, sample).reshape(len(sample.x), -1)
 
         sample = inputs.rows(slice(dictionary.ROWS))
-        found = dictionary.Dictionary.fit(flattened(sample), self.n_archetypes)
+        found = None if graphs.published else dictionary.Dictionary.fit(flattened(sample), self.n_archetypes)
         shares = modality_shares(flattened, contexts, sample)
         self.state_ = NetworkState(variables, contexts, means, spreads, features, graphs, found, shares)
         return self
+
+    def _fit_graphs(
+        self, draws: Draws, inputs: Inputs, sources: Sources, z: np.ndarray, persons: Persons
+    ) -> tuple[Features | Modalities, Graphs | None]:
+        ones = np.ones(len(z))
+        fold = deal(draws.part(1).uniform(len(z)), persons.subjects, ones, ones > 0)
+        if self.recipe == "paper":
+            if not inputs.context.size + inputs.upstream.size:
+                raise InputError("The paper recipe needs context. Name some, or use the default recipe.")
+            own = ctl.Settings("paper", self.n_archetypes, self.encoder, self.restarts, matrix_depth=self.matrix_depth)
+            recipe = plan_restarts(inputs, sources, persons.subjects, own)
+            return recipe.modalities, fit_published(draws.part(2), self.kind, own, recipe, inputs, z, fold)
+        curved = self.encoder == "additive"
+        features = Features.place(inputs.rows(slice(SAMPLE)), sources, curved, persons.people[:SAMPLE])
+        rows = networks.Rows(z, in_chunks(features.expand, inputs, 1000), ones, fold)
+        settings = Settings(self.kind, self.n_archetypes, self.encoder, self.restarts)
+        return features, fit_graphs(draws.part(2), settings, features.terms(sources), rows, persons.subjects)
 
     def networks(self, X: Any, standardized: bool = False) -> np.ndarray:
         """(rows, variables, variables), in the order of `variables_`. Only the context is read.
@@ -120,7 +139,7 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
         inputs = state.contexts.inputs(table)._replace(x=self.residuals(table))
 
         def losses(rows: Inputs) -> np.ndarray:
-            return state.graphs.losses(self.kind, state.features.expand(rows), rows.x)
+            return state.graphs.losses(self.kind, state.features.contexts(rows), rows.x)
 
         return -in_chunks(losses, inputs, 3 * state.graphs.archetypes[..., 0].size)
 
@@ -148,7 +167,7 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
         """The parameters, and a pure `apply(params, inputs)` that gives what `networks` does."""
         self._require_fitted()
         features, graphs, units = self.state_.features, self.state_.graphs, self.edge_units_
-        return graphs._asdict(), lambda params, inputs: Graphs(**params).networks(features.expand(inputs)) * units
+        return graphs.params, lambda params, rows: replace(graphs, **params).networks(features.contexts(rows)) * units
 
     @property
     def variables_(self) -> list[str]:
@@ -156,18 +175,21 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
 
     @property
     def archetypes_(self) -> np.ndarray:
-        """(archetypes, variables, variables), in own units."""
+        """(archetypes, variables, variables), in own units. The paper recipe's are φ's own, of no unit diagonal."""
+        if self.state_.dictionary is None:
+            return self.state_.graphs.archetypes * self.edge_units_
         archetypes = self.state_.dictionary.archetypes.reshape(-1, *self.edge_units_.shape)
         return networks.make_valid(self.kind, archetypes) * self.edge_units_
 
     @property
     def n_archetypes_(self) -> int:
-        return len(self.state_.dictionary.corners)
+        found = self.state_.dictionary
+        return len(found.corners if found else self.state_.graphs.archetypes)
 
     @property
-    def heterogeneous_(self) -> bool:
-        """Whether the networks vary with context."""
-        return self.state_.graphs.heterogeneous
+    def heterogeneous_(self) -> bool | None:
+        """Whether the networks vary with context; None for "paper", which does not test that."""
+        return None if self.state_.graphs.published else self.state_.graphs.heterogeneous
 
     @property
     def input_columns_(self) -> list[str]:
@@ -213,7 +235,10 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
         return self.networks(table, standardized=True).reshape(len(table), -1)
 
     def _subtypes(self, table: pd.DataFrame) -> np.ndarray:
-        return self.state_.dictionary.subtypes(self._models(table))
+        state = self.state_
+        if state.dictionary is None:
+            return state.graphs.weights(state.features.contexts(state.contexts.inputs(table))).T
+        return state.dictionary.subtypes(self._models(table))
 
     def signals(self, table: pd.DataFrame, output: str, name: str) -> Signals:
         if output in ("coefficients", "predictions"):
@@ -229,9 +254,9 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
             **self._context_facts(),
             "archetypes": self.n_archetypes_,
             "heterogeneous": self.heterogeneous_,
-            "notes": [varies if self.heterogeneous_ else same],
+            "notes": {True: [varies], False: [same], None: []}[self.heterogeneous_],
         }
 
 
-def _networks(features: Features, graphs: Graphs, inputs: Inputs) -> np.ndarray:
-    return in_chunks(lambda rows: graphs.networks(features.expand(rows)), inputs, 1000)
+def _networks(features: Features | Modalities, graphs: Graphs, inputs: Inputs) -> np.ndarray:
+    return in_chunks(lambda rows: graphs.networks(features.contexts(rows)), inputs, 1000)

@@ -108,7 +108,7 @@ RECORDS = {
     "network state": Entry(
         NetworkState, "variables contexts means spreads features graphs dictionary modality_weights"
     ),
-    "graphs": Entry(Graphs, "encoder archetypes"),
+    "graphs": Entry(Graphs, "encoder archetypes population form"),
     "zeroshot state": Entry(ZeroShotState, "targets measures model tasks checks trials"),
     "measures": Entry(Measures, "group groups pre post baseline residuals diary"),
     "residuals": Entry(Residuals, "column labels means"),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ctlmeta.core.zeroshot.meta import FINAL_STEPS
 from ctlmeta.data.columns.roles import loose
 from ctlmeta.errors import InputError, listing, suggestion
 from ctlmeta.estimators.upstream.outcomes import same_outcomes
@@ -12,6 +13,7 @@ from ctlmeta.evaluation.kinds.outcome import Outcome
 from ctlmeta.evaluation.splits.baselines import LINE
 from ctlmeta.evaluation.splits.problem import NETWORK
 from ctlmeta.evaluation.splits.upstreams import counterpart
+from ctlmeta.options import ZeroShotOptions
 
 MEAN, LOCAL = "mean", "contextualized, no transfer"
 UNCHANGED, RECALIBRATED = "unchanged", "recalibrated"
@@ -67,7 +69,11 @@ def _unfit(contender: Contender, outcomes: Sequence[Outcome]) -> str:
 def _zero_shot(model: Any) -> list[Contender]:
     own = model.recipe != "paper"
     slow = ("random forest", "AdaBoost", "gradient boosting", "k-nearest neighbours")
-    alone = (("recipe", "paper"), ("meta_iterations", 0), ("tune", 0))
+    # From a random start, the paper's few steps on the target would make too easy a rival.
+    steps = model.final_steps or FINAL_STEPS
+    # It learns from no task, and without `tune` these could be refused as idle.
+    idle = ((name, getattr(ZeroShotOptions, name)) for name in ("tasks", "task_share", "sequential") if model.tune)
+    alone = (("recipe", "paper"), ("meta_iterations", 0), ("final_steps", steps), ("tune", 0), *idle)
     return [
         Contender("zero-shot", "pre, own post" if own else "pre, others' post", own_post=own),
         Contender(MEAN, "nothing", "mean", "local"),
@@ -85,7 +91,9 @@ def _contextual(model: Any, outcomes: Sequence[Outcome]) -> list[Contender]:
     first = Contender("transfer", f"{both}, upstream") if model.upstream else Contender("contextualized", both)
     local = [Contender(LOCAL, both, settings=(("upstream", None),))] if model.upstream else []
     if network:
-        population = Contender("population", "no context", settings=(("n_archetypes", 1),))
+        # The paper's one archetype would still be scaled by context.
+        one = (("n_archetypes", 1), ("recipe", "default"), ("matrix_depth", 1))
+        population = Contender("population", "no context", settings=one)
         return [first, population, Contender("per-cluster", both, "clusters"), *local]
     return [
         first,

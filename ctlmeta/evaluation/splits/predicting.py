@@ -56,7 +56,9 @@ def predict_split(
     for contender in contenders:
         if not contender.learner:
             settings = dict(contender.settings)
-            fitted = fit_model(problem, split.train, refit, **settings) if settings else model
+            # The model itself has warned of the data, and a rival's other settings are not the user's.
+            with prefixed(None):
+                fitted = fit_model(problem, split.train, refit, **settings) if settings else model
             yield from own_predictions(contender.name, fitted, table, problem.outcomes, level)
         elif contender.learner == "upstream":
             upstream = model.contexts_.upstreams[contender.inputs]
