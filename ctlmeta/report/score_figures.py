@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ctlmeta.evaluation.kinds.outcome import Outcome
@@ -29,7 +30,10 @@ def score_plots(evaluation: Evaluation) -> Iterator[Plot]:
     for by in evaluation.scores["by"].unique():
         if by:
             yield _by_level(evaluation, outcomes, by)
-    yield _gaps(evaluation, outcomes)
+    yield _loss_gaps(evaluation, outcomes)
+    if ranked := tuple(each for each in outcomes if each.ranking == "auc"):
+        caption = "The train–test gap in AUC, with a point for each split. Far to the left is overfitting."
+        yield Plot("AUC gap", caption, _gaps(evaluation, ranked, in_auc=True))
     yield from calibration_plots(evaluation)
 
 
@@ -124,11 +128,19 @@ def _by_level(evaluation: Evaluation, outcomes: tuple[Outcome, ...], by: str) ->
     return Plot(f"by {by}", caption, figure)
 
 
-def _gaps(evaluation: Evaluation, outcomes: tuple[Outcome, ...]) -> Plot:
+def _loss_gaps(evaluation: Evaluation, outcomes: tuple[Outcome, ...]) -> Plot:
+    caption = "The train–test gap, with a point for each split. Far to the right is overfitting."
+    if len(evaluation.protocol.splits) > 1:
+        caption += " The table's gap is steadier, as over all splits it compares each row with itself."
+    return Plot("gap", caption, _gaps(evaluation, outcomes, in_auc=False))
+
+
+def _gaps(evaluation: Evaluation, outcomes: tuple[Outcome, ...], in_auc: bool) -> Figure:
     figure, grid = panels(len(outcomes), height=rows_height(len(evaluation.contenders)) + 0.4, sharey=True)
     for axes, outcome in zip(grid, outcomes, strict=True):
         results = evaluation.predictions[outcome.name]
-        gaps = [[test - train for _, train, test in each.splits] for each in results.values()]
+        pairs = [each.aucs if in_auc else each.splits for each in results.values()]
+        gaps = [[test - train for _, train, test in own if not np.isnan(test - train)] for own in pairs]
         if len(gaps[0]) >= 5:
             axes.boxplot(
                 gaps, positions=range(len(gaps)), orientation="horizontal", showfliers=False, medianprops={"color": INK}
@@ -137,12 +149,9 @@ def _gaps(evaluation: Evaluation, outcomes: tuple[Outcome, ...]) -> Plot:
             axes.plot(own, np.full(len(own), place), "o", color=GREY if place else BLUE, markersize=4, alpha=0.7)
         axes.axvline(0, color=INK, linewidth=0.8, linestyle=":")
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        label = f"Held-out less training {metric(outcome.loss_name).label}"
+        label = f"Held-out less training {metric('auc' if in_auc else outcome.loss_name).label}"
         axes.set(title=short(outcome.title, 26, 2), xlabel=label)
-    caption = "The train–test gap, with a point for each split. Far to the right is overfitting."
-    if len(evaluation.protocol.splits) > 1:
-        caption += " The table's gap is steadier, as over all splits it compares each row with itself."
-    return Plot("gap", caption, figure)
+    return figure
 
 
 def _agreement(evaluation: Evaluation, outcome: Outcome) -> Plot:

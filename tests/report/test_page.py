@@ -70,6 +70,7 @@ def test_figures_are_returned_and_leave_settings_alone(result):
         "targets",
         "by ward",
         "gap",
+        "AUC gap",
         "calibration",
         "predictors",
         "map",

@@ -55,14 +55,14 @@ class Categories(Outcome):
     def errors(self, predicted: np.ndarray) -> np.ndarray:
         return predicted - self.marks
 
-    def further(self, predicted: np.ndarray, weights: np.ndarray) -> Scores:
+    def auc(self, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Each class that is present is set against the rest."""
         marks = self.marks
         areas = [auc(weights, marks[:, code], predicted[:, code]) for code in self.events if marks[:, code].any()]
-        return {
-            "auc": np.mean(areas or [np.nan * weights[:, 0]], axis=0),
-            "accuracy": self.accuracy(predicted, weights),
-        }
+        return np.mean(areas or [np.full(len(weights), np.nan)], axis=0)
+
+    def further(self, predicted: np.ndarray, weights: np.ndarray) -> Scores:
+        return {"auc": self.auc(predicted, weights), "accuracy": self.accuracy(predicted, weights)}
 
     def calibration(self, predicted: np.ndarray, weights: np.ndarray) -> Scores:
         """The slope is that of each class against the rest, averaged."""

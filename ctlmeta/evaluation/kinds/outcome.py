@@ -123,6 +123,10 @@ class Outcome:
         """Predicted less observed, (rows, columns)."""
         return predicted - self.values[:, None]
 
+    def auc(self, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """(weightings,), for the kinds whose `ranking` it is."""
+        raise NotImplementedError
+
     def scores(self, predicted: np.ndarray, weights: np.ndarray, units: np.ndarray | None = None) -> Scores:
         """For predictions (rows, width) under `weights` (weightings, rows). `units` are groups or sites."""
         found = {self.loss_name: metrics.mean(weights, self.losses(predicted))} | self.further(predicted, weights)

@@ -55,6 +55,12 @@ METRICS = {
     "gap": Metric(
         "Train–test gap", "any", "these rows were never trained on", note="The gap is held-out less training error."
     ),
+    "auc_gap": Metric(
+        "AUC gap",
+        "any",
+        "these rows have one class, or were never trained on",
+        note="The AUC gap is held-out less training AUC, so overfitting makes it negative.",
+    ),
 }
 _AT, OF_CLASS = "_at_", "_of_"
 _SUREST = 1e-6

@@ -76,6 +76,8 @@ def score_rows(
         for name, scores in found.items():
             if not frozen:
                 scores["gap"] = _gap(outcome, results[name], part.rows, scope)
+                if results[name].aucs:
+                    scores["auc_gap"] = scores["auc"] - _training_auc(outcome, results[name], part.rows, scope)
             for key in (key for key in scores if name in _CONSTANT and key.startswith("calibration_slope")):
                 # Its predictions differ between folds only, which says nothing about people.
                 scores[key] *= np.nan
@@ -114,6 +116,11 @@ def _scores(
     if not np.isnan(lower).any():
         found["coverage"] = metrics.mean(weights, ((lower <= actual.values) & (actual.values <= upper)).mean(axis=0))
     return found
+
+
+def _training_auc(outcome: Outcome, result: HeldOut, among: np.ndarray, scope: Resampling) -> np.ndarray:
+    rows = among & (result.training[1] > 0)
+    return outcome.take(rows).auc(result.trained[rows], scope.weights[:, rows])
 
 
 def _gap(outcome: Outcome, result: HeldOut, among: np.ndarray, scope: Resampling) -> np.ndarray:

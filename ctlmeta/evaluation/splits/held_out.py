@@ -26,13 +26,15 @@ class HeldOut:
     values: np.ndarray  # (repeats, rows, width)
     bounds: np.ndarray  # (repeats, rows, 2)
     training: np.ndarray  # (2, rows): the sum of a row's losses while it was trained on, and their number
+    trained: np.ndarray  # (rows, width): a row's prediction from one of the splits that trained on it
     splits: list[tuple[str, float, float]] = field(default_factory=list)  # name, training loss, held-out loss
+    aucs: list[tuple[str, float, float]] = field(default_factory=list)  # the same of the AUC, where there is one
 
     @classmethod
     def empty(cls, outcome: Outcome, repeats: int) -> "HeldOut":
         rows = len(outcome.values)
         values, bounds = (np.full((repeats, rows, width), np.nan) for width in (outcome.width, 2))
-        return cls(values, bounds, np.zeros((2, rows)))
+        return cls(values, bounds, np.zeros((2, rows)), values[0].copy())
 
     def add(self, split: Split, predicted: Predicted) -> None:
         outcome = predicted.outcome
@@ -46,6 +48,12 @@ class HeldOut:
         self.training[:, train] += [losses[train], np.ones(train.sum())]
         if train.any():
             self.splits.append((split.name, float(losses[train].mean()), float(losses[test].mean())))
+        if train.any() and outcome.ranking == "auc":
+            # Each split that trained on a row has the same chance to be the one. A mean would be an ensemble's.
+            chosen = train & (np.random.default_rng(len(self.aucs)).random(len(train)) * self.training[1] < 1)
+            self.trained[chosen] = predicted.values[chosen]
+            areas = [outcome.take(own).auc(predicted.values[own], np.ones((1, own.sum()))) for own in (train, test)]
+            self.aucs.append((split.name, areas[0].item(), areas[1].item()))
 
     @property
     def tested(self) -> np.ndarray:
