@@ -62,3 +62,19 @@ def test_a_network_is_an_upstream_and_travels_in_the_file(tmp_path):
     assert model.score(TEST, outcome(TEST)) > 0.5
     model.save(tmp_path / "model.ctlm")
     np.testing.assert_array_equal(load(tmp_path / "model.ctlm").predict(TEST), model.predict(TEST))
+
+
+def test_the_papers_pipeline_passes_whole_networks_from_one_published_phi_to_another(tmp_path):
+    network = clone(MODEL).set_params(recipe="paper").fit(TRAIN)
+    found, (params, apply) = network.networks(TEST), network.to_jax()
+    np.testing.assert_allclose(found, np.eye(8) + np.tensordot(network.subtypes(TEST), network.archetypes_, 1))
+    np.testing.assert_allclose(apply(params, network.inputs(TEST)), found)
+    assert network.score(TEST) > clone(MODEL).set_params(n_archetypes=1).fit(TRAIN).score(TEST)
+
+    y, new = (each["v1"] * np.tanh(2 * each["c1"]) for each in (TRAIN, TEST))
+    model = CTLRegressor(predictors="v*", upstream={"genes": network}, recipe="paper", matrix_depth=2).fit(TRAIN, y)
+    layers = model.model_.params["encoder"]
+    assert [layers[name]["kernel"].shape[0] for name in ("f0_hidden", "f0_hidden1", "f0")] == [64, 16, 16]
+    assert model.score(TEST, new) > 0.5
+    model.save(tmp_path / "model.ctlm")
+    np.testing.assert_array_equal(load(tmp_path / "model.ctlm").predict(TEST), model.predict(TEST))

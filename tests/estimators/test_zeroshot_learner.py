@@ -52,3 +52,15 @@ def test_tuning_hides_measured_groups_and_keeps_the_best(monkeypatch):
     seen = sorted(sorted(set(groups[known])) for known in lessons[0].weights.T > 0)
     assert seen == [["both", "control"], ["both", "exercise"], ["control", "exercise"]]
     assert not lessons[0].y[lessons[0].weights == 0].any()
+
+
+@pytest.mark.filterwarnings("ignore:.*(training mean|missing)")
+def test_the_tuned_threshold_and_tasks_are_those_of_the_final_fit(monkeypatch):
+    monkeypatch.setattr(tuning, "SPACE", {})
+    monkeypatch.setattr(tuning, "PAPER_SPACE", {"tasks": ["pearson"], "task_share": [0.5], "max_missing": [0.1]})
+    monkeypatch.setattr(tuning, "_score", lambda draws, options, plan, lessons, splits: lessons.people.pre.shape[1])
+    table = TABLE.assign(gappy=np.where(np.arange(len(TABLE)) % 2, np.cos(np.arange(len(TABLE))), np.nan))
+    model = ZeroShotRegressor(**ROLES | {"pre": [*ROLES["pre"], "gappy"]}, recipe="paper", tune=1).fit(table, Y)
+    assert model.tuning_[["tasks", "score"]].to_numpy().tolist() == [["pearson", 6], ["all", 7]]
+    assert "gappy" not in model.input_columns_
+    assert len(model.tasks_["endurance"]) == 2

@@ -131,6 +131,11 @@ def loss(
     return total + matching * losses.distance_matching(models, context, weights, 1 + step % PAIRINGS)
 
 
+def supervised_loss(params: Tree, phi: Any, batch: Batch, heads: Heads, origin: Array, **terms: Array) -> Array:
+    """Equation 5, with `alpha` for Nλ."""
+    return loss(params, phi, batch, heads, origin=origin, errors=squared_errors, **terms)
+
+
 def squared_errors(heads: Heads, aux: Sequence[Aux], scores: Array, y: Array) -> Array:
     """(Y − Ŷ)² of equation 4, (rows, heads), where a category's Ŷ is its probability. Other kinds keep their loss."""
     each = [
@@ -161,21 +166,20 @@ def plan_restarts(inputs: Inputs, sources: Sources, subjects: np.ndarray, settin
     if count == "auto":
         distances = hull.mahalanobis_table(modalities.contexts(inputs.rows(spread_sample(len(subjects)))))
         count = max(len(hull.greedy_hull(distances, hull.published_tolerance(EPSILON), _MOST_ARCHETYPES).indices), 2)
-    sizes = np.bincount(subjects)
-    return Restarts(modalities, axes, int(count), int(sizes.max() + sizes.std() * len(sizes) ** 0.5))
+    rows = np.bincount(subjects)
+    return Restarts(modalities, axes, int(count), int(rows.max() + rows.std() * len(rows) ** 0.5))
 
 
 def fit_restarts(
     draws: Draws, plan: "Plan", recipe: Restarts, inputs: Inputs, outcomes: tuple[Array, Array, Array], order: Array
 ) -> tuple[Model, HeldOut]:
-    """Equation 5."""
     settings, xp, origin = plan.settings, namespace(order), origins(plan.heads, *outcomes[:2])
     parts = split(recipe, inputs, outcomes, order)
     alpha = ALPHA if settings.alpha is None else settings.alpha
     terms = {"alpha": float(alpha), "l1_ratio": float(settings.l1_ratio)}
     terms |= {"matching": float(settings.distance_matching)} if settings.distance_matching else {}
     shape = plan.heads[-1].columns.stop, parts.training.x.shape[1]
-    objective = Objective(_supervised, plan.heads, origin, terms)
+    objective = Objective(supervised_loss, plan.heads, origin, terms)
     params, diverged = best_restart(draws, settings, (recipe.archetypes, *shape), parts, objective)
 
     form, rows = published_form(settings), parts.validation
@@ -192,6 +196,10 @@ def published_form(settings: "Settings") -> functions.Form:
     return functions.Form("linear", settings.encoder, "sigmoid")
 
 
+def sizes(archetypes: int, depth: int) -> functions.Sizes:
+    return functions.Sizes(archetypes, REFINED, UNITS, WIDTH, depth)
+
+
 def split(recipe: Restarts, inputs: Inputs, outcomes: tuple[Array, Array, Array], order: Array) -> Parts:
     """The first fold validates. `outcomes` are y, its weights and the folds, and `x` gains a constant."""
     xp, count = namespace(order), len(order)
@@ -206,8 +214,7 @@ def best_restart(
 ) -> tuple[Tree, Array]:
     """The φ with the least validation loss, and how many restarts diverged. `shape` is that of the archetypes."""
     form, (size, starts) = published_form(settings), training.schedule(parts.rows, STEPS)
-    sizes = functions.Sizes(shape[0], REFINED, UNITS, WIDTH, settings.matrix_depth)
-    entries = functions.starts(form, parts.training.contexts, sizes)
+    entries = functions.starts(form, parts.training.contexts, sizes(shape[0], settings.matrix_depth))
     results, scores = members.run(
         _fit_member,
         stack([start(draws.part(n), entries, len(parts.training.contexts), shape) for n in range(settings.restarts)]),
@@ -238,10 +245,6 @@ def _batch(recipe: Restarts, inputs: Inputs, outcomes: Tree, rows: Array, valida
     x = with_constant(inputs.x if recipe.axes is None else inputs.x @ recipe.axes.T)
     batch = Batch(recipe.modalities.contexts(inputs), x, y, weights * ((fold == 0) == validating)[:, None])
     return jax.tree.map(lambda leaf: pad(leaf, bucket(len(rows), 32)), batch)
-
-
-def _supervised(params: Tree, form: functions.Form, batch: Batch, heads: Heads, origin: Array, **terms: Array) -> Array:
-    return loss(params, form, batch, heads, origin=origin, errors=squared_errors, **terms)
 
 
 def _fit_member(
