@@ -7,7 +7,6 @@ import counts
 import ctl
 import curves
 import effects
-import experiments
 import harness
 import kind_coverage
 import kinds
@@ -41,7 +40,6 @@ PARTS = {
     "kind-coverage": kind_coverage.tables,
     **curves.PARTS,
     "networks": networks.table,
-    **experiments.PARTS,
     **calibration.PARTS,
     **refusals.PARTS,
     "membership": membership.table,
