@@ -4,6 +4,7 @@ from sklearn.base import clone
 
 from ctlmeta import ContextualNetwork, CTLRegressor, load
 from ctlmeta.data.simulation import simulate_network
+from ctlmeta.evaluation.explaining.maps import context_values
 
 TRAIN, (TEST, EDGES) = simulate_network(variables=8)[0], simulate_network(300, variables=8, draw=1)
 MODEL, PAIRS = ContextualNetwork(variables="v*", context={"clinical": "c*"}), np.triu_indices(8, 1)
@@ -75,6 +76,7 @@ def test_the_papers_pipeline_passes_whole_networks_from_one_published_phi_to_ano
     model = CTLRegressor(predictors="v*", upstream={"genes": network}, recipe="paper", matrix_depth=2).fit(TRAIN, y)
     layers = model.model_.params["encoder"]
     assert [layers[name]["kernel"].shape[0] for name in ("f0_hidden", "f0_hidden1", "f0")] == [64, 16, 16]
+    assert context_values(model, TEST).shape[1] <= 16
     assert model.score(TEST, new) > 0.5
     model.save(tmp_path / "model.ctlm")
     np.testing.assert_array_equal(load(tmp_path / "model.ctlm").predict(TEST), model.predict(TEST))

@@ -49,6 +49,7 @@ class Modality:
     axes: np.ndarray | None = None  # (components, features), where the modality is reduced
     score_scaling: Scaling | None = None
     sites: tuple[str, ...] = ()  # the upstreams of which this one is the combination
+    whole: bool = False  # the model reads every entry, and `axes` serve only baselines and explanations
 
     def fitted(self, table: pd.DataFrame, people: np.ndarray, y: np.ndarray | None, published: bool) -> "Modality":
         """As `published`, an array or an upstream's output stays whole, unless it is very large."""
@@ -63,23 +64,22 @@ class Modality:
             if context is None:
                 return modality
             modality = replace(modality, shape=context.shape[1:], scaling=_fit_scaling(context, people, y))
-            if published and context[0].size <= (_WHOLE_MATRIX if context.ndim > 2 else _WIDE):
-                return modality
+            small = context[0].size <= (_WHOLE_MATRIX if context.ndim > 2 else _WIDE)
+            modality = replace(modality, whole=published and small)
             values, kind = _standardized(modality.scaling, context, len(table)), "array" if self.array else "upstream"
         axes = discreet_axes(values - values.mean(axis=0), _COMPONENTS[kind], len(np.unique(people)), _FAINT)
         return replace(modality, axes=axes)
 
     @cached_property
     def names(self) -> list[str]:
+        if self.whole:
+            return [f"{self.name}{list(entry)}" for entry in np.ndindex(self.shape)]
         if self.axes is not None:
             return [f"{self.name} component {number}" for number in range(1, len(self.axes) + 1)]
-        if self.scaling:
-            return [f"{self.name}{list(entry)}" for entry in np.ndindex(self.shape)]
         return self.encoding.names if self.encoding else []
 
-    @property
-    def whole_matrix(self) -> bool:
-        return len(self.shape) > 1 and self.axes is None
+    def reduced(self) -> "Modality":
+        return replace(self, whole=False)
 
     @property
     def score_count(self) -> int:
@@ -105,11 +105,11 @@ class Modality:
             if self.scaling and context is not None and context.shape[1:] != self.shape:
                 raise InputError(f"'{self.name}' has rows of shape {context.shape[1:]}; the model needs {self.shape}.")
             values = _standardized(self.scaling, context, len(table))
-            if self.whole_matrix:
-                # With a variance of one in all, thousands of entries move a layer no more than one column would.
-                values = values / np.sqrt(values.shape[1])
+        if self.whole and len(self.shape) > 1:
+            # With a variance of one in all, thousands of entries move a layer no more than one column would.
+            values = values / np.sqrt(values.shape[1])
         if self.axes is not None or not self.encoding:
-            values = values if self.axes is None else (values @ self.axes.T).clip(-6, 6)
+            values = values if self.axes is None or self.whole else (values @ self.axes.T).clip(-6, 6)
             gaps = np.zeros(values.shape, bool)
         return ContextRows(values, gaps, _standardized(self.score_scaling, scores, len(table)))
 
@@ -156,13 +156,12 @@ class Contexts:
         if len(upstreams) > 1 and targets and options.recipe == "default":
             modalities = _with_combinations(modalities, targets, options)
         contexts = cls(tuple(modality.fitted(table, people, y, options.recipe == "paper") for modality in modalities))
-        features = sum(len(each.names) for each in contexts.modalities if not each.whole_matrix)
+        features = sum(len(each.reduced().names) for each in contexts.modalities)
         check_limit("context features", features, f"One modality of over {_WIDE} would be reduced.")
         if options.matrix_depth != 1 and not contexts.sources().matrix.any():
             warn("matrix_depth has no effect, as no modality is a matrix.")
         for modality in contexts.modalities:
-            varies = modality.score_count or (modality.scaling and modality.scaling.scale.any())
-            if modality.upstream and not varies:
+            if modality.upstream and not modality.reduced().names and not modality.score_count:
                 warn(f"The upstream '{modality.name}' gives every row the same output, so it adds nothing.")
         return contexts
 
@@ -226,9 +225,12 @@ class Contexts:
         }
         return {n: each for n, each in same.items() if not any(each.name in other.sites for other in same.values())}
 
+    def reduced(self) -> "Contexts":
+        return Contexts(tuple(each.reduced() for each in self.modalities))
+
     def local(self) -> "Contexts":
-        """The modalities that no upstream model made."""
-        return Contexts(tuple(each for each in self.modalities if not each.upstream))
+        """The modalities that no upstream model made, as baselines and tests read them."""
+        return Contexts(tuple(each.reduced() for each in self.modalities if not each.upstream))
 
     def inputs(self, table: pd.DataFrame, predictors: Encoding | None = None) -> Inputs:
         x, gaps = (

@@ -79,8 +79,10 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
         draws = Draws.of(self._key())
         order = draws.part(0).permutation(len(table))
         inputs, (z, gaps) = contexts.inputs(table).rows(order), (part[order] for part in variables.transform(table))
-        means = fit_levels(with_constant(inputs.context), z, ~gaps)
-        residuals = (z - with_constant(inputs.context) @ means.T) * ~gaps
+        whole = any(each.whole for each in contexts.modalities)
+        design = with_constant(contexts.reduced().transform(table).values[order] if whole else inputs.context)
+        means = fit_levels(design, z, ~gaps)
+        residuals = (z - design @ means.T) * ~gaps
         spreads = np.sqrt((residuals**2).sum(axis=0) / (~gaps).sum(axis=0)).clip(1e-3)
         features, graphs = self._fit_graphs(
             draws, inputs, contexts.sources(), residuals / spreads, take(persons, order)
@@ -130,7 +132,7 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
     def residuals(self, X: Any) -> np.ndarray:
         """The variables as the networks see them: standardised about their context's mean, zero if missing."""
         table, state = self.read(X), self.state_
-        (z, gaps), context = state.variables.transform(table), state.contexts.transform(table).values
+        (z, gaps), context = state.variables.transform(table), state.contexts.reduced().transform(table).values
         return (z - with_constant(context) @ state.means.T) * ~gaps / state.spreads
 
     def score_samples(self, X: Any) -> np.ndarray:

@@ -77,7 +77,7 @@ RECORDS = {
     "head": Entry(Head, "family start y_start"),
     "units": Entry(Units, "center scale"),
     "contexts": Entry(Contexts, "modalities"),
-    "modality": Entry(Modality, "name encoding array upstream shape scaling axes score_scaling sites"),
+    "modality": Entry(Modality, "name encoding array upstream shape scaling axes score_scaling sites whole"),
     "upstream": Entry(Upstream, "model output columns inputs labels other_people reading"),
     "reading": Entry(Reading, "link target"),
     "risk score": Entry(RiskScore, "coefficients intercept link target event survival exposure fill usual others"),

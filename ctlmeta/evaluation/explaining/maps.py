@@ -60,7 +60,7 @@ def context_values(model: Any, table: pd.DataFrame) -> pd.DataFrame:
         _named(each.encoding, table)
         if each.encoding and each.axes is None
         else pd.DataFrame(each.transform(table).values, table.index, each.names)
-        for each in model.contexts_.modalities
+        for each in (modality.reduced() for modality in model.contexts_.modalities)
     ]
     values = pd.concat([table[[]], *parts], axis=1)
     return values.loc[:, ~values.columns.duplicated()]
