@@ -15,7 +15,8 @@ from ctlmeta.core.linear.components import discreet_axes
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.persons import Persons
 from ctlmeta.data.simulation import simulate_trial
-from ctlmeta.options import Options
+from ctlmeta.estimators.context.contexts import Contexts
+from ctlmeta.options import ContextOptions, Options
 
 pytestmark = pytest.mark.filterwarnings("ignore::ctlmeta.DataWarning")
 
@@ -158,3 +159,18 @@ def test_a_wide_array_does_not_show_who_was_in_it():
     table = attach_arrays(pd.concat([TABLE] * 2, ignore_index=True), {"scan": RNG.normal(size=(120, 600))})
     model = CTLModel(predictors=["age", "sex", "*_pre"], context={"scan": ["scan"]}).fit(table[:60], Y)
     assert abs(membership(np.linalg.norm(model.inputs(table).context, axis=1)) - 0.5) < 0.15
+
+
+def test_the_paper_recipes_archetypes_of_wide_predictors_do_not_show_who_was_in_it():
+    table = pd.DataFrame(RNG.normal(size=(120, 1000))).add_prefix("x").assign(c=RNG.normal(size=120))
+    model = CTLModel(predictors="x*", context=["c"], recipe="paper", n_archetypes=8).fit(table[:60], Y)
+    scores = model.inputs(table).x @ model.model_.params["archetypes"][:, 0, 1:].T
+    assert abs(membership(np.linalg.norm(scores, axis=1)) - 0.5) < 0.15
+
+
+@pytest.mark.parametrize(("side", "rank", "whole"), [(10, 100, True), (30, 4, True), (30, 900, False)])
+def test_the_paper_recipe_reads_a_matrix_whole_unless_its_weights_would_show_who_was_in_it(side, rank, whole):
+    scans = (RNG.normal(size=(60, rank)) @ RNG.normal(size=(rank, side**2))).reshape(60, side, side)
+    table = attach_arrays(TABLE, {"scan": scans})
+    contexts = Contexts.fit(table, {"scan": ["scan"]}, ContextOptions(recipe="paper"), (), np.arange(60))
+    assert (len(contexts.names) == side**2) == whole

@@ -182,4 +182,5 @@ def test_the_archetypes_are_counted_by_the_greedy_hull_of_mahalanobis_distances(
     assert (found.diameter, found.gamma[-1]) == pytest.approx((diameter, np.mean(distances > 1e-6)))
     inputs = Inputs.of(np.ones((80, 1)), np.hstack(modalities))
     sources = Sources.plain(inputs)._replace(owner=np.repeat([0, 1], 3))
-    assert published.plan_restarts(inputs, sources, np.arange(80), ctl.Settings("paper")).archetypes == len(chosen) > 2
+    recipe = published.plan_restarts(inputs, sources, np.arange(80), np.arange(80), ctl.Settings("paper"))
+    assert recipe.archetypes == len(chosen) > 2

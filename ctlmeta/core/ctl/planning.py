@@ -108,10 +108,10 @@ def plan(
         raise ValueError("x, context and y need the same rows, and x and context must be finite.")
     heads = plan_outcomes(y, families)
     subjects, sources = subject_numbers(subjects, len(y)), sources or Sources.plain(inputs)
-    if settings.recipe == "paper":
-        restarts = published.plan_restarts(inputs, sources, subjects, settings)
-        return Plan(settings, heads, standardize, subjects, restarts, contrasts)
     people = subjects if people is None else subject_numbers(people, len(y))
+    if settings.recipe == "paper":
+        restarts = published.plan_restarts(inputs, sources, subjects, people, settings)
+        return Plan(settings, heads, standardize, subjects, restarts, contrasts)
     recipe = _ensemble(inputs, sources, subjects, people, settings, heads, lent or [priors.Lent()] * len(heads), arms)
     return Plan(settings, heads, standardize, subjects, recipe, contrasts, bool(subjects.max() + 1 < len(subjects)))
 

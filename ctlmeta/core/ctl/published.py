@@ -30,7 +30,7 @@ from ctlmeta.core.families import Aux, Gaussian, Head, Heads
 from ctlmeta.core.families.heads import following, origins, row_losses, start_aux
 from ctlmeta.core.folds import FOLDS
 from ctlmeta.core.hashing import Draws
-from ctlmeta.core.linear.components import principal_axes
+from ctlmeta.core.linear.components import discreet_axes, principal_axes
 
 if TYPE_CHECKING:
     from ctlmeta.core.ctl.planning import Plan, Settings
@@ -41,6 +41,7 @@ EPSILON = 1e-5  # of the hull that counts the archetypes; the published rule the
 REFINED, UNITS, WIDTH = 16, 1, 16  # as in `phi.Sizes`
 STEPS, RATE, PATIENCE = 1000, 0.02, 100
 _MOST_ARCHETYPES = 64
+_FAINT = 1e-10  # of the first component's variance
 _ONE_NUMBER = (Head(Gaussian()),)
 
 
@@ -154,14 +155,14 @@ def step(
     return training.step(state, batch, lambda params, rows: loss(params, phi, rows, **options), optimizer)
 
 
-def plan_restarts(inputs: Inputs, sources: Sources, subjects: np.ndarray, settings: "Settings") -> Restarts:
+def plan_restarts(
+    inputs: Inputs, sources: Sources, subjects: np.ndarray, people: np.ndarray, settings: "Settings"
+) -> Restarts:
     owner = np.concatenate([sources.owner, sources.score_owner]).astype(int)
     if not len(owner):
         raise ValueError("The paper recipe needs context.")
-    modalities, axes = Modalities(tuple(owner.tolist()), tuple(np.flatnonzero(sources.matrix).tolist())), None
-    if components := settings.components or (COMPONENTS if is_wide(*inputs.x.shape) else 0):
-        axes, variances = principal_axes(inputs.x, components)
-        axes = axes / np.sqrt(variances)[:, None]
+    modalities = Modalities(tuple(owner.tolist()), tuple(np.flatnonzero(sources.matrix).tolist()))
+    axes = _predictor_axes(inputs.x, len(np.unique(people)), settings.components)
     count = settings.n_archetypes
     if count == "auto":
         distances = hull.mahalanobis_table(modalities.contexts(inputs.rows(spread_sample(len(subjects)))))
@@ -238,6 +239,17 @@ def start(draws: Draws, entries: dict[str, Any], modalities: int, shape: tuple[i
 
     encoder = {name: uniform(number, entry) for number, (name, entry) in enumerate(entries.items(), 1)}
     return {"encoder": encoder | {"beta": np.full(modalities, 1 / modalities)}, "archetypes": uniform(0, list(shape))}
+
+
+def _predictor_axes(x: np.ndarray, people: int, components: int | None) -> np.ndarray | None:
+    if is_wide(*x.shape):
+        # The archetypes are random mixes of the axes, so they would show any that lean toward these very people.
+        axes = discreet_axes(x, components or COMPONENTS, people, _FAINT)
+    elif components:
+        axes = principal_axes(x, components, _FAINT)[0]
+    else:
+        return None
+    return axes / np.sqrt(((x @ axes.T) ** 2).mean(axis=0))[:, None]
 
 
 def _batch(recipe: Restarts, inputs: Inputs, outcomes: Tree, rows: Array, validating: int) -> Batch:

@@ -3,6 +3,7 @@
 import numpy as np
 
 _SEPARATION = 0.36  # between members and others, in standard deviations: an AUC of 0.6
+_NEARLY_ALL = 0.99  # of the variance. Where few axes hold so much, they hold nearly all of a new row too.
 
 
 def principal_axes(centred: np.ndarray, most: int, floor: float = 1e-10) -> tuple[np.ndarray, np.ndarray]:
@@ -51,11 +52,19 @@ def common_axes(variances: np.ndarray, total: float, people: int, columns: int) 
 
 def discreet_axes(centred: np.ndarray, most: int, people: int, floor: float) -> np.ndarray:
     """The common principal axes, then random ones in place of the rest. A score along the first has variance one."""
-    axes, variances = principal_axes(centred, min(most, max(people // 4, 1)), floor)
+    axes, variances = principal_axes(centred, _few(most, people), floor)
     total = centred.var(axis=0).sum()
-    # Where so few axes hold nearly everything, they hold nearly all of a new row too.
-    if variances.sum() < 0.99 * total:
+    if variances.sum() < _NEARLY_ALL * total:
         count = common_axes(variances, total, people, centred.shape[1])
         drawn = np.random.default_rng(0).normal(size=axes[count:].shape) * centred.any(axis=0)
         axes[count:] = np.linalg.qr((drawn - drawn @ axes[:count].T @ axes[:count]).T)[0].T
     return axes / (centred @ axes[:1].T).std() if len(axes) else axes
+
+
+def spans_few_axes(centred: np.ndarray, most: int, people: int) -> bool:
+    """Then new rows lie in the same span, and weights that were trained on these rows cannot single them out."""
+    return bool(principal_axes(centred, _few(most, people))[1].sum() >= _NEARLY_ALL * centred.var(axis=0).sum())
+
+
+def _few(most: int, people: int) -> int:
+    return min(most, max(people // 4, 1))

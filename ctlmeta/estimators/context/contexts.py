@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.core.arrays import pad
+from ctlmeta.core.ctl.basis import is_wide
 from ctlmeta.core.ctl.features import Inputs, Sources
-from ctlmeta.core.linear.components import discreet_axes
+from ctlmeta.core.linear.components import discreet_axes, spans_few_axes
 from ctlmeta.data.columns.arrays import holds_arrays, stacked
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.roles import find_columns, select
@@ -52,7 +53,7 @@ class Modality:
     whole: bool = False  # the model reads every entry, and `axes` serve only baselines and explanations
 
     def fitted(self, table: pd.DataFrame, people: np.ndarray, y: np.ndarray | None, published: bool) -> "Modality":
-        """As `published`, an array or an upstream's output stays whole, unless it is very large."""
+        """As `published`, an array or an upstream's output stays whole where it may."""
         modality, kind = self, "wide"
         if self.encoding and len(self.encoding.gappy) <= _WIDE:
             return self
@@ -64,11 +65,10 @@ class Modality:
             if context is None:
                 return modality
             modality = replace(modality, shape=context.shape[1:], scaling=_fit_scaling(context, people, y))
-            small = context[0].size <= (_WHOLE_MATRIX if context.ndim > 2 else _WIDE)
-            modality = replace(modality, whole=published and small)
             values, kind = _standardized(modality.scaling, context, len(table)), "array" if self.array else "upstream"
-        axes = discreet_axes(values - values.mean(axis=0), _COMPONENTS[kind], len(np.unique(people)), _FAINT)
-        return replace(modality, axes=axes)
+        centred, count = values - values.mean(axis=0), len(np.unique(people))
+        whole = published and not self.encoding and _may_stay_whole(centred, len(modality.shape) > 1, count)
+        return replace(modality, axes=discreet_axes(centred, _COMPONENTS[kind], count, _FAINT), whole=whole)
 
     @cached_property
     def names(self) -> list[str]:
@@ -275,6 +275,14 @@ def _with_combinations(
         else each
         for each in [*modalities, *added]
     ]
+
+
+def _may_stay_whole(centred: np.ndarray, matrix: bool, people: int) -> bool:
+    """A layer trained on more free entries than people would show who they were."""
+    entries = centred.shape[1]
+    if entries > (_WHOLE_MATRIX if matrix else _WIDE):
+        return False
+    return not is_wide(people, entries) or spans_few_axes(centred, _WIDE, people)
 
 
 def _fit_scaling(values: np.ndarray, people: np.ndarray, y: np.ndarray | None) -> Scaling:

@@ -110,7 +110,7 @@ class ContextualNetwork(NetworkOptions, Contextual, BaseEstimator):
             if not inputs.context.size + inputs.upstream.size:
                 raise InputError("The paper recipe needs context. Name some, or use the default recipe.")
             own = ctl.Settings("paper", self.n_archetypes, self.encoder, self.restarts, matrix_depth=self.matrix_depth)
-            recipe = plan_restarts(inputs, sources, persons.subjects, own)
+            recipe = plan_restarts(inputs, sources, persons.subjects, persons.people, own)
             return recipe.modalities, fit_published(draws.part(2), self.kind, own, recipe, inputs, z, fold)
         curved = self.encoder == "additive"
         features = Features.place(inputs.rows(slice(SAMPLE)), sources, curved, persons.people[:SAMPLE])
