@@ -4,8 +4,8 @@ from itertools import chain
 
 import numpy as np
 import pandas as pd
-from paper_claims import judged, mean_of, raised, ratio_of, written
 from harness import Runs, show, standardized, studies
+from paper_claims import judged, mean_of, raised, ratio_of, written
 from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA

@@ -5,8 +5,8 @@ As in the paper, a trial's target is whether it increased, and a diary's is its 
 
 import numpy as np
 import pandas as pd
-from paper_claims import judged, mean_of, raised, written
 from harness import Runs, show, studies
+from paper_claims import judged, mean_of, raised, written
 from scipy import stats
 from sklearn.base import clone
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ctlmeta.core.arrays import with_constant
 from ctlmeta.core.families import Family
+from ctlmeta.core.families.heads import usual_score
 
 _UPDATES = 5  # of a family's own parameters
 _STEPS, _LONGEST = 20, 2.0  # of Newton's method, and the step in any row's score beyond which it overshoots
@@ -20,7 +21,7 @@ class Agreement(NamedTuple):
     def of(cls, family: Family, scores: np.ndarray, y: np.ndarray) -> "Agreement":
         """`scores` is (rows, width), in the family's standard units. A latent family sets their level itself."""
         scores = scores - scores.mean() if family.latent else scores
-        level = family.origin(y, np.ones(len(y))) if not family.shares else family.link({}, y.mean(axis=0)[None])
+        level = usual_score(family, y, np.ones(len(y)))
         trend = _pulls(family, level + 0 * scores, scores, y)[0]
         slope, levels = _pulls(family, scores, scores, y)
         return cls(trend, slope**2 + levels)

@@ -87,10 +87,11 @@ def test_a_class_of_two_people_is_neither_named_nor_fitted(saved):
     np.testing.assert_array_equal(model.predict(TABLE), ctl().fit(TABLE, grade.replace("Secret", None)).predict(TABLE))
 
 
-def test_two_events_give_a_rate_and_no_portrait(saved):
-    model = load(saved(ctl().fit(TABLE, (Y.rank() <= 2).astype(int))))
+@pytest.mark.parametrize(("recipe", "slope"), [("default", 1e-3), ("paper", 0.03)])
+def test_two_events_give_a_rate_and_no_portrait(recipe, slope, saved):
+    model = load(saved(ctl(recipe=recipe).fit(TABLE, (Y.rank() <= 2).astype(int))))
     np.testing.assert_allclose(model.predict_table(TABLE)["endurance_prob_1"], 2 / 60, rtol=0.05)
-    assert abs(model.coefficients(TABLE).drop(columns="intercept")).max(axis=None) < 1e-3
+    assert abs(model.coefficients(TABLE).drop(columns="intercept")).max(axis=None) < slope
 
 
 def test_a_model_that_must_name_one_or_two_people_is_not_saved(saved):

@@ -94,9 +94,14 @@ def following(heads: Heads, aux: Sequence[Aux], scores: Array, y: Array, weights
     )
 
 
+def usual_score(family: Family, y: Array, weights: Array) -> Array:
+    """The family's origin, (width,), which for classes moves to their shares of the rows."""
+    return family.link({}, weights @ y / weights.sum().clip(1e-9)) if family.shares else family.origin(y, weights)
+
+
 def origins(heads: Heads, y: Array, weights: Array) -> Array:
-    """The scores from which a fit starts, (outputs,)."""
-    parts = [head.family.origin(y[:, head.y_columns], weights[:, n]) for n, head in enumerate(heads)]
+    """The scores toward which a penalty on the whole model shrinks, (outputs,)."""
+    parts = [usual_score(head.family, y[:, head.y_columns], weights[:, n]) for n, head in enumerate(heads)]
     return namespace(parts).concatenate(parts)
 
 
