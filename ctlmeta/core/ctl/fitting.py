@@ -96,7 +96,7 @@ def _fit_ensemble(
     singles = recipe.basis.screen(inputs.x, responses(heads, y, weights), weights[:, owner], fold)
     rows, size = _padded(recipe, singles, inputs, outcomes, order), 1 + recipe.basis.size
     anchored = anchors.fit_anchors(rows, heads, recipe.stages, singles, recipe.lines)
-    anchor = anchors.at_stage(anchored, 0 if plan.settings.alpha else -1)
+    anchor = anchors.at_stage(anchored, 0 if plan.settings.alpha else recipe.start)
 
     first = take(rows, slice(min(len(y), HELD_OUT_CLUSTERED if plan.clustered else HELD_OUT)))
     first = in_double(first._replace(x=first.x[:, :size], features=first.features[:, : len(recipe.group)]))
@@ -109,7 +109,7 @@ def _fit_ensemble(
         shares, offset, found = _weigh(plan, recipe, scores, lead, aux, subjects, forced)
         params = blending.blend(anchored.fits.weights, trained, shares[:, owner], offset, size)
         held_out = namespace(scores).einsum("co,cno->no", shares[:, owner], scores) + offset
-        return _Blend(params, shares, held_out, scores[len(recipe.counts[0]) - 1], aux, found, diverged)
+        return _Blend(params, shares, held_out, scores[recipe.start], aux, found, diverged)
 
     tested, clusters = np.zeros(len(heads), bool), plan.subjects if plan.clustered else None
     if recipe.screen:
@@ -261,8 +261,9 @@ def _weigh(
     xp, own = namespace(scores), np.zeros(0) if recipe.candidates is None else recipe.candidates.recipes.prior
     varying, chosen = np.arange(len(scores)) >= len(scores) - np.size(own), []
     for number, head in enumerate(plan.heads):
-        # The anchors have not felt a penalty of the user's.
-        counts = xp.concatenate([recipe.counts[number] * (not plan.settings.alpha), own / 2, own])
+        # The anchors have not felt a penalty of the user's. Beside upstreams, members count for as little as they do.
+        stages, local = recipe.counts[number], own * recipe.counts[number][0] / priors.COUNTS[0]
+        counts = xp.concatenate([stages * (not plan.settings.alpha), local / 2, local])
         judged = blending.Judged(
             scores[..., head.columns], rows.y[:, head.y_columns], rows.weights[:, number], aux[number]
         )

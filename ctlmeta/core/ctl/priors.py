@@ -19,7 +19,7 @@ from ctlmeta.core.linear.regressions import prior
 
 # One penalty, one for each kind of column, and one for each column. Then two that use upstream models' predictions.
 STAGE_NAMES = ("ridge", "ridge by kind", "ridge by column", "upstream", "upstream adjusted")
-LOCAL_STAGES = 3
+BY_COLUMN, LOCAL_STAGES = 2, 3
 # Prior counts of those stages in the blend. Validation on few rows is noisy, so beside an upstream model of the same
 # outcome the local models must earn their place.
 COUNTS = np.array([1.0, 0.5, 1.0])
@@ -77,6 +77,10 @@ class Columns(NamedTuple):
         )
 
     @property
+    def local(self) -> "Columns":
+        return self._replace(usable=self.usable & (self.kind != Kind.SCORE))
+
+    @property
     def whole(self) -> bool:
         return not self.component.any()
 
@@ -106,7 +110,7 @@ def stages(columns: Columns, family: Family, lent: Lent, treated: np.ndarray) ->
 
     `treated` has the places of a treatment's indicators among the predictors.
     """
-    unit, local = family.score_variance, columns._replace(usable=columns.usable & (columns.kind != Kind.SCORE))
+    unit, local = family.score_variance, columns.local
     found, counts = [one_penalty(local, unit), by_kind(local, unit), by_column(local, unit)], COUNTS
     if (same := same_outcome(family, lent.same)) is not None:
         found, counts = found + about_upstream(columns, unit, same, lent), COUNTS_BESIDE_SAME
