@@ -13,7 +13,7 @@ from ctlmeta import CTLRegressor
 from ctlmeta.core import members
 from ctlmeta.core.arrays import stack
 from ctlmeta.core.zeroshot import episodes
-from ctlmeta.core.zeroshot.learner import BaseLearner
+from ctlmeta.core.zeroshot.architecture import Architecture
 from ctlmeta.data.simulation import simulate_cohort
 
 
@@ -71,7 +71,7 @@ def reptile(options):
     member = episodes.Member(
         0, values[0], 1.0 * (group < 3), False, np.arange(4) == 3, np.ones(30), np.ones(30), 0.05, 0.5, 0.0, 0.001
     )
-    structure = episodes.Structure(BaseLearner(4, activation="tanh"), "sgd", 5, 100, 10, 1, False, 50, 512, 3)
+    structure = episodes.Structure(Architecture(), "sgd", 5, 100, 10, 1, False, 50, 512, 3)
     times = [seconds(members.run, episodes.fit_member, stack([member]), tasks, structure) for _ in range(10)]
     row = {"first, s": times[0], "warm, s": np.median(times[1:])}
     if options.peer:

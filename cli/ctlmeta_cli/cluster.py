@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
@@ -42,7 +42,7 @@ def _settings(coordinator: str | None, processes: int | None, process: int | Non
     if coordinator == "slurm" and (processes, process) == (None, None):
         if "SLURM_STEP_NODELIST" not in os.environ:
             raise InputError("--coordinator slurm needs the command to be started by srun.")
-        return {"cluster_detection_method": "slurm"}
+        return {"cluster_detection_method": "slurm", "local_device_ids": slurm_gpus(os.environ)}
     if not re.fullmatch(r".+:\d+", coordinator or "") or processes is None or process is None or process >= processes:
         raise InputError(
             "Give --coordinator slurm, or --coordinator HOST:PORT with --processes N and --process from 0 to N - 1."
@@ -54,6 +54,16 @@ def _settings(coordinator: str | None, processes: int | None, process: int | Non
         "process_id": process,
         "cluster_detection_method": "deactivate",
     }
+
+
+def slurm_gpus(environment: Mapping[str, str]) -> list[int] | None:
+    """This task's share of the GPUs that it sees. JAX would give it one, even if it is alone on its node."""
+    if not (count := len(re.findall(r"[^,]+", environment.get("CUDA_VISIBLE_DEVICES", "")))):
+        return None
+    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", environment.get("SLURM_STEP_TASKS_PER_NODE", "1"))
+    tasks = [int(each) for each, times in runs for _ in range(int(times or 1))][int(environment.get("SLURM_NODEID", 0))]
+    own = "SLURM_GPUS_PER_TASK" in environment or count < tasks
+    return list(range(count) if own else range(int(environment["SLURM_LOCALID"]), count, tasks))
 
 
 def _keep_results_apart(first: bool) -> None:

@@ -85,14 +85,11 @@ def _warnings_once() -> Iterator[None]:
     seen = set()
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if "persistent compilation cache" in str(message):
-            hardware.discard_damaged(str(message))
-        elif str(message) not in seen:
+        if str(message) not in seen:
             seen.add(str(message))
             print(f"Warning: {cell(str(message))}", file=sys.stderr)
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", DataWarning)
-        warnings.filterwarnings("always", ".*persistent compilation cache")
         warnings.showwarning = show
         yield

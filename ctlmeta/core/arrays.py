@@ -10,11 +10,9 @@ from functools import cache
 from statistics import NormalDist
 from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.custom_batching import sequential_vmap
-from jax.scipy.linalg import solve_triangular
+
+from ctlmeta.core.backend import is_loaded, jax, jnp, register, tree_map
 
 Array: TypeAlias = Any  # a NumPy array, a JAX array or a tracer
 Tree: TypeAlias = Any  # any pytree of arrays
@@ -25,16 +23,16 @@ _JITTER = 4e-6  # of a diagonal, so that rounding cannot make a system indefinit
 
 
 def namespace(*trees: Tree) -> Any:
-    return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
+    return jnp if is_loaded() and any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
 
 
 def is_traced(tree: Tree) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+    return is_loaded() and any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 def alike(tree: Tree) -> Tree:
     """All leaves as JAX arrays if any is being traced, and otherwise all as NumPy arrays."""
-    return jax.tree.map(jnp.asarray if is_traced(tree) else np.asarray, tree)
+    return tree_map(jnp.asarray if is_traced(tree) else np.asarray, tree)
 
 
 def static(**details: Any) -> Any:
@@ -45,7 +43,8 @@ def static(**details: Any) -> Any:
 @dataclass_transform(frozen_default=True, field_specifiers=(static,))
 def record(kind: type[Record]) -> type[Record]:
     """A frozen dataclass that is a pytree."""
-    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(kind))
+    register(kind := dataclasses.dataclass(frozen=True, eq=False)(kind))
+    return kind
 
 
 def softmax(logits: Array, axis: int = -1) -> Array:
@@ -94,11 +93,14 @@ def _inverse_triangle(lower: np.ndarray) -> np.ndarray:
     return np.block([[first, 0 * lower[:half, half:]], [-second @ lower[half:, :half] @ first, second]])
 
 
-@sequential_vmap
 def _inverse_factor(system: Array) -> Array:
     """On a CPU, JAX factors a batch by waiting on XLA's own threads, and fits that do so at once can deadlock."""
-    root = jax.lax.linalg.cholesky(system, symmetrize_input=False)
-    return solve_triangular(root, jnp.eye(len(system), dtype=system.dtype), lower=True)
+
+    def inverse(system: Array) -> Array:
+        root = jax.lax.linalg.cholesky(system, symmetrize_input=False)
+        return jax.lax.linalg.triangular_solve(root, jnp.eye(len(root), dtype=root.dtype), left_side=True, lower=True)
+
+    return jax.lax.platform_dependent(system, cpu=jax.custom_batching.sequential_vmap(inverse), default=inverse)
 
 
 def bucket(size: int, least: int = 8) -> int:
@@ -145,8 +147,9 @@ def scan(step: Callable[[Tree, Tree], tuple[Tree, Tree]], state: Tree, items: Tr
     """`jax.lax.scan`, or for NumPy arrays a plain loop."""
     if namespace(state, items) is jnp:
         return jax.lax.scan(step, state, items)
-    results = []
-    for index in range(len(jax.tree.leaves(items)[0])):
+    results, lengths = [], list[int]()
+    tree_map(lambda leaf: lengths.append(len(leaf)), items)
+    for index in range(lengths[0]):
         state, result = step(state, take(items, index))
         results.append(result)
     return state, stack(results)
@@ -171,13 +174,13 @@ def with_constant(x: Array) -> Array:
 
 def in_double(tree: Tree) -> Tree:
     """Results of compiled members, for NumPy to go on with. Traced ones stay as they are."""
-    return tree if is_traced(tree) else jax.tree.map(lambda a: a.astype(float) if a.dtype.kind == "f" else a, tree)
+    return tree if is_traced(tree) else tree_map(lambda a: a.astype(float) if a.dtype.kind == "f" else a, tree)
 
 
 def stack(trees: list[Tree]) -> Tree:
-    return jax.tree.map(lambda *leaves: namespace(leaves).stack(leaves), *trees)
+    return tree_map(lambda *leaves: namespace(leaves).stack(leaves), *trees)
 
 
 def take(tree: Tree, index: Any) -> Tree:
     """Index the leading axes of every leaf."""
-    return jax.tree.map(lambda leaf: leaf[index], tree)
+    return tree_map(lambda leaf: leaf[index], tree)

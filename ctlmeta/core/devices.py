@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ctlmeta.core.arrays import Tree
@@ -40,6 +39,8 @@ def place(tree: Tree, mesh: Mesh, spec: PartitionSpec) -> Tree:
 def require_same_in_every_process(tree: Tree) -> None:
     """Otherwise the members of different fits would be mixed without a sign."""
     if jax.process_count() > 1:
+        from jax.experimental.multihost_utils import process_allgather
+
         marks = process_allgather(np.array([_mark(leaf) for leaf in jax.tree.leaves(tree)], np.float32))
         if not np.allclose(marks, marks[0], rtol=1e-3, atol=1e-3):
             raise InputError("The processes do not agree. Give each the same data, settings and seed.")

@@ -5,14 +5,13 @@ of both the compilation and the run. This one is a few integer operations that f
 """
 
 import math
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.extend.random import define_prng_impl
 
 from ctlmeta.core.arrays import Array, is_traced, namespace
+from ctlmeta.core.backend import jax, jnp
 
 _GOLDEN = np.uint32(0x9E3779B9)
 
@@ -41,19 +40,23 @@ def _bits(key: Array, width: int, shape: tuple[int, ...]) -> Array:
     return low if width <= 32 else low | (_hash(key, _counts(shape), 1).astype(low.dtype) << 32)
 
 
-_GENERATOR = define_prng_impl(
-    key_shape=(2,),
-    seed=_seed,
-    split=lambda key, shape: _hash(key, _counts((*shape, 2)), 2),
-    random_bits=_bits,
-    # XLA derives a key anew for every number drawn from it, so the hash is of the data, which is a constant.
-    fold_in=lambda key, data: key * _GOLDEN + _seed(data),
-    name="ctlmeta_hash",
-)
+@cache
+def _generator() -> Any:
+    from jax.extend.random import define_prng_impl
+
+    return define_prng_impl(
+        key_shape=(2,),
+        seed=_seed,
+        split=lambda key, shape: _hash(key, _counts((*shape, 2)), 2),
+        random_bits=_bits,
+        # XLA derives a key anew for every number drawn from it, so the hash is of the data, which is a constant.
+        fold_in=lambda key, data: key * _GOLDEN + _seed(data),
+        name="ctlmeta_hash",
+    )
 
 
 def quick_key(seed: Array) -> Array:
-    return jax.random.key(seed, impl=_GENERATOR)
+    return jax.random.key(seed, impl=_generator())
 
 
 class Draws(NamedTuple):
@@ -64,7 +67,7 @@ class Draws(NamedTuple):
     @classmethod
     def of(cls, key: Array) -> "Draws":
         """From a JAX key, or its two words."""
-        words = jax.random.key_data(key) if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else key
+        words = jax.random.key_data(key) if key.dtype != np.uint32 else key
         return cls((words if is_traced(words) else np.asarray(words))[-2:]).part(0)
 
     def part(self, number: int) -> "Draws":

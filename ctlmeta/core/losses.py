@@ -1,9 +1,7 @@
 """Plain losses and penalties. Rows are left out by a weight of zero, never by slicing."""
 
-import jax
-import jax.numpy as jnp
-
 from ctlmeta.core.arrays import Array, namespace
+from ctlmeta.core.backend import jax, jnp
 
 
 def squared_loss(score: Array, y: Array) -> Array:

@@ -6,12 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from typing import Any
 
-import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding
 
-from ctlmeta.core import devices
+from ctlmeta.core import programs
 from ctlmeta.core.arrays import Tree, alike, is_traced, take
+from ctlmeta.core.backend import jax, precise
 from ctlmeta.progress import track
 
 # What runs at once on a device stays within this much memory, and takes seconds so that progress can be shown.
@@ -44,8 +43,10 @@ def run(
     if is_traced((members, shared)):
         members, shared = alike((members, shared))
         chunks = _chunks(count, max(1, int(_CHUNK_BYTES / memory)), device_count=1, threads=1)
-        found = jax.lax.map(jax.vmap(lambda each: function(each, shared, structure)), take(members, chunks))
+        found = jax.lax.map(lambda own: batched(function, structure)(own, shared), take(members, chunks))
         return jax.tree.map(lambda leaf: leaf.reshape(chunks.size, *leaf.shape[2:])[:count], found)
+    from ctlmeta.core import devices  # which imports JAX
+
     mesh = devices.mesh()
     devices.require_same_in_every_process((members, shared))
     # XLA keeps hardly more than one core busy with arrays this small, so a lone CPU runs several chunks at once.
@@ -69,23 +70,29 @@ def run(
 
 @lru_cache(maxsize=128)
 def compiled(
-    function: Member, structure: Hashable, mesh: Mesh, tree: Any, shapes: tuple[Any, ...]
+    function: Member, structure: Hashable, mesh: Any, tree: Any, shapes: tuple[Any, ...]
 ) -> Callable[[Tree, Tree], Tree]:
     """Each device runs its share of the members by itself; only the results travel."""
-    specs = devices.BY_MEMBER, devices.EVERYWHERE
+    from ctlmeta.core import devices
 
-    def fit(members: Tree, shared: Tree) -> Tree:
-        return jax.vmap(lambda member: function(member, shared, structure))(members)
+    specs, on = (devices.BY_MEMBER, devices.EVERYWHERE), partial(jax.sharding.NamedSharding, mesh)
 
-    on = partial(NamedSharding, mesh)
-    program = jax.jit(
-        jax.shard_map(fit, mesh=mesh, in_specs=specs, out_specs=specs[0], check_vma=False) if mesh.size > 1 else fit,
-        in_shardings=tuple(map(on, specs)),
-        out_shardings=on(devices.EVERYWHERE),
-    )
-    # Accelerators otherwise multiply float32 at much lower precision.
-    with jax.default_matmul_precision("highest"):
+    @precise
+    def compile() -> Any:
+        fit = batched(function, structure)
+        if mesh.size > 1:
+            fit = jax.shard_map(fit, mesh=mesh, in_specs=specs, out_specs=specs[0], check_vma=False)
+        program = jax.jit(fit, in_shardings=tuple(map(on, specs)), out_shardings=on(devices.EVERYWHERE))
         return program.lower(*tree.unflatten(shapes)).compile(devices.compiler_options(mesh))
+
+    # Only the core's own source is known not to have changed.
+    if not function.__module__.startswith(f"{__package__}."):
+        return compile()
+    return programs.kept((function.__module__, function.__name__, structure, tree, shapes), list(mesh.devices), compile)
+
+
+def batched(function: Member, structure: Hashable) -> Callable[[Tree, Tree], Tree]:
+    return lambda members, shared: jax.vmap(lambda member: function(member, shared, structure))(members)
 
 
 def _chunks(count: int, most: int, device_count: int, threads: int) -> np.ndarray:

@@ -16,15 +16,14 @@ Examples
 1.0
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-import optax
-
 from ctlmeta.core import training
 from ctlmeta.core.arrays import Array, Tree
+from ctlmeta.core.backend import jax, jnp, optax
 
 Loss = Callable[[Tree, Tree, Array], Array]
 

@@ -1,14 +1,14 @@
 """The one training loop."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 
 from ctlmeta.core.arrays import Array, Tree, scattered, take
+from ctlmeta.core.backend import jax, jnp, optax
 
 Loss = Callable[[Tree, Tree], Array]
 

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc
 
 from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.core.effects import Effect, Means, Spread, event_effect, overall_effect
@@ -13,6 +12,7 @@ from ctlmeta.core.links import IDENTITY
 from ctlmeta.data.columns.roles import as_list, find_column, loose
 from ctlmeta.data.columns.values import Label, find_labels, is_numeric, label_codes, numbers, present
 from ctlmeta.data.targets.target import Target
+from ctlmeta.deferred import special
 from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.estimators.intervals import reach
 
@@ -118,7 +118,7 @@ class Cells(NamedTuple):
             found = np.vstack([effect.estimates, *effect.bounds])
             found = found if measure == DIFFERENCE else np.exp(found.clip(-200, 200))
             steps = max(len(pair.subgroups) - 1, 1)
-            p = float(fdtrc(steps, (pair.people - 1).sum(), effect.interaction / steps))
+            p = float(special.fdtrc(steps, (pair.people - 1).sum(), effect.interaction / steps))
             for subgroup, own in zip(pair.subgroups, found.T.tolist(), strict=True):
                 row = {"target": name, "group": arm, "versus": control, "measure": measure}
                 row |= dict(zip(("estimate", "lower", "upper", "lower_if_valid", "upper_if_valid"), own, strict=True))

@@ -6,6 +6,7 @@ import pytest
 
 from ctlmeta.core import reptile
 from ctlmeta.core.zeroshot import episodes
+from ctlmeta.core.zeroshot.architecture import normalized
 from ctlmeta.core.zeroshot.learner import BaseLearner, NormalizedDense
 
 KEY = jax.random.key(0)
@@ -69,7 +70,8 @@ def test_a_normalized_layer_ignores_the_length_of_its_directions():
     x, kernel = RNG.normal(size=(4, 3)), RNG.normal(size=(3, 2))
     params = {"params": {"kernel": 7 * kernel, "length": np.array([2.0, 3.0]), "bias": np.ones(2)}}
     expected = x @ (kernel / np.linalg.norm(kernel, axis=0) * [2, 3]) + 1
-    weights, bias = NormalizedDense(2).apply(params, 3)
+    layer = NormalizedDense(2).apply(params, 3)
+    weights, bias = normalized(layer), layer["bias"]
     np.testing.assert_allclose(x @ weights + bias, expected, rtol=1e-5)
 
 

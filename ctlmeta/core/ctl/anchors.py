@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from ctlmeta.core.arrays import Array, is_traced, namespace, pad, take
+from ctlmeta.core.backend import jax
 from ctlmeta.core.ctl.basis import Singles
 from ctlmeta.core.ctl.bends import Lines
 from ctlmeta.core.ctl.objective import Anchor, Rows

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from ctlmeta.core import hull, members
 from ctlmeta.core.arrays import Array, Tree, in_double, namespace, pad, record, stack, static, take
+from ctlmeta.core.backend import jax
 from ctlmeta.core.ctl import objective
 from ctlmeta.core.ctl.basis import Singles
 from ctlmeta.core.ctl.features import Sources, Terms, spread_sample, start_layer

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from ctlmeta.core.arrays import Array, namespace, pad, softmax, take
+from ctlmeta.core.backend import jax
 from ctlmeta.core.ctl import priors
 from ctlmeta.core.ctl.anchors import Anchors
 from ctlmeta.core.ctl.basis import Singles

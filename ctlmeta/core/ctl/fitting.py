@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from ctlmeta.core import training
@@ -21,6 +20,7 @@ from ctlmeta.core.arrays import (
     take,
     with_constant,
 )
+from ctlmeta.core.backend import jax, precise
 from ctlmeta.core.ctl import anchors, blending, candidates, doubt, objective, phi, priors, published
 from ctlmeta.core.ctl.basis import Singles
 from ctlmeta.core.ctl.features import Inputs
@@ -38,7 +38,7 @@ _OPTIMISM_ROWS = 4000
 _ERROR_ROWS = 64  # on which the folds' disagreement is measured
 
 
-@jax.default_matmul_precision("highest")
+@precise
 def fit(
     key: Array,
     plan: Plan,

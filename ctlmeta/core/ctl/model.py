@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from ctlmeta.core.arrays import Array, Tree, alike, namespace, record, static, take, with_constant
+from ctlmeta.core.backend import precise
 from ctlmeta.core.ctl import phi
 from ctlmeta.core.ctl.bends import Bends
 from ctlmeta.core.ctl.contrasts import Contrasts
@@ -164,7 +164,7 @@ def drift_inputs(inputs: Inputs, rows: Array = slice(None)) -> Array:
     return namespace(inputs).concatenate([x[rows], inputs.context[rows]], axis=1)
 
 
-@jax.default_matmul_precision("highest")
+@precise
 def predict(model: Model, x: Array, context: Array, *, gaps: Array = None, upstream: Array = None) -> Array:
     """Expected values, probabilities or latent scores: (rows,) if `y` was a vector, and otherwise (rows, outputs)."""
     model, inputs = alike((model, Inputs.of(x, context, gaps, upstream)))
@@ -172,7 +172,7 @@ def predict(model: Model, x: Array, context: Array, *, gaps: Array = None, upstr
     return found[:, 0] if model.vector else found
 
 
-@jax.default_matmul_precision("highest")
+@precise
 def chances(
     model: Model,
     x: Array,
@@ -189,7 +189,7 @@ def chances(
     return head.family.chances(model.aux[outcome], forecast.of(head.columns), at)
 
 
-@jax.default_matmul_precision("highest")
+@precise
 def coefficients(model: Model, context: Array, x: Array = None, *, gaps: Array = None, upstream: Array = None) -> Array:
     """Each row's intercept, then its slopes: (rows, 1 + predictors), or (rows, outputs, 1 + predictors).
 

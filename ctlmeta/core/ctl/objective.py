@@ -8,13 +8,11 @@ charges for the freedom that it gives. Columns that do not earn their charge fad
 from functools import partial
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.lax import stop_gradient
 
 from ctlmeta.core import losses, training
 from ctlmeta.core.arrays import Array, Tree
+from ctlmeta.core.backend import jax, jnp
 from ctlmeta.core.ctl import phi
 from ctlmeta.core.families import Aux, Heads
 from ctlmeta.core.families.heads import owners, row_losses
@@ -144,8 +142,8 @@ def objective(setting: Setting, params: Params, batch: tuple[Array, Array]) -> A
     model = assemble(setting, params)
     subtypes = phi.weights(phi.DIRECT, model["encoder"], [rows.features])
     scores = phi.scores(model, subtypes, rows.features, rows.x)
-    aux, bend = stop_gradient(_likelihood(heads, member.anchor.aux, scores, rows))
-    gains = laplace_gains(setting, params, stop_gradient((model, subtypes)), rows.x, bend)
+    aux, bend = jax.lax.stop_gradient(_likelihood(heads, member.anchor.aux, scores, rows))
+    gains = laplace_gains(setting, params, jax.lax.stop_gradient((model, subtypes)), rows.x, bend)
     trust = _trust(setting, params, gains)
 
     misfit = trust @ (rows.weights * row_losses(heads, aux, scores, rows.y)).sum(axis=0)
@@ -278,7 +276,7 @@ def _trust(setting: Setting, params: Params, gains: Gains) -> Array:
 
     spent = measured(gains.kernel).sum() / len(setting.unit) + measured(gains.deviations).sum((0, 2))
     kept = (1 + measured(gains.effects * jnp.exp(params.effect_scale)).sum()) / (1 + measured(gains.effects).sum())
-    spent = stop_gradient(spent * (1 - _even_shares(member).max()) + member.anchor.freedom * kept)
+    spent = jax.lax.stop_gradient(spent * (1 - _even_shares(member).max()) + member.anchor.freedom * kept)
     left = (1 - spent[np.array([head.start for head in heads])] / setting.totals).clip(LEAST_TRUST)
     return jnp.where(np.array([head.family.scaled for head in heads]), left, 1.0)
 

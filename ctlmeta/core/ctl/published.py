@@ -1,11 +1,11 @@
 """CTL as published: one φ with sigmoid weights from a uniform start, the best of its restarts on validation rows."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
 import numpy as np
-import optax
 
 from ctlmeta.core import hull, losses, members, training
 from ctlmeta.core.arrays import (
@@ -21,6 +21,7 @@ from ctlmeta.core.arrays import (
     take,
     with_constant,
 )
+from ctlmeta.core.backend import jax, optax
 from ctlmeta.core.ctl import phi as functions
 from ctlmeta.core.ctl.basis import is_wide
 from ctlmeta.core.ctl.features import SAMPLE, Inputs, Modalities, Sources, spread_sample
@@ -156,7 +157,7 @@ def step(
 
 
 def plan_restarts(
-    inputs: Inputs, sources: Sources, subjects: np.ndarray, people: np.ndarray, settings: "Settings"
+    inputs: Inputs, sources: Sources, subjects: np.ndarray, people: np.ndarray, settings: Settings
 ) -> Restarts:
     owner = np.concatenate([sources.owner, sources.score_owner]).astype(int)
     if not len(owner):
@@ -172,7 +173,7 @@ def plan_restarts(
 
 
 def fit_restarts(
-    draws: Draws, plan: "Plan", recipe: Restarts, inputs: Inputs, outcomes: tuple[Array, Array, Array], order: Array
+    draws: Draws, plan: Plan, recipe: Restarts, inputs: Inputs, outcomes: tuple[Array, Array, Array], order: Array
 ) -> tuple[Model, HeldOut]:
     settings, xp, origin = plan.settings, namespace(order), origins(plan.heads, *outcomes[:2])
     parts = split(recipe, inputs, outcomes, order)
@@ -193,7 +194,7 @@ def fit_restarts(
     return model, HeldOut(held_out, rows.y, rows.weights, pad(parts.validated, len(held_out)))
 
 
-def published_form(settings: "Settings") -> functions.Form:
+def published_form(settings: Settings) -> functions.Form:
     return functions.Form("linear", settings.encoder, "sigmoid")
 
 
@@ -211,7 +212,7 @@ def split(recipe: Restarts, inputs: Inputs, outcomes: tuple[Array, Array, Array]
 
 
 def best_restart(
-    draws: Draws, settings: "Settings", shape: tuple[int, ...], parts: Parts, objective: Objective
+    draws: Draws, settings: Settings, shape: tuple[int, ...], parts: Parts, objective: Objective
 ) -> tuple[Tree, Array]:
     """The φ with the least validation loss, and how many restarts diverged. `shape` is that of the archetypes."""
     form, (size, starts) = published_form(settings), training.schedule(parts.rows, STEPS)

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from ctlmeta.core import members
 from ctlmeta.core.arrays import Array, bucket, in_double, namespace, pad, padded_rows, stack
+from ctlmeta.core.backend import jax
 from ctlmeta.core.families import Family
 from ctlmeta.core.linear import ridge
 

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from ctlmeta.core.arrays import Array, inverse_root, mapped, namespace, scan, segment_sum, sigmoid
+from ctlmeta.core.backend import jax
 from ctlmeta.core.families import Aux, Family
 
 FIXED = 1e6  # a strength at which the data cannot move a variance

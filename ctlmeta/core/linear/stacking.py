@@ -2,11 +2,9 @@
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-
 from ctlmeta.core import losses, training
 from ctlmeta.core.arrays import Array
+from ctlmeta.core.backend import jax, jnp
 from ctlmeta.core.families import Aux, Family
 
 _STEPS, _RATE = 80, 0.3

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from ctlmeta.core import members, training
 from ctlmeta.core.arrays import Array, Tree, bucket, namespace, pad, record, stack, static, take
+from ctlmeta.core.backend import jax
 from ctlmeta.core.ctl import phi
 from ctlmeta.core.ctl.features import Terms, start_layer
 from ctlmeta.core.families import Gaussian

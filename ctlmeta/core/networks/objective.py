@@ -7,11 +7,11 @@ Each loss is quadratic in the network, so none needs a matrix for each row.
 from functools import partial
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
 from ctlmeta.core import losses, training
 from ctlmeta.core.arrays import Array, Tree, namespace, segment_sum
+from ctlmeta.core.backend import jnp
 from ctlmeta.core.ctl import phi
 
 SYMMETRIC = ("correlation", "markov")

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from ctlmeta.core.arrays import Tree, pad, take
+from ctlmeta.core.backend import jax
 from ctlmeta.core.ctl import anchors, blending, doubt, phi, priors
 from ctlmeta.core.ctl.bends import Bends
 from ctlmeta.core.ctl.model import Info, Model

@@ -1,18 +1,17 @@
 """Zero-shot meta-learning: episodes drawn from post measures, then training on the target."""
 
+from __future__ import annotations
+
 from functools import partial
 from typing import NamedTuple
 
-import flax.linen as nn
-import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
-from jax.flatten_util import ravel_pytree
 
 from ctlmeta.core import losses, reptile, training
 from ctlmeta.core.arrays import Array, Tree, namespace
+from ctlmeta.core.backend import jax, jnp, optax
 from ctlmeta.core.hashing import quick_key
+from ctlmeta.core.zeroshot.architecture import Architecture
 
 _LONGEST_GRADIENT = 5.0
 
@@ -53,7 +52,7 @@ class Member(NamedTuple):
 
 
 class Structure(NamedTuple):
-    learner: nn.Module
+    architecture: Architecture
     optimizer: str
     inner_steps: int
     meta_iterations: int
@@ -63,6 +62,7 @@ class Structure(NamedTuple):
     final_steps: int
     final_batch: int
     groups: int  # the most that one part of an episode has
+    published: bool = False
 
 
 def index_tasks(x: Array, group: Array, values: Array, binary: Array, groups: int) -> Tasks:
@@ -96,7 +96,9 @@ def sample_episode(key: Array, tasks: Tasks, member: Member, shots: int, groups:
 
 def fit_member(member: Member, tasks: Tasks, structure: Structure) -> training.Result:
     """Meta-train on the post measures, then train on the target where it is known."""
-    learner, room = structure.learner, structure.groups
+    from jax.flatten_util import ravel_pytree
+
+    learner, room = structure.architecture.module(len(member.unmeasured), structure.published), structure.groups
     optimizer = {"adam": optax.adam, "sgd": _clipped_sgd}[structure.optimizer](member.learning_rate)
     start_key, meta_key, final_key = jax.random.split(quick_key(member.seed), 3)
 

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from ctlmeta.core.arrays import Array, alike, namespace, segment_sum, take
+from ctlmeta.core.backend import precise
 from ctlmeta.core.families.heads import Units, outcome_rows, owners, responses
 from ctlmeta.core.hashing import Draws
 from ctlmeta.core.zeroshot.meta import Lessons, fit_meta, unmeasured_groups
@@ -28,7 +28,7 @@ class Rows(NamedTuple):
     units: Units
 
 
-@jax.default_matmul_precision("highest")
+@precise
 def fit(key: Array, plan: Plan, pre: Array, post: Array, group: Array, y: Array, weights: Array = None) -> Model:
     """Fit the planned model. It runs under a caller's `jit`, and `vmap` over keys, outcomes and weights.
 

@@ -1,28 +1,28 @@
-"""The base learners that Reptile trains for zero-shot prediction."""
+"""The base learners as Flax layers, which start their parameters and call the functions of `architecture`."""
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 
-from ctlmeta.core.arrays import Array
+from ctlmeta.core.arrays import Array, Tree
 from ctlmeta.core.ctl.layers import Encoder, Phi
+from ctlmeta.core.zeroshot import architecture
 
-ACTIVATIONS = {"relu": nn.relu, "tanh": nn.tanh}
 _EMBEDDING_SPREAD = 0.03  # of a random start
 
 
 class NormalizedDense(nn.Module):
-    """The weights and bias of a dense layer, whose weight vectors are each a learned length times a direction."""
+    """The parameters of a dense layer; see `architecture.normalized`."""
 
     width: int
 
     @nn.compact
-    def __call__(self, inputs: int) -> tuple[Array, Array]:
+    def __call__(self, inputs: int) -> Tree:
         start = nn.initializers.lecun_uniform() if inputs else nn.initializers.zeros
-        direction = self.param("kernel", start, (inputs, self.width))
-        length = self.param("length", nn.initializers.ones, (self.width,))
-        bias = self.param("bias", nn.initializers.zeros, (self.width,))
-        return direction * (length * jax.lax.rsqrt((direction**2).sum(axis=0) + 1e-12)), bias
+        return {
+            "kernel": self.param("kernel", start, (inputs, self.width)),
+            "length": self.param("length", nn.initializers.ones, (self.width,)),
+            "bias": self.param("bias", nn.initializers.zeros, (self.width,)),
+        }
 
 
 class BaseLearner(nn.Module):
@@ -37,19 +37,17 @@ class BaseLearner(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, group: Array, training: bool = False) -> Array:
-        for width in self.widths:
-            weights, bias = NormalizedDense(width)(x.shape[-1])
-            x = ACTIVATIONS[self.activation](x @ weights + bias)
-            if training:
-                # The root is the mask again. Through it XLA keeps the mask for the backward pass, and draws it once.
-                mask = nn.Dropout(self.dropout, deterministic=False)(jnp.ones_like(x))
-                x *= jnp.sqrt(mask / (1 - self.dropout))
+        def dropped(units: Array) -> Array:
+            # The root is the mask again. Through it XLA keeps the mask for the backward pass, and draws it once.
+            mask = nn.Dropout(self.dropout, deterministic=False)(jnp.ones_like(units))
+            return units * jnp.sqrt(mask / (1 - self.dropout))
+
+        sizes = x.shape[-1], *self.widths
+        layers = [NormalizedDense(width)(inputs) for inputs, width in zip(sizes, self.widths, strict=False)]
         start = nn.initializers.normal(_EMBEDDING_SPREAD) if self.random_embedding else nn.initializers.zeros
         table = self.param("embedding", start, (self.groups, self.embedding_size))
-        weights, bias = NormalizedDense(1)(x.shape[-1] + self.embedding_size)
-        of_features, of_embedding = jnp.split(weights[:, 0], [x.shape[-1]])
-        # The output layer reads each group's embedding once. One-hot rows have a faster gradient than a lookup.
-        return x @ of_features + nn.one_hot(group, self.groups, dtype=x.dtype) @ (table @ of_embedding + bias)
+        layers.append(NormalizedDense(1)(sizes[-1] + self.embedding_size))
+        return architecture.network(layers, table, x, group, self.activation, dropped if training else None)
 
 
 class ContextualLearner(nn.Module):
@@ -59,13 +57,9 @@ class ContextualLearner(nn.Module):
     n_archetypes: int = 4
 
     @nn.compact
-    def coefficients(self, x: Array, group: Array) -> Array:
-        """(rows, 1 + inputs), the intercept first."""
-        one_hot = nn.one_hot(group, self.groups, dtype=x.dtype)
-        encoder = Encoder(self.n_archetypes, preparation="none", encoder="linear")
-        theta = Phi(encoder, (1 + x.shape[-1],))([x, one_hot])
-        return theta.at[:, 0].add(one_hot @ self.param("embedding", nn.initializers.zeros, (self.groups,)))
-
     def __call__(self, x: Array, group: Array, training: bool = False) -> Array:
-        theta = self.coefficients(x, group)
-        return theta[:, 0] + (theta[:, 1:] * x).sum(axis=-1)
+        form = architecture.CONTEXTUAL
+        phi = Phi(Encoder(self.n_archetypes, form.preparation, form.encoder), (1 + x.shape[-1],))
+        phi([x, nn.one_hot(group, self.groups, dtype=x.dtype)])  # which starts its parameters
+        self.param("embedding", nn.initializers.zeros, (self.groups,))
+        return architecture.contextual(self.variables["params"], x, group)

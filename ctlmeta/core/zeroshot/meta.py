@@ -1,17 +1,20 @@
 """The meta-learned base learner, which predicts from pre inputs and the group alone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from ctlmeta.core import members
-from ctlmeta.core.arrays import Array, Tree, bucket, namespace, pad, record, sigmoid, static
+from ctlmeta.core.arrays import Array, Tree, bucket, mapped, namespace, pad, record, sigmoid, static
+from ctlmeta.core.backend import tree_map
 from ctlmeta.core.families.heads import Units
 from ctlmeta.core.hashing import Draws
 from ctlmeta.core.losses import masked_mean
+from ctlmeta.core.zeroshot import episodes
+from ctlmeta.core.zeroshot.architecture import Architecture, contextual_coefficients
 from ctlmeta.core.zeroshot.post import People
 from ctlmeta.core.zeroshot.tasks import Chosen
 
@@ -21,24 +24,6 @@ RATES = {"sgd": 0.05, "adam": 0.01}
 UNMEASURED = 0.2  # a group counts as unmeasured while its share of rows with the target is below this of the best's
 _LEAST_CHANCE = 1e-4  # added to r², so that tasks are drawn even where none is correlated
 _LEAST_SPREAD = 0.05  # by which an outcome is divided
-_CHUNK = 4096
-
-
-@dataclass(frozen=True)
-class Architecture:
-    learner: str = "network"
-    widths: tuple[int, ...] = (32, 32)
-    embedding_size: int = 8
-    activation: str = "tanh"
-    dropout: float = 0.1
-
-    def module(self, groups: int, published: bool = False) -> Any:
-        """Flax is imported only once a learner is needed, as opening any model file imports this module."""
-        from ctlmeta.core.zeroshot.learner import BaseLearner, ContextualLearner
-
-        if self.learner == "ctl":
-            return ContextualLearner(groups)
-        return BaseLearner(groups, self.widths, self.embedding_size, self.activation, self.dropout, published)
 
 
 @dataclass(frozen=True)
@@ -46,7 +31,7 @@ class Settings:
     """As the estimators' parameters of the same names. One left at None takes its value from the recipe."""
 
     recipe: str = "default"
-    architecture: Architecture = Architecture()
+    architecture: Architecture = Architecture()  # noqa: RUF009
     change_scores: bool = True
     optimizer: str = "sgd"
     learning_rate: float | None = None
@@ -88,7 +73,10 @@ class MetaModel:
     logistic: Array  # (outputs,), whether that is a logit
 
     def scores(self, pre: Array, group: Array) -> Array:
-        return self._averaged(self._each(None, pre, group)).T * self.y_units.scale + self.y_units.center
+        return (
+            self._averaged(self._each(self.architecture.scores, pre, group)).T * self.y_units.scale
+            + self.y_units.center
+        )
 
     def apply(self, pre: Array, group: Array) -> Array:
         """The means, before any are made valid."""
@@ -97,23 +85,18 @@ class MetaModel:
 
     def coefficients(self, pre: Array, group: Array) -> Array:
         """Slopes of the score on the standardised pre inputs, (rows, outputs, pre)."""
-        theta = self._averaged(self._each("coefficients", pre, group)).transpose(1, 0, 2)
+        theta = self._averaged(self._each(contextual_coefficients, pre, group)).transpose(1, 0, 2)
         return theta[..., 1:] * self.x_units.scale * self.y_units.scale[:, None]
 
     def _averaged(self, each: Array) -> Array:
         shares = self.usable / self.usable.sum(axis=1, keepdims=True)
         return namespace(each).einsum("or,or...->o...", shares, each)
 
-    def _each(self, method: str | None, pre: Array, group: Array) -> Array:
-        run = partial(_run_learners, self.architecture.module(self.groups), method, self.params)
-        x = pre * self.x_units.scale + self.x_units.center
-        if namespace(x, group, self.params) is not np:
-            return run(x, group)
-        size, parts = min(bucket(len(x), 256), _CHUNK), []
-        for start in range(0, len(x), size):
-            rows = slice(start, start + size)
-            parts.append(np.asarray(run(pad(x[rows], size).astype(np.float32), pad(group[rows], size)), float))
-        return np.concatenate(parts, axis=2)[:, :, : len(x)]
+    def _each(self, function: Callable[[Tree, Array, Array], Array], pre: Array, group: Array) -> Array:
+        x, params = pre * self.x_units.scale + self.x_units.center, self.params["params"]
+        if (xp := namespace(x, group, params)) is not np:
+            params = tree_map(xp.asarray, params)
+        return mapped(partial(mapped, lambda own: function(own, x, group)), params)
 
 
 def unmeasured_groups(group: Array, known: Array, groups: int) -> Array:
@@ -130,8 +113,6 @@ def episode_room(group: Array, known: Array, groups: int) -> int:
 
 def fit_meta(draws: Draws, settings: Settings, lessons: Lessons, x_units: Units, filled: Tree = None) -> MetaModel:
     """`filled` is values that stand in for unknown targets in the last training, and each row's weight."""
-    from ctlmeta.core.zeroshot import episodes
-
     xp, published, (people, y, weights) = (
         namespace(draws, lessons),
         settings.recipe == "paper",
@@ -156,7 +137,7 @@ def fit_meta(draws: Draws, settings: Settings, lessons: Lessons, x_units: Units,
     )
     result = _run(settings, lessons, chosen, shared)
     usable = ~result.diverged.reshape(-1, restarts)
-    params = jax.tree.map(
+    params = tree_map(
         lambda leaf: xp.nan_to_num(leaf, posinf=0, neginf=0).reshape(usable.shape + leaf.shape[1:]), result.params
     )
     return MetaModel(settings.architecture, lessons.groups, params, usable, x_units, y_units, logistic)
@@ -176,14 +157,12 @@ def _task_draws(chosen: Chosen, published: bool, count: int) -> tuple[Array, Arr
 
 
 def _run(settings: Settings, lessons: Lessons, chosen: Tree, shared: Tree) -> Tree:
-    from ctlmeta.core.zeroshot import episodes
-
     published = settings.recipe == "paper"
     sequential = published if settings.sequential is None else settings.sequential
     # As published, the target gets the same operator as a task does, on all its rows at once.
     final_steps, final_batch = (settings.inner_steps, len(shared.x)) if published else (FINAL_STEPS, FINAL_BATCH)
     structure = episodes.Structure(
-        settings.architecture.module(lessons.groups, published),
+        settings.architecture,
         settings.optimizer,
         settings.inner_steps,
         settings.meta_iterations,
@@ -193,6 +172,7 @@ def _run(settings: Settings, lessons: Lessons, chosen: Tree, shared: Tree) -> Tr
         settings.final_steps or final_steps,
         final_batch,
         lessons.room,
+        published,
     )
     widths = settings.architecture.widths
     size = (lessons.people.pre.shape[1] + sum(widths)) * max(widths, default=8)
@@ -200,9 +180,3 @@ def _run(settings: Settings, lessons: Lessons, chosen: Tree, shared: Tree) -> Tr
     seen = steps * settings.shots * lessons.groups + final_batch * structure.final_steps
     costs = {"memory": 4e3 * size + 40.0 * final_batch * sum(widths), "operations": 30.0 * size * seen}
     return members.run(episodes.fit_member, chosen, shared, structure, **costs, description="Meta-learning")
-
-
-@partial(jax.jit, static_argnums=(0, 1))
-def _run_learners(learner: Any, method: str | None, params: Tree, x: Array, group: Array) -> Array:
-    with jax.default_matmul_precision("highest"):
-        return jax.vmap(jax.vmap(lambda one: learner.apply(one, x, group, method=method)))(params)

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from ctlmeta.core.arrays import Array, alike, namespace, record, static
+from ctlmeta.core.backend import precise
 from ctlmeta.core.families import Forecast, Heads
 from ctlmeta.core.families.heads import Units, latent
 from ctlmeta.core.zeroshot.meta import MetaModel
@@ -78,7 +78,7 @@ def outlook(heads: Heads, surrogates: tuple[Surrogate, ...], post: PostModel, pe
     return Outlook(*map(namespace(each).hstack, zip(*each, strict=True)))
 
 
-@jax.default_matmul_precision("highest")
+@precise
 def predict(model: Model, pre: Array, post: Array, group: Array) -> Array:
     """Expected values, probabilities or latent scores: (rows,) if `y` was a vector, and otherwise (rows, outputs).
 
@@ -89,7 +89,7 @@ def predict(model: Model, pre: Array, post: Array, group: Array) -> Array:
     return found[:, 0] if model.vector else found
 
 
-@jax.default_matmul_precision("highest")
+@precise
 def chances(model: Model, pre: Array, post: Array, group: Array, at: Array = None, outcome: int = 0) -> Array:
     """Of a scale, each label's probability. Of a time, the risk by each of `at`, in periods."""
     (model, forecast), head = _forecast(model, pre, post, group), model.heads[outcome]

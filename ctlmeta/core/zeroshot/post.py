@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from ctlmeta.core.arrays import Array, namespace, record, stack
+from ctlmeta.core.backend import jax
 from ctlmeta.core.families import Gaussian
 from ctlmeta.core.linear import ridge
 from ctlmeta.core.linear.regressions import fit_columns, prior

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from ctlmeta.core.arrays import Array, namespace, segment_sum, stack, take
+from ctlmeta.core.backend import jax
 from ctlmeta.core.families import Aux, Family
 from ctlmeta.core.folds import FOLDS, deal
 from ctlmeta.core.hashing import Draws

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc
 
 from ctlmeta.data.columns.scaling import Scaling
+from ctlmeta.deferred import special
 
 CHANCE = 1e-3  # that real values would give some column of a table one of these patterns
 
@@ -117,7 +117,7 @@ def _spikes(distinct: np.ndarray, counts: np.ndarray) -> Iterator[float]:
         near = counts[(abs(distinct - distinct[index]) <= 6) & (distinct != distinct[index])]
         ceiling = distinct[index] == distinct[-1] == 99  # the top of a scale from 0 to 99 draws a pile
         rows, crowd = counts[index], counts[index] + near.sum()
-        if len(near) >= 6 and not ceiling and rows > 2.5 * near.max() and bdtrc(rows - 1, crowd, 1 / 13) < 1e-6:
+        if len(near) >= 6 and not ceiling and rows > 2.5 * near.max() and special.bdtrc(rows - 1, crowd, 1 / 13) < 1e-6:
             yield distinct[index]
 
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import xlogy
 
 from ctlmeta.data.targets.target import Target
 from ctlmeta.errors import InputError
@@ -42,7 +41,7 @@ def _recoded(indicators: np.ndarray, x: np.ndarray) -> np.ndarray:
     low, high = (np.array([end.reduce(part, axis=0) for part in parts]) for end in (np.fmin, np.fmax))
     counts = np.array([(~np.isnan(part)).sum(axis=0) for part in parts])
     # With a handful of cases, one of many rare inputs matches them by chance.
-    log_chance = xlogy(counts, counts / np.maximum(counts.sum(axis=0), 1)).sum(axis=0)
+    log_chance = (counts * np.log(counts.clip(1) / counts.sum(axis=0).clip(1))).sum(axis=0)
     enough = log_chance < np.log(1e-4 / max(x.shape[1], 1))
     steady = (low == high).all(axis=0) & (low != low[0]).any(axis=0) & enough
     return steady & (steady.any() and len(np.unique(low[:, steady], axis=0)) == len(parts))

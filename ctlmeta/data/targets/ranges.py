@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.data.columns.roles import as_list, find_columns, loose
@@ -73,6 +73,6 @@ def _full_marks(values: np.ndarray) -> float | None:
     most = values.max()
     if (full := next((each for each in _FULL_MARKS if each >= most), None)) is None or not values.std():
         return None
-    expected = len(values) * ndtr((values.mean() - full) / values.std())
+    expected = len(values) * NormalDist().cdf((values.mean() - full) / values.std())
     crowded = (values > most - values.std() / 2).sum() >= 3 * _MISSED and full - most < values.std() / 4
     return float(full) if expected >= _MISSED or crowded else None

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from ctlmeta.core.zeroshot.post import People
 from ctlmeta.data.columns.encoding import Encoding
@@ -16,6 +15,7 @@ from ctlmeta.data.columns.values import MISSING_WORDS, Label, find_labels, label
 from ctlmeta.data.limits import check_limit
 from ctlmeta.data.trials.diary import Diary
 from ctlmeta.data.trials.roles import Roles
+from ctlmeta.deferred import special
 from ctlmeta.errors import InputError, listing, suggestion, warn
 
 

@@ -10,6 +10,7 @@ from ctlmeta.core.ctl.contrasts import Contrasts
 from ctlmeta.core.sites import information, merging, pooling
 from ctlmeta.data.columns.persons import Persons
 from ctlmeta.data.targets.target import heads_of
+from ctlmeta.deferred import special
 from ctlmeta.estimators.ctl.equation import named_lines
 from ctlmeta.estimators.ctl.fitted import CTLState
 from ctlmeta.estimators.sites.records import LEVEL, Differences, design_of, likelihoods_of, places_of
@@ -91,7 +92,6 @@ def disagreements(state: CTLState, table: pd.DataFrame, y: np.ndarray, persons: 
 def _disagreements(
     state: CTLState, terms: _Terms, table: pd.DataFrame, y: np.ndarray, persons: Persons
 ) -> Iterator[pd.DataFrame]:
-    from scipy.special import ndtr, ndtri
 
     model, inputs = state.predictor.model, state.predictor.inputs(table)
     design, scores, weights = design_of(model, inputs), model.scores(inputs), np.ones(len(y))
@@ -121,6 +121,6 @@ def _disagreements(
             )
             lent, found = (target.scale * terms.own(each, lines) for each in (lent, here.weights))
             error = target.scale * terms.errors(here.root, lines)
-            p, reach = 2 * ndtr(-abs(found - lent) / error / inflation), ndtri(0.975) * error
+            p, reach = 2 * special.ndtr(-abs(found - lent) / error / inflation), special.ndtri(0.975) * error
             values = name, terms.names, lent, found, found - reach, found + reach, p
             yield pd.DataFrame(dict(zip(COLUMNS, values, strict=True))).iloc[1:]

@@ -19,6 +19,7 @@ from ctlmeta.data.columns.arrays import holds_arrays
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.persons import Persons
 from ctlmeta.data.columns.values import Label, find_labels, label_codes
+from ctlmeta.deferred import special
 from ctlmeta.errors import prefixed
 from ctlmeta.estimators.context.contexts import Contexts
 
@@ -63,14 +64,13 @@ class Differences:
     spreads: np.ndarray  # (outputs, terms), standard deviations between sites
 
     def table(self, outputs: Sequence[str], level: float) -> pd.DataFrame:
-        from scipy.special import chdtrc
 
         index = pd.MultiIndex.from_product([outputs, self.terms, [ALL, *self.sites]], names=["target", "term", "site"])
         weights, errors = (each.swapaxes(1, 2).ravel() for each in (self.weights, self.errors))
         reach = NormalDist().inv_cdf((1 + level) / 2) * errors
         table = pd.DataFrame({"estimate": weights, "lower": weights - reach, "upper": weights + reach}, index)
         q, freedom = pooling.cochran(self.weights[:, 1:].swapaxes(0, 1), self.errors[:, 1:].swapaxes(0, 1))
-        p = np.where(freedom > 0, chdtrc(freedom.clip(1), q), np.nan)
+        p = np.where(freedom > 0, special.chdtrc(freedom.clip(1), q), np.nan)
         repeated = {"spread": self.spreads, "p": p}
         table = table.assign(**{name: each.repeat(1 + len(self.sites)) for name, each in repeated.items()}, level=level)
         return table.dropna(subset="estimate").reset_index()

@@ -20,8 +20,9 @@ from ctlmeta.core.families.heads import Units
 from ctlmeta.core.linear.splines import Splines
 from ctlmeta.core.networks.graphs import Graphs
 from ctlmeta.core.sites.information import Information
+from ctlmeta.core.zeroshot.architecture import Architecture
 from ctlmeta.core.zeroshot.level import Evidence, Level
-from ctlmeta.core.zeroshot.meta import Architecture, MetaModel
+from ctlmeta.core.zeroshot.meta import MetaModel
 from ctlmeta.core.zeroshot.model import Info as ZeroShotInfo
 from ctlmeta.core.zeroshot.post import PostModel
 from ctlmeta.core.zeroshot.surrogate import Surrogate

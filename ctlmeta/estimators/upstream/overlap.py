@@ -17,6 +17,7 @@ from ctlmeta.core.ctl.features import spread_sample
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.roles import loose, spelt_in
 from ctlmeta.data.columns.scaling import Scaling
+from ctlmeta.deferred import special
 from ctlmeta.errors import prefixed
 from ctlmeta.estimators.base import LEAST_ROWS
 from ctlmeta.estimators.upstream.upstream import Upstream, as_upstreams
@@ -161,9 +162,8 @@ def _whole(agree: np.ndarray, telling: np.ndarray, same_size: bool) -> bool:
 
 
 def _judged(distance: moments.Distance, false_alarms: float = FALSE_ALARMS) -> Overlap:
-    from scipy.special import fdtr
 
-    chance = fdtr(distance.freedom, distance.spare, distance.ratio)
+    chance = special.fdtr(distance.freedom, distance.spare, distance.ratio)
     return Overlap.LARGE if chance < false_alarms else Overlap.NONE
 
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
 
 from ctlmeta.core.zeroshot.rehearsal import rehearse
 from ctlmeta.core.zeroshot.surrogate import Training
 from ctlmeta.data.columns.values import Label
 from ctlmeta.data.trials.measures import Measures
+from ctlmeta.deferred import special
 from ctlmeta.errors import listing
 
 _MOST_HIDDEN = 12
@@ -85,7 +85,7 @@ def _hide_each(
     readable = in_use & (post.owners != post.owners[order, None])
     baselines = measures.earlier(post.names)
     for index, actual, predicted, error, others in rehearse(training, code, order, readable, baselines):
-        reach = ndtri((1 + _LEVEL) / 2) * error
+        reach = special.ndtri((1 + _LEVEL) / 2) * error
         scores = np.array([actual, predicted, predicted - reach, predicted + reach, others])
         own_units = post.scaling.center[index] + post.scaling.scale[index] * scores
         numbers = map(float, [*own_units, predicted - actual, others - actual])

@@ -6,13 +6,13 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any, Self
 
-import jax
 import numpy as np
 import pandas as pd
 
 from ctlmeta.core import zeroshot
 from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.core.arrays import Array, Tree, take
+from ctlmeta.core.backend import jax
 from ctlmeta.core.families import Forecast
 from ctlmeta.core.zeroshot import People
 from ctlmeta.core.zeroshot.groups import Output

@@ -8,7 +8,7 @@ from ctlmeta.core import zeroshot
 from ctlmeta.core.anonymity import landmarks, shared_rows
 from ctlmeta.core.families.heads import Units, outcome_rows, owners, responses
 from ctlmeta.core.zeroshot import Links, People, Plan, Settings
-from ctlmeta.core.zeroshot.meta import Architecture
+from ctlmeta.core.zeroshot.architecture import Architecture
 from ctlmeta.data.columns.persons import Persons
 from ctlmeta.data.targets.target import Target
 from ctlmeta.data.trials.measures import Measures
