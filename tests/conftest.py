@@ -6,8 +6,6 @@ import tempfile
 if "PYTEST_XDIST_WORKER" not in os.environ:
     CACHE = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
     os.environ["CTLMETA_CACHE"] = CACHE.name
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", CACHE.name)
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     # Linear algebra on small arrays gains nothing from threads, and the workers would fight over cores.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the workers share a GPU, if there is one

@@ -33,7 +33,8 @@ def kept(description: Any, devices: list[Any], compile: Callable[[], Any]) -> An
     with suppress(OSError):
         if (content := path.read_bytes())[:_DIGEST] == hashlib.sha256(content[_DIGEST:]).digest():
             path.touch()
-            _link_factorisations()
+            if b"lapack" in content:
+                _link_factorisations()
             code, inputs, outputs = pickle.loads(content[_DIGEST:])
             return serialize_executable.deserialize_and_load(code, inputs, outputs, devices[0].client, devices)
     program = compile()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, wraps
+from importlib import import_module
 from typing import Any, TypeVar, cast
 
 from threadpoolctl import ThreadpoolController
@@ -9,7 +10,13 @@ from threadpoolctl import ThreadpoolController
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _WIDE = 1000  # columns, from which products and decompositions gain from threads
-_controller = cache(ThreadpoolController)
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    """It sees only libraries that are loaded, and XLA's factorisations call SciPy's."""
+    import_module("scipy.special")
+    return ThreadpoolController()
 
 
 def one_blas_thread(function: Function) -> Function:

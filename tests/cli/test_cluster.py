@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 from ctlmeta import load, open_study
 from ctlmeta.data.simulation import simulate_cohort
+from ctlmeta_cli.cluster import slurm_gpus
 from ctlmeta_cli.main import app
 
 COHORT = simulate_cohort()
@@ -83,3 +84,17 @@ def test_incomplete_flags_are_refused_before_anything_is_contacted(given):
     result = CliRunner().invoke(app, f"{TRAIN} {given}".split())
     assert result.exit_code == 2
     assert "--coordinator HOST:PORT" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("seen", "tasks", "node", "place", "expected"),
+    [
+        ("0,1,2,3", "1(x2)", 1, 0, [0, 1, 2, 3]),
+        ("4,5,6,7", "1,2(x3)", 2, 1, [1, 3]),
+        ("3", "4", 0, 2, [0]),
+        ("", "1", 0, 0, None),
+    ],
+)
+def test_slurm_tasks_share_out_all_the_gpus_of_their_node(seen, tasks, node, place, expected):
+    given = {"CUDA_VISIBLE_DEVICES": seen, "SLURM_STEP_TASKS_PER_NODE": tasks}
+    assert slurm_gpus(given | {"SLURM_NODEID": str(node), "SLURM_LOCALID": str(place)}) == expected

@@ -108,16 +108,10 @@ def test_ctrl_c_stops_at_once_and_leaves_everything_as_it_was(work):
     assert files() == before
 
 
-def test_two_commands_at_once_and_then_a_damaged_cache_do_no_harm():
-    # Zero-shot prediction compiles a little, where a fit would compile for many seconds.
+def test_two_commands_at_once_do_no_harm():
     run("train zeroshot data.csv --target endurance --group arm --pre age,sex,*_pre --post *_post -o m.ctlm")
     line, expected = "predict m.ctlm data.csv -o out.csv", run("predict m.ctlm data.csv").stdout
     for process in [start(line), start(line)]:
         assert (process.communicate()[1], process.returncode) == ("", 0)
     assert Path("out.csv").read_text() == expected
-    entries = list(Path("cache").rglob("*-cache"))
-    for entry in entries:
-        entry.write_bytes(entry.read_bytes()[:100])
-    assert start("predict m.ctlm data.csv").communicate() == (expected, "")
-    assert entries and all(entry.stat().st_size > 100 for entry in entries)
     assert not list(Path().glob(".ctlmeta-*"))

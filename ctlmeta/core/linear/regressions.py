@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctlmeta.core import members
-from ctlmeta.core.arrays import Array, bucket, in_double, namespace, pad, padded_rows, stack
+from ctlmeta.core.arrays import Array, alike, bucket, in_double, is_traced, mapped, namespace, pad, padded_rows, stack
 from ctlmeta.core.backend import jax
 from ctlmeta.core.families import Family
 from ctlmeta.core.linear import ridge
@@ -14,6 +14,8 @@ from ctlmeta.core.linear import ridge
 ALL_ROWS = -1  # the fold of a job that leaves nothing out
 DRAWS = 60  # from a posterior; a standard error from them is off by 9%
 FREE = 100.0  # the prior variance of an intercept
+# Within these NumPy takes hundredths of a second, and compiling would take a whole one.
+_FEW_STAGES, _NARROW, _SHORT = 32, 32, 1024
 
 
 class Rows(NamedTuple):
@@ -79,11 +81,17 @@ def fit_ridges(rows: Rows, family: Family, jobs: list[Job]) -> ridge.Fit:
             for each, n in ((scale, 0), (inherit, 0), (strength, 1), (group, wide - 1), (slab, 0))
         ),
     )
+    given = (
+        chosen._replace(stages=padded, noise=jax.tree.map(lambda own: pad(own, *own.shape[:3], wide), chosen.noise)),
+        Rows(rows.design, pad(rows.y, problems, tall), pad(rows.weights, problems, tall), pad(rows.fold, tall)),
+    )
+    if count * stages <= _FEW_STAGES and wide <= _NARROW and tall <= _SHORT and not is_traced(given):
+        each, rows = in_double(alike(given))
+        return mapped(lambda job: _fit_job(job, rows, family), each).by_column(lambda part: part[..., :columns])
     sampled = min(tall, ridge.CURVATURE_ROWS)
     fit = members.run(
         _fit_job,
-        chosen._replace(stages=padded, noise=jax.tree.map(lambda own: pad(own, *own.shape[:3], wide), chosen.noise)),
-        Rows(rows.design, pad(rows.y, problems, tall), pad(rows.weights, problems, tall), pad(rows.fold, tall)),
+        *given,
         family,
         memory=4 * family.width * (wide * (sampled + 5 * wide) + 16 * tall),
         operations=2 * ridge.ITERATIONS * stages * family.width * wide * (wide * (wide + sampled) + 30 * tall),
