@@ -8,7 +8,6 @@ from harness import show
 from timings import first_and_later, seconds
 
 from ctlmeta import open_study
-from ctlmeta.core import ctl
 from ctlmeta.data.simulation import simulate_cohort, simulate_treatment
 
 FITS = {
@@ -45,18 +44,11 @@ def fit_row(method, table, study, *_):
     return on_both(compute)
 
 
-def refits(count=200, rows=400):
-    """Bootstrap refits of a whole default fit, as one program."""
-    table, key = simulate_cohort(rows).table, np.asarray(jax.random.PRNGKey(0))
-    x, context, y = (table.filter(regex=f"^{name}").to_numpy().squeeze() for name in "xcy")
-    plan, counts = ctl.plan(x, context, y), np.random.default_rng(0).multinomial(rows, np.full(rows, 1 / rows), count)
-    run = jax.jit(jax.vmap(lambda weights: ctl.predict(ctl.fit(key, plan, x, context, y, weights), x, context)))
-    return lambda: np.asarray(run(counts)).copy
-
-
 def table(options):
     if jax.default_backend() == "cpu":
         return print("The part `accelerator` needs a GPU or TPU.")
     rows = {name: fit_row(method, *simulated()) for name, (method, simulated) in FITS.items()}
-    rows["200 refits of 400 rows under `vmap`"] = on_both(refits())
+    counts = np.random.default_rng(0).multinomial(400, np.full(400, 1 / 400), 200)
+    refits = workloads.refits(simulate_cohort().table, counts)
+    rows["200 refits of 400 rows under `vmap`"] = on_both(lambda: refits().copy)
     return show(options, "On an accelerator", pd.DataFrame(rows).T)

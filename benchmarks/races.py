@@ -1,20 +1,25 @@
 """Side by side with Contextualized-ML, scikit-survival and an eager PyTorch loop. Times are medians."""
 
+import subprocess
+import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import workloads
 from harness import run_peer, show, split, studies
 from kinds import survival_arrays
 from timings import command_seconds, seconds
 
-from ctlmeta import CTLRegressor
+from ctlmeta import CTLRegressor, combine, open_study
 from ctlmeta.core import members
 from ctlmeta.core.arrays import stack
 from ctlmeta.core.zeroshot import episodes
 from ctlmeta.core.zeroshot.architecture import Architecture
-from ctlmeta.data.simulation import simulate_cohort
+from ctlmeta.data.simulation import simulate_cohort, simulate_treatment, simulate_trial
+from ctlmeta.data.study import study_text
 
 
 def cohorts(rows, size):
@@ -39,6 +44,7 @@ def fit_row(rows, size, repeats, peer):
         name, extra = ("peer", {}) if batch == 1 else (f"peer at {batch}", {"batch": batch})
         held_out = {"test_x": test.filter(like="x"), "test_c": test.filter(like="c")}
         found = run_peer(peer, **peer_arrays(train), **held_out, **extra, repeats=repeats)
+        row |= {"peer, first, s": found["seconds"][0]} if batch == 1 else {}
         row[f"{name}, s"] = np.median(found["seconds"])
         row[f"{name}, ratio"] = row[f"{name}, s"] / row["warm, s"]
         row[f"{name}, MSE"] = np.mean((train["y"].mean() + train["y"].std() * found["predicted"] - test["y"]) ** 2)
@@ -82,24 +88,63 @@ def reptile(options):
     show(options, "Speed of Reptile", pd.DataFrame({"176 rows": row}).T)
 
 
+RIDGE = """
+import sys
+import pandas as pd
+from sklearn.linear_model import RidgeCV
+table = pd.read_csv("data.csv").dropna(subset=sys.argv[1])
+RidgeCV().fit(table.drop(columns=sys.argv[1]).select_dtypes("number").fillna(0), table[sys.argv[1]])
+"""
+
+
+def command_round(method, table, study):
+    """From an empty cache, with the ridge script before and after."""
+    train, effects = f"train {method} data.csv --study study.toml -o model.ctlm", "effects model.ctlm data.csv"
+    lines = {"train, first run": train, "train, later runs": train, "predict": "predict model.ctlm data.csv"}
+    lines |= {"inspect": "inspect model.ctlm"} | ({"effects": effects} if {"group", "treatment"} & set(study) else {})
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(Path(folder, "data.csv"), index=False)
+        Path(folder, "study.toml").write_text(study_text(study))
+        script = partial(subprocess.run, [sys.executable, "-c", RIDGE, study["targets"][0]], cwd=folder, check=True)
+        before, found = seconds(script), {name: command_seconds(line, folder) for name, line in lines.items()}
+        return found | {"ridge script": (before + seconds(script)) / 2}
+
+
 def commands(options):
-    """Each round has an empty cache, and the peer's script takes its turn between ours."""
-    train, rounds = cohorts(341, 50)[0], []
-    line = "train ctl data.csv --target y --predictors x* --context c=c* -o model.ctlm"
-    lines = {"train, first run": line, "train, later runs": line, "predict": "predict model.ctlm data.csv"}
-    lines["--help"] = "--help"
-    for _ in range(5):
-        with tempfile.TemporaryDirectory() as folder:
-            train.to_csv(Path(folder, "data.csv"), index=False)
-            rounds.append({name: command_seconds(line, folder) for name, line in lines.items()})
-        if options.peer:
-            rounds[-1]["peer"] = seconds(run_peer, options.peer, **peer_arrays(train))
-    medians = pd.DataFrame(rounds).median()
-    table = medians[list(lines)].to_frame("seconds")
-    if options.peer:
-        table.loc[table.index[:2], "peer's script, s"] = medians["peer"]
-        table["ratio"] = table["peer's script, s"] / table["seconds"]
-    show(options, "Speed of commands", table, 2)
+    columns = {}
+    for name, (method, simulated) in {
+        "CTL": ("ctl", simulate_cohort(341, predictors=50, contexts=50)),
+        "a treatment": ("ctl", simulate_treatment()),
+        "zero-shot": ("zeroshot", simulate_trial()),
+    }.items():
+        medians = pd.DataFrame(command_round(method, *simulated[:2]) for _ in range(5)).median()
+        columns |= {f"{name}, s": medians, f"{name}, ratio": medians / medians["ridge script"]}
+    show(options, "Speed of commands", pd.DataFrame(columns).loc[[*medians.index]], 2)
+
+
+def refits(options, count=200, rows=400):
+    """Bootstrap refits of a default fit: as one program, and by the estimator, after each has compiled."""
+    table = simulate_cohort(rows).table
+    counts = np.random.default_rng(0).multinomial(rows, np.full(rows, 1 / rows), count)
+    model, together = CTLRegressor(predictors="x*", context={"c": "c*"}), workloads.refits(table, counts)
+    row = {"`vmap`, first, s": seconds(together), "`vmap`, warm, s": seconds(together)}
+    model.fit(table, table["y"])
+    row["loop, s"] = seconds(lambda: [model.fit(table, table["y"], each).predict(table) for each in counts])
+    show(
+        options, "Speed of refits", pd.DataFrame({count: row | {"ratio": row["loop, s"] / row["`vmap`, warm, s"]}}).T, 2
+    )
+
+
+def growth(options):
+    """Warm times at ten times the size."""
+    rows, sizes = {}, (10_000, 100_000)
+    for size in sizes:
+        opened = open_study("ctl", *simulate_cohort(size, target_kind="time")[:2])
+        rows[f"a censored time, {size:,} rows"] = min(seconds(opened.fit) for _ in range(2))
+    sites = [open_study("ctl", *simulate_cohort(200, draw=n, contexts=14)[:2]).fit() for n in range(40)]
+    for size in (4, 40):
+        rows[f"`combine`, {size} sites"] = min(seconds(combine, sites[:size]) for _ in range(2))
+    show(options, "Growth", pd.Series(rows).to_frame("warm, s"), 2)
 
 
 def survival(options):
@@ -121,3 +166,4 @@ def survival(options):
 
 
 PARTS = {"fits": fits, "survival": survival, "reptile": reptile, "commands": commands, "long": long_fit}
+PARTS |= {"refits": refits, "growth": growth}

@@ -3,7 +3,7 @@
 import os
 
 # A first fit must really compile, and a command keep its bytecode as an installed one does.
-for name in ("JAX_COMPILATION_CACHE_DIR", "PYTHONDONTWRITEBYTECODE"):
+for name in ("CTLMETA_CACHE", "JAX_COMPILATION_CACHE_DIR", "PYTHONDONTWRITEBYTECODE"):
     os.environ.pop(name, None)
 
 import accelerator  # noqa: E402

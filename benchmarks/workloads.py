@@ -3,10 +3,12 @@
 import tempfile
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 
 import ctlmeta
+from ctlmeta.core import ctl
 from ctlmeta.data.simulation import simulate_cohort, simulate_network, simulate_trial
 
 
@@ -48,6 +50,14 @@ TABLES = {
         "100 variables": lambda: network(400, 100),
     },
 }
+
+
+def refits(table, counts):
+    """A function that predicts from a default fit to each row of `counts`, as one program."""
+    (x, context), y = (table.filter(regex=f"^{name}").to_numpy() for name in "xc"), table["y"].to_numpy()
+    plan, key = ctl.plan(x, context, y), np.zeros(2, np.uint32)
+    run = jax.jit(jax.vmap(lambda weights: ctl.predict(ctl.fit(key, plan, x, context, y, weights), x, context)))
+    return lambda: np.asarray(run(counts))
 
 
 def calls(method, table, study):

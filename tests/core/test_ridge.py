@@ -15,7 +15,7 @@ SIGNAL = X @ RNG.normal(size=(10, 3)) * 0.3
 
 def fit(y, family, variance, strength, x=X):
     stage, ones = prior(np.full(x.shape[1], variance), np.zeros(x.shape[1], int), strength), np.ones((len(x), 1))
-    rows = Rows(padded_design(ones, x), y[None], ones.T, np.zeros(len(x), int))
+    rows = Rows(padded_design(np.hstack([ones, x])), y[None], ones.T, np.zeros(len(x), int))
     return fit_ridges(rows, family, [Job(0, ALL_ROWS, stack([stage] * 2))])
 
 

@@ -1,14 +1,15 @@
 """The population models that anchor the default CTL ensemble."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from ctlmeta.core.arrays import Array, is_traced, namespace, pad, take
+from ctlmeta.core.arrays import Array, bucket, is_traced, namespace, pad, padded_rows, take
 from ctlmeta.core.backend import jax
 from ctlmeta.core.ctl.basis import Singles
 from ctlmeta.core.ctl.bends import Lines
-from ctlmeta.core.ctl.objective import Anchor, Rows
+from ctlmeta.core.ctl.objective import Anchor
 from ctlmeta.core.families import Heads
 from ctlmeta.core.folds import FOLDS
 from ctlmeta.core.linear import regressions, ridge
@@ -19,19 +20,35 @@ class Anchors(NamedTuple):
     unsure: Array  # like the weights: the variance of the log of their prior's variance
 
 
-def fit_anchors(rows: Rows, heads: Heads, stages: tuple[ridge.Prior, ...], singles: Singles, lines: Lines) -> Anchors:
-    """Every stage of every outcome, in each fold. `rows` is padded."""
-    xp, columns, size = namespace(rows, stages), stages[0].scale.shape[1], 1 + singles.basis.size
+def fit_anchors(
+    read: Callable[[Array], Array],
+    order: Array,
+    outcomes: tuple[Array, ...],
+    heads: Heads,
+    stages: tuple[ridge.Prior, ...],
+    singles: Singles,
+    lines: Lines,
+) -> Anchors:
+    """Every stage of every outcome, in each fold.
+
+    `read` gives the design of some rows. `outcomes` are y, its weights and the folds, padded and in this `order`.
+    """
+    (y, weights, fold), size = outcomes, 1 + singles.basis.size
+    xp, columns = namespace(outcomes, stages), stages[0].scale.shape[1]
     usable = pad(xp.concatenate([xp.ones((FOLDS, 1)), singles.usable(size)], axis=1), FOLDS, columns, fill=1)
     # Empty slots come last, and get no weight. Where their number is known, the solver is spared them.
     live = np.ones(columns, bool) if is_traced(usable) else usable.any(axis=0)
-    blocks = rows.x[:, : live[:size].sum()], rows.features[:, : columns - size]
-    design = regressions.padded_design(*blocks, then=lambda own: lines.leaned(own, live[:size].sum(), size))
+    design = padded_rows(
+        lambda rows: lines.leaned(read(rows)[:, live], live[:size].sum(), size),
+        order,
+        len(y),
+        bucket(int(live.sum()), 16),
+    )
     parts, aux = [], []
     for number, (head, own) in enumerate(zip(heads, stages, strict=True)):
         kept = own if live.all() else _among(own, live)
         jobs = [regressions.Job(0, n, kept._replace(scale=kept.scale * usable[n, live])) for n in range(FOLDS)]
-        given = regressions.Rows(design, rows.y[None, :, head.y_columns], rows.weights[None, :, number], rows.fold)
+        given = regressions.Rows(design, y[None, :, head.y_columns], weights[None, :, number], fold)
         fit = regressions.fit_ridges(given, head.family, jobs)
         fit = fit.by_column(lambda part: part[..., np.cumsum(live) - 1] * live)
         parts.append(as_anchors(fit, own.mean, lines, size))

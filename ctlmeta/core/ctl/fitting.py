@@ -94,8 +94,7 @@ def _fit_ensemble(
     """Anchors, then members around them, then the blend of both."""
     (y, weights, fold), heads, owner = outcomes, plan.heads, owners(plan.heads)
     singles = recipe.basis.screen(inputs.x, responses(heads, y, weights), weights[:, owner], fold)
-    rows, size = _padded(recipe, singles, inputs, outcomes, order), 1 + recipe.basis.size
-    anchored = anchors.fit_anchors(rows, heads, recipe.stages, singles, recipe.lines)
+    (anchored, rows), size = _anchored(plan, recipe, singles, inputs, outcomes, order), 1 + recipe.basis.size
     anchor = anchors.at_stage(anchored, 0 if plan.settings.alpha else recipe.start)
 
     first = take(rows, slice(min(len(y), HELD_OUT_CLUSTERED if plan.clustered else HELD_OUT)))
@@ -215,15 +214,26 @@ def _longer_if_found(
     return second._replace(found=first.found | second.found)
 
 
-def _padded(recipe: Ensemble, singles: Singles, inputs: Inputs, outcomes: Tree, order: Array) -> objective.Rows:
-    """The rows in this order, at sizes that like tables share."""
-    tall, predictors, features = bucket(len(order), 32), bucket(1 + recipe.basis.size), bucket(len(recipe.group), 16)
+def _anchored(
+    plan: Plan, recipe: Ensemble, singles: Singles, inputs: Inputs, outcomes: Tree, order: Array
+) -> tuple[anchors.Anchors, objective.Rows]:
+    """The anchors, then the members' rows in this order. Each is as large as the table, so one waits for the other."""
+    tall, xp = bucket(len(order), 32), namespace(inputs, order)
     read = inputs if recipe.features.bends else inputs._replace(x=inputs.upstream)  # spares a copy of wide predictors
-    return objective.Rows(
-        padded_rows(lambda rows: with_constant(singles.reduce(inputs.x[rows])), order, tall, predictors),
-        padded_rows(lambda rows: recipe.features.expand(read.rows(rows)), order, tall, features),
-        *(pad(each[order], tall) for each in outcomes),
-    )
+    padded = tuple(pad(each[order], tall) for each in outcomes)
+
+    def x(rows: Array) -> Array:
+        return with_constant(singles.reduce(inputs.x[rows]))
+
+    def features(rows: Array) -> Array:
+        return recipe.features.expand(read.rows(rows))
+
+    def design(rows: Array) -> Array:
+        return xp.concatenate([x(rows), features(rows)], axis=1).astype(np.float32)
+
+    anchored = anchors.fit_anchors(design, order, padded, plan.heads, recipe.stages, singles, recipe.lines)
+    sizes = (x, bucket(1 + recipe.basis.size)), (features, bucket(len(recipe.group), 16))
+    return anchored, objective.Rows(*(padded_rows(each, order, tall, wide) for each, wide in sizes), *padded)
 
 
 def _train(
@@ -261,8 +271,9 @@ def _weigh(
     xp, own = namespace(scores), np.zeros(0) if recipe.candidates is None else recipe.candidates.recipes.prior
     varying, chosen = np.arange(len(scores)) >= len(scores) - np.size(own), []
     for number, head in enumerate(plan.heads):
-        # The anchors have not felt a penalty of the user's. Beside upstreams, members count for as little as they do.
-        stages, local = recipe.counts[number], own * recipe.counts[number][0] / priors.COUNTS[0]
+        # The anchors have not felt a penalty of the user's. Members that start at a local one share its count.
+        stages = recipe.counts[number]
+        local = own * (stages[0] / priors.COUNTS[0] if recipe.start == priors.BY_COLUMN else 1.0)
         counts = xp.concatenate([stages * (not plan.settings.alpha), local / 2, local])
         judged = blending.Judged(
             scores[..., head.columns], rows.y[:, head.y_columns], rows.weights[:, number], aux[number]

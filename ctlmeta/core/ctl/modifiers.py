@@ -90,6 +90,10 @@ class Null(NamedTuple):
     def fit(cls, design: Array, lines: int, y: Array, weights: Array, family: Family, subjects: Array) -> "Null":
         """The family has one score column. `subjects` count from zero, and are None where each row is one."""
         xp, aux = namespace(design, y, weights), family.start(y, weights)
+        if xp is np and lines > len(y):
+            # Lines that share one penalty matter only through their products between rows, which fewer columns keep.
+            fewer = np.linalg.qr(design[:, 1 : 1 + lines].T, mode="r").T * (len(y) / lines) ** 0.5
+            design, lines = np.hstack([design[:, :1], fewer, design[:, 1 + lines :]]), len(y)
         precision = family.derivatives(aux, 0 * y[:, :1], y)[1][:, 0] if family.latent else 1.0
         events = (
             xp.minimum(weights @ y[:, 0], weights @ (1 - y[:, 0])) if family.shares else (weights * precision).sum()

@@ -150,7 +150,6 @@ def _ensemble(
     curved = 1 * (terms.column >= 0)
     screen = Screen.of(inputs, sources, terms, heads) if candidates and basis.whole and archetypes is None else None
     assignment = arms and Assignment.of(arms, inputs, features, terms)
-    # Around an upstream of the same outcome, they could not make up for one that is wrong.
-    start = priors.BY_COLUMN if any(each.same for each in lent) else len(counts[0]) - 1
+    start = priors.BY_COLUMN if any(each.untried for each in lent) else len(counts[0]) - 1
     rest = terms.group, curved, lines, levers(inputs.x, subjects), screen, assignment, start
     return Ensemble(features, basis, stages, counts, candidates, *rest)

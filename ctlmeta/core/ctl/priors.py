@@ -49,6 +49,11 @@ class Lent(NamedTuple):
     between: np.ndarray = np.zeros(1)  # the variance between their sites of the level, then of each line's weight
     relevance: np.ndarray | None = None  # (predictors,), each one's share of the squared associations with them
 
+    @property
+    def untried(self) -> bool:
+        """A model of this outcome from one site. Members that started at it could not make up for a wrong one."""
+        return len(self.same) > 0 and not self.between.any()
+
 
 class Columns(NamedTuple):
     """The design after its constant: the predictors' basis, then the context features."""
@@ -154,7 +159,7 @@ def about_upstream(columns: Columns, unit: float, same: np.ndarray, lent: Lent) 
         own * factor + unit * lines * columns.even + apart[1:]
         for own, lines in ((CLOSE, CLOSE_LINES), (LOOSE, LOOSE_LINES))
     )
-    slab = unit * DISAGREEING * (columns.even > 0)
+    slab = unit * DISAGREEING * (columns.even > 0) + factor
     first = prior(
         close, columns.lines_together, strength, intercept=unit * CLOSE_INTERCEPT + apart[0], mean=centre, slab=slab
     )

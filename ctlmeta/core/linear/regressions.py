@@ -1,12 +1,11 @@
 """Running many ridge fits on one design, padded to shapes that share a compilation."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ctlmeta.core import members
-from ctlmeta.core.arrays import Array, alike, bucket, in_double, is_traced, mapped, namespace, pad, padded_rows, stack
+from ctlmeta.core.arrays import Array, alike, bucket, in_double, is_traced, mapped, namespace, pad, stack
 from ctlmeta.core.backend import jax
 from ctlmeta.core.families import Family
 from ctlmeta.core.linear import ridge
@@ -61,11 +60,9 @@ def prior(
     )
 
 
-def padded_design(*blocks: Array, then: Callable[[Array], Array] = lambda rows: rows) -> Array:
-    """Blocks of columns side by side. `then` changes the rows, a few at a time."""
-    xp, rows, columns = namespace(blocks), len(blocks[0]), sum(block.shape[1] for block in blocks)
-    joined = lambda index: then(xp.concatenate([block[index] for block in blocks], axis=1))  # noqa: E731
-    return padded_rows(joined, xp.arange(rows), bucket(rows, 32), bucket(columns, 16))
+def padded_design(design: Array) -> Array:
+    rows, columns = design.shape
+    return pad(design.astype(np.float32), bucket(rows, 32), bucket(columns, 16))
 
 
 def fit_ridges(rows: Rows, family: Family, jobs: list[Job]) -> ridge.Fit:

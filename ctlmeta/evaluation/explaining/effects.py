@@ -16,6 +16,7 @@ from ctlmeta.evaluation.explaining.maps import ModelMap, varies
 from ctlmeta.evaluation.explaining.shapes import REACH, Bent, predictor_curves, survival_curves
 
 _CURVE_ROWS, _CURVE_POINTS, _CURVE_CONTEXTS, _CURVE_PREDICTORS = 40, 9, 24, 50
+_CURVE_CELLS = 100_000  # of those rows' coefficients
 
 Reader = Callable[[pd.DataFrame], np.ndarray]
 
@@ -199,7 +200,7 @@ def _curves(
 ) -> list[pd.DataFrame]:
     """The band is the samples' mean standard error, which is at least that of their mean coefficient."""
     ranked = pd.DataFrame([each.influence for each in maps]).sum().sort_values(ascending=False, kind="stable")
-    sample = table.iloc[:_CURVE_ROWS]
+    sample = table.iloc[: min(_CURVE_ROWS, max(_CURVE_CELLS // len(source.names), 20))]
     parts: list[list[pd.DataFrame]] = [[] for _ in maps]
     shown = [
         frame.sort_values(["variation", "size"], ascending=False).index[:_CURVE_PREDICTORS] for frame in importance
