@@ -92,7 +92,7 @@ class Null(NamedTuple):
         xp, aux = namespace(design, y, weights), family.start(y, weights)
         if xp is np and lines > len(y):
             # Lines that share one penalty matter only through their products between rows, which fewer columns keep.
-            fewer = np.linalg.qr(design[:, 1 : 1 + lines].T, mode="r").T * (len(y) / lines) ** 0.5
+            fewer = xp.linalg.qr(design[:, 1 : 1 + lines].T, mode="r").T * (len(y) / lines) ** 0.5
             design, lines = np.hstack([design[:, :1], fewer, design[:, 1 + lines :]]), len(y)
         precision = family.derivatives(aux, 0 * y[:, :1], y)[1][:, 0] if family.latent else 1.0
         events = (
