@@ -17,6 +17,7 @@ from ctlmeta import CTLRegressor, load
 MEMBERS, SEEDS = 200, 3
 SHAPES = {
     "6 predictors, 8 contexts": (6, 8),
+    "30 predictors, 30 contexts": (30, 30),
     "50 predictors, 50 contexts": (50, 50),
     "6 predictors, 2,000 contexts": (6, 2000),
     "2,000 predictors, 8 contexts": (2000, 8),
@@ -47,7 +48,20 @@ def guesses(model, table, y):
         "size of the prediction": abs(model.predict(table) - y.mean()),
         "error of the prediction": abs(model.predict(table) - y),
         "pull on the means": scores @ (shift - shift @ axes.T @ axes),
+        "pull on the products": pull_on_products(model, inputs),
     }
+
+
+def pull_on_products(model, inputs):
+    """The sums that combining needs, less the reference's, against each person's own. A wide model has none."""
+    if not (summary := model.state_.summary):
+        return np.zeros(len(inputs.x))
+    rows = np.hstack([inputs.x, inputs.context])[:, summary.information.lines[1:] - 1]
+    sums = summary.information.products[0]
+    variances, axes = np.linalg.eigh(np.cov(rows[2 * MEMBERS :].T))
+    white = axes / variances**0.5
+    shift, rows = white.T @ (sums / sums[0, 0])[1:, 1:] @ white - np.eye(len(white)), rows @ white
+    return (rows @ shift * rows).sum(axis=1) - np.trace(shift) * (rows**2).mean(axis=1)
 
 
 def aucs(seed, shape):

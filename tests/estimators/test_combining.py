@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
+from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
 from ctlmeta import CTLModel, InputError, Upstream, combine, explain, load
+from ctlmeta.core.linear.laplace import Likelihood
+from ctlmeta.core.sites.information import discreet, summarise
 from ctlmeta.estimators.storage.contents import contents
 from ctlmeta.report import render
 from ctlmeta_cli.main import app
@@ -160,6 +163,18 @@ def test_the_sums_in_a_file_do_not_give_back_a_person_who_is_left_out(tmp_path):
         guessed.append(np.c_[left[np.triu_indices(4, 1)], np.outer(x[row], x[row])[np.triu_indices(4, 1)]])
     guess, truth = np.vstack(guessed).T
     assert np.mean((guess - truth) ** 2) > truth.var()
+
+
+def test_chance_correlations_are_not_kept_as_they_would_show_who_took_part():
+    rows = np.random.default_rng(0).normal(size=(400, 60))
+    design, places = np.c_[np.ones(200), rows[:200]], (np.arange(61), np.arange(0))
+    fitted = [Likelihood(np.zeros(200), np.ones(200))]
+    exact = summarise(design, places, np.zeros((1, 61)), np.zeros((200, 1)), fitted, np.arange(200))
+    aucs = [
+        roc_auc_score(np.arange(400) < 200, (rows @ np.triu(each.products[0, 1:, 1:], 1) * rows).sum(axis=1))
+        for each in (exact, discreet(exact, design, fitted, np.arange(200)))
+    ]
+    assert aucs[0] > 0.95 and aucs[1] < 0.75
 
 
 def test_the_command_combines_files_and_inspect_accounts_for_every_number(tmp_path, monkeypatch):

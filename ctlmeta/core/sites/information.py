@@ -11,7 +11,8 @@ from ctlmeta.core.linear.components import common_axes
 from ctlmeta.core.linear.laplace import Likelihood
 
 MOST_LINES = 400
-_PEOPLE_PER_LINE = 3  # with fewer, the span of the cross-products is nearly that of the rows
+_PEOPLE_PER_AXIS = 3  # with fewer, the span of the axes would be nearly that of the rows
+_BEYOND_CHANCE = 2.5  # standard errors, which one correlation in eighty passes by chance
 
 
 class Information(NamedTuple):
@@ -102,7 +103,7 @@ def _design_effects(design: np.ndarray, likelihood: Likelihood, subjects: np.nda
 def discreet(exact: Information, design: np.ndarray, likelihoods: list[Likelihood], people: np.ndarray) -> Information:
     """Each sum is rounded to a step at least as large as any one person's part in it.
 
-    Between two columns of yes or no, the step is three people. Where lines are many, only their common axes are kept.
+    Between two columns of yes or no, the step is three people.
     """
     lines, count = design[:, exact.lines], people.max() + 1
     two_valued = ((lines == lines.min(axis=0)) | (lines == lines.max(axis=0))).all(axis=0)
@@ -111,9 +112,7 @@ def discreet(exact: Information, design: np.ndarray, likelihoods: list[Likelihoo
         reach = np.sqrt(segment_sum(likelihood.bend[:, None] * lines**2, people, count).max(axis=0))
         steps = np.outer(reach, reach) * np.where(np.outer(two_valued, two_valued), LEAST_PEOPLE, 1)
         means = np.outer(own[0], own[0]) / own[0, 0].clip(1e-30)
-        centred = own - means
-        if _PEOPLE_PER_LINE * len(own) > count:
-            centred = _common(centred, count)
+        centred = _clear(own - means, count)
         products.append(means + np.where(np.eye(len(own)), centred, _rounded(centred, steps)))
         parts = segment_sum(likelihood.gradient[:, None] * design[:, exact.places], people, count)
         gradients.append(_rounded(gradient, abs(parts).max(axis=0)))
@@ -126,11 +125,18 @@ def _rounded(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
     return np.round(values / steps) * steps
 
 
+def _clear(centred: np.ndarray, people: int) -> np.ndarray:
+    """Without the correlations that are within chance of the common axes'. So many would show who took part."""
+    common, scale = _common(centred, people), centred.diagonal().clip(0) ** 0.5
+    return np.where(abs(centred - common) > _BEYOND_CHANCE * np.outer(scale, scale) / people**0.5, centred, common)
+
+
 def _common(centred: np.ndarray, people: int) -> np.ndarray:
     """The same diagonal, with the correlations of the population's own axes alone."""
     scale = np.sqrt(centred.diagonal().clip(1e-12 * centred.max(initial=0) + 1e-30))
     variances, axes = (each[..., ::-1] for each in np.linalg.eigh(centred / np.outer(scale, scale)))
-    count = common_axes(variances[: people // _PEOPLE_PER_LINE].clip(1e-9), variances.sum(), people, len(scale))
+    most = min(people // _PEOPLE_PER_AXIS, len(scale) // 2)
+    count = common_axes(variances[:most].clip(1e-9), variances.sum(), people, len(scale))
     rest = variances[count:].mean()
     kept = axes[:, :count] * (variances[:count] - rest) @ axes[:, :count].T
     return np.where(np.eye(len(scale)), centred, kept * np.outer(scale, scale))
