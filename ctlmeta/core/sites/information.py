@@ -12,7 +12,7 @@ from ctlmeta.core.linear.laplace import Likelihood
 
 MOST_LINES = 400
 _PEOPLE_PER_AXIS = 3  # with fewer, the span of the axes would be nearly that of the rows
-_BEYOND_CHANCE = 2.5  # standard errors, which one correlation in eighty passes by chance
+_BEYOND_CHANCE = 3.0  # standard errors; what passes by chance then holds 3% of the correlations' noise
 
 
 class Information(NamedTuple):
