@@ -22,6 +22,8 @@ _HOMES = {
     "ZeroShotSurvival": "estimators.single_kind",
     "attach_arrays": "data.columns.arrays",
     "combine": "estimators.sites.combining",
+    "compare_arms": "evaluation",
+    "compare_sites": "evaluation",
     "estimate_archetypes": "estimators.archetypes",
     "evaluate": "evaluation",
     "explain": "evaluation",

@@ -8,9 +8,12 @@ import typer
 from ctlmeta.data.study import Study
 from ctlmeta.errors import InputError
 from ctlmeta.options import CTLOptions
+from ctlmeta.report.text.cells import Table
+from ctlmeta.report.text.facts import in_words
 from ctlmeta_cli.flags import Arrays, Data, Json, pairs, study_flags
-from ctlmeta_cli.printing import print_json, print_table, print_text
+from ctlmeta_cli.printing import print_blocks, print_json
 from ctlmeta_cli.running import command
+from ctlmeta_cli.steps import print_next
 
 app = typer.Typer()
 
@@ -42,10 +45,12 @@ def archetypes(
         )
     if as_json:
         return print_json(estimate.to_dict())
-    print_text(f"Archetypes at ε = {epsilon:g}: {estimate.count}\n")
-    rows = [[row.epsilon, row.count, row.hausdorff, row.gamma] for row in estimate.curve.itertuples()]
-    print_table(["ε", "Count", "Hausdorff distance", "Γ"], rows)
-    print_text("The distance is a share of the diameter. Γ is the share of samples outside the hull.")
+    rows = [
+        list(map(in_words, (row.epsilon, row.count, row.hausdorff, row.gamma))) for row in estimate.curve.itertuples()
+    ]
+    note = "The distance is a share of the diameter. Γ is the share of samples outside the hull."
+    table = Table("", ["ε", "Count", "Hausdorff distance", "Γ"], rows, note)
+    print_blocks([f"Archetypes at ε = {epsilon:g}: {estimate.count}", table])
     if model_file is None and len(study["context"]) == 1:
-        print_text("One modality always gives 2. To learn more, fit a model and count with --model.")
+        print_next(("One modality always gives 2. To learn more, fit a model and count with --model.", []))
     return None

@@ -1,15 +1,14 @@
 """`ctlmeta demo`."""
 
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ctlmeta_cli.flags import Json
-from ctlmeta_cli.printing import print_json, print_text
-from ctlmeta_cli.results import print_tables, print_verdict
+from ctlmeta_cli.printing import laid_out, print_json
 from ctlmeta_cli.running import command
+from ctlmeta_cli.steps import print_next, print_written
 
 app = typer.Typer()
 
@@ -22,13 +21,11 @@ def demo(
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seed of every random choice.")] = 0,
     as_json: Json = False,
 ) -> None:
-    """Try both methods, and write their reports.
+    """See three worked examples, and write their reports.
 
-    One example is a simulated trial, and the other a real diabetes study.
+    They are an unmeasured arm's effect, who benefits, and a small site beside a large one.
     """
     from ctlmeta.report.demo import run_demo
-    from ctlmeta.report.model_tables import explanation_tables
-    from ctlmeta.report.score_tables import evaluation_tables
 
     examples = run_demo(out, seed)
     if as_json:
@@ -38,13 +35,9 @@ def demo(
                 for each in examples
             }
         )
-    for example in examples:
-        print(f"{example.title}\n{'=' * len(example.title)}")
-        print_verdict(example.evaluation)
-        print_tables(islice(evaluation_tables(example.evaluation, full=False), 1))
-        if explanation := example.evaluation.explanation:
-            print_tables(islice(explanation_tables(explanation), 1))
-            print()
-            print_text(" ".join(explanation.findings))
-        print(f"\nReport: {example.report}\n")
-    return None
+    reports = []
+    for number, example in enumerate(examples, 1):
+        print("\n".join(map(laid_out, [f"{number}. {example.title}", *example.story])), end="\n\n", flush=True)
+        reports.append(example.report)
+    print_written(reports, first=True)
+    return print_next(("open those reports in a browser, or draft a study of your own.", ["init", "YOUR_DATA"]))

@@ -9,10 +9,10 @@ import typer
 from ctlmeta.data.output.writing import check_outputs
 from ctlmeta.data.study import Study
 from ctlmeta.errors import InputError, warn
-from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelFile, horizons, listed, pairs, reading_flags
-from ctlmeta_cli.printing import print_json
-from ctlmeta_cli.results import Report, print_tables
+from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelFile, Report, horizons, listed, pairs, reading_flags
+from ctlmeta_cli.printing import print_blocks, print_json
 from ctlmeta_cli.running import command
+from ctlmeta_cli.steps import print_next, print_written
 
 app = typer.Typer()
 
@@ -48,7 +48,8 @@ def effects(
     check_outputs([None if piped else output, report], [model_file, data, *files.values(), *study["files"]])
     from ctlmeta.data.output.csv_output import csv_text, write_csv
     from ctlmeta.estimators.studies import load_for, table_for
-    from ctlmeta.report.effect_tables import effect_tables
+    from ctlmeta.evaluation.explaining.effect_checks import checks_behind
+    from ctlmeta.report.text.effects import effect_blocks
 
     model = load_for(model_file, study)
     if model.method == "network":
@@ -56,23 +57,25 @@ def effects(
             f"effects needs a zero-shot model or a CTL model with a treatment, and {model_file} is a network."
         )
     table = table_for(model, data, files, study)
-    y, control = None if new_study else model.outcomes_in(table), study.get("control") if control is None else control
-    result = model.effects(
-        table, y, level, listed(by or []), new_study, control, horizons(horizon) if horizon else None
-    )
-    compared = [] if new_study else [*result["group"], *result["versus"]]
-    doubts = [line for check in getattr(model, "checks_", ()) if check.group in compared for line in check.doubts()]
-    for line in doubts:
-        warn(line)
-    if output and not piped:
-        write_csv(output, result)
+    control, times = study.get("control") if control is None else control, horizons(horizon) if horizon else None
+    settings = {"level": level, "by": listed(by or []), "new_study": new_study, "control": control, "horizon": times}
     if report:
+        from ctlmeta import compare_arms
         from ctlmeta.report import write_report
 
-        write_report(result, report, f"{model_file.name} on {data.name}", doubts)
+        write_report(whole := compare_arms(model, table, **settings), report, f"{model_file.name} on {data.name}")
+        result = whole.effects
+    else:
+        result = model.effects(table, None if new_study else model.outcomes_in(table), **settings)
+    for doubt in (line for check in checks_behind(model, result, new_study) for line in check.doubts()):
+        warn(doubt)
+    if output and not piped:
+        write_csv(output, result)
     if as_json:
         print_json(result)
     elif piped:
         sys.stdout.write(csv_text(result))
     else:
-        print_tables(effect_tables(result))
+        print_blocks(effect_blocks(result))
+        print_written([output, report])
+        print_next(*[("add --report FILE.html for the participants, a forest plot and methods.", [])] * (not report))

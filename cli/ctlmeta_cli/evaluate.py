@@ -8,13 +8,14 @@ import typer
 from ctlmeta.data.output.writing import check_outputs
 from ctlmeta.data.study import Study
 from ctlmeta.options import METHODS
-from ctlmeta_cli.flags import Data, Json, Level, listed, study_flags, without
-from ctlmeta_cli.printing import print_json, print_text
-from ctlmeta_cli.results import Report, print_tables, print_verdict
+from ctlmeta_cli.flags import Data, Json, Level, Report, listed, study_flags, without
+from ctlmeta_cli.help_pages import SPLITS
+from ctlmeta_cli.printing import print_blocks, print_json
 from ctlmeta_cli.running import command
+from ctlmeta_cli.steps import print_next, print_written
 
 app = typer.Typer(
-    help="Score a model beside tuned baselines, on held-out rows.",
+    help="Score a method beside tuned baselines, on held-out rows.",
     epilog="Example: ctlmeta evaluate ctl data.csv --study study.toml --report report.html",
     no_args_is_help=True,
 )
@@ -27,18 +28,18 @@ _HELP = {
 }
 
 
-def _option(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel=_PANEL)
+def _option(metavar: str, help: str, panel: str = _PANEL) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel=panel)
 
 
 Baselines = Annotated[list[str] | None, _option("NAMES", "quick, all (adds forests and boosting) or names.")]
 By = Annotated[list[str] | None, _option("COLS", "Also score the subgroups of these columns.")]
 Folds = Annotated[int | None, _option("N", "Number of folds; 5 unless given.")]
-Repeats = Annotated[int | None, _option("N", "Deals of the folds; 2 up to 1,000 rows, else 1.")]
+Repeats = Annotated[int | None, _option("N", "Deals of the folds; 2 up to 1,000 rows, else 1.", SPLITS)]
 Split = Annotated[str | None, _option("COL|X", "A train/test column, or the share to hold out.")]
 Site = Annotated[str | None, _option("COL", "Hold out one value of this column at a time.")]
 Test = Annotated[Path | None, _option("FILE", "Hold out the rows of this other table.")]
-Kept = Annotated[list[str] | None, _option("GROUPS", "Groups or sites that are always trained on.")]
+Kept = Annotated[list[str] | None, _option("GROUPS", "Groups or sites that are always trained on.", SPLITS)]
 
 
 def _share_or_column(text: str) -> str | float:
@@ -48,25 +49,22 @@ def _share_or_column(text: str) -> str | float:
         return text
 
 
-def _show(result: Any, as_json: bool, report: Path | None, title: str) -> None:
-    from ctlmeta.report.benefit_tables import check_tables
-    from ctlmeta.report.score_tables import evaluation_tables, hidden_mean_tables
+def _show(result: Any, by: list[str], as_json: bool, report: Path | None, title: str) -> None:
+    from ctlmeta.report.text.briefs import evaluation_blocks
 
     if as_json:
         print_json(result.to_dict())
     else:
-        print_verdict(result)
-        print_tables([*hidden_mean_tables(result), *evaluation_tables(result, full=False)])
-        print_tables(check_tables(result.benefit))
-        for note in result.benefit.notes if result.benefit else ():
-            print()
-            print_text(note)
-        print()
-        print_text("Assumptions: " + " ".join(result.assumptions))
+        print_blocks(evaluation_blocks(result, by))
     if report:
         from ctlmeta.report import write_report
 
         write_report(result, report, title=title)
+    if not as_json:
+        print_written([report])
+        print_next(
+            *[("add --report FILE.html for calibration, subgroups, assumptions and methods.", [])] * (not report)
+        )
 
 
 def _add(method: str, help: str) -> None:
@@ -111,7 +109,7 @@ def _add(method: str, help: str) -> None:
             site=site,
             test=open_study(method, test, study)[1:] if test else None,
         )
-        _show(result, as_json, report, data.name)
+        _show(result, listed(by or []), as_json, report, data.name)
 
 
 for _method, _help in _HELP.items():

@@ -7,10 +7,10 @@ import typer
 
 from ctlmeta.data.output.writing import check_outputs
 from ctlmeta.data.study import Study
-from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelFile, pairs, reading_flags
-from ctlmeta_cli.printing import print_json, print_text
-from ctlmeta_cli.results import Report, print_tables
+from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelFile, Report, pairs, reading_flags
+from ctlmeta_cli.printing import print_blocks, print_json
 from ctlmeta_cli.running import command
+from ctlmeta_cli.steps import print_next, print_written
 
 app = typer.Typer()
 
@@ -42,7 +42,8 @@ def explain(
     from ctlmeta.data.output.csv_output import write_csv
     from ctlmeta.estimators.studies import load_for, table_for
     from ctlmeta.evaluation import explanation
-    from ctlmeta.report.model_tables import breakdown_tables, explanation_tables
+    from ctlmeta.report.text.briefs import explanation_blocks
+    from ctlmeta.report.text.coefficients import breakdown_tables
 
     model = load_for(model_file, study)
     table = table_for(model, data, files, study)
@@ -52,9 +53,11 @@ def explain(
     if as_json:
         print_json(result.to_dict())
     else:
-        print_text(" ".join(result.findings))
-        print_tables([*explanation_tables(result), *(breakdown_tables(result) if row else ())])
+        print_blocks([*(breakdown_tables(result) if row else ()), *explanation_blocks(result)])
     if report:
         from ctlmeta.report import write_report
 
         write_report(result, report, title=f"{model_file.name} on {data.name}")
+    if not as_json:
+        print_written([coefficients, report])
+        print_next(*[("add --report FILE.html for the figures, the participants and methods.", [])] * (not report))

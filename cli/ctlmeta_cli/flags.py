@@ -48,6 +48,10 @@ ModelOutput = Annotated[
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file from `train`.", show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Report = Annotated[
+    Path | None,
+    typer.Option("--report", metavar="FILE.html", help="Write a page with all tables, figures and methods."),
+]
 Level = Annotated[float, typer.Option(metavar="X", callback=checked_level, help="Coverage of the intervals.")]
 Arrays = Annotated[
     list[str] | None, typer.Option("--array", metavar="NAME=FILE.npy", help="An array modality that the model needs.")
@@ -82,7 +86,8 @@ def study_flags(*options: type, only: Collection[str] = (), targets: bool = True
     files that the study reads, which no output may replace.
     """
     order = [ROLES, MODEL, PREPARATION, READING]
-    declared = [each for kind in options for each in fields(kind) if not only or each.name in only]
+    named = {each.name: each for kind in options for each in fields(kind) if not only or each.name in only}
+    declared = list(named.values())
     declared += [each for each in fields(Options) if each.name in _ALWAYS and each not in declared]
     declared += fields(ReadingOptions)
     declared.sort(key=lambda each: [*order, each.metadata["panel"]].index(each.metadata["panel"]))

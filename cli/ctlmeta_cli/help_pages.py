@@ -1,16 +1,34 @@
-"""Help that fits a screen: everyday options in full, the others by name until --help-all."""
+"""Help that fits a screen: commands by question, everyday options in full, and the others by name."""
 
 import textwrap
 from typing import Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from ctlmeta.options import LEARNER, PENALTIES, PREPARATION, READING, ROLES
 
-MACHINES = "Several machines"
-_OCCASIONAL = (PREPARATION, READING, LEARNER, PENALTIES, MACHINES)
+MACHINES, SPLITS = "Devices and several machines", "Further on the splits"
+_OCCASIONAL = (SPLITS, PREPARATION, READING, LEARNER, PENALTIES, MACHINES)
 _ALL = "ctlmeta.help_all"
+_QUESTIONS = {
+    "Where do I start?": ("demo", "init", "simulate", "train"),
+    "What did the treatment do, also in an arm or a trial without the outcome?": ("effects", "impute"),
+    "What will happen to each patient, and who benefits?": ("predict", "explain", "equation", "archetypes"),
+    "How good is the model?": ("evaluate", "validate"),
+    "How do I work with other sites?": ("combine", "inspect"),
+}
+
+
+class ByQuestion(TyperGroup):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for question, names in _QUESTIONS.items():
+            formatter.write(f"\n{question}\n")
+            with formatter.indentation():
+                formatter.write_dl([(name.ljust(width), self.commands[name].get_short_help_str(100)) for name in names])
+        with formatter.section("Options"):
+            formatter.write_dl([record for each in self.get_params(ctx) if (record := each.get_help_record(ctx))])
 
 
 class GroupedCommand(TyperCommand):

@@ -10,18 +10,24 @@ import typer
 from ctlmeta.data.output.writing import check_outputs, write_bytes
 from ctlmeta.data.study import Study
 from ctlmeta.errors import InputError, warn
-from ctlmeta.options import ZeroShotOptions
+from ctlmeta.options import CTLOptions, ZeroShotOptions
+from ctlmeta.report.text.cells import Table
+from ctlmeta.report.text.facts import in_words
+from ctlmeta.report.text.gathering import gathered
 from ctlmeta_cli.flags import Data, Json, study_flags
-from ctlmeta_cli.printing import print_json
+from ctlmeta_cli.printing import print_blocks, print_json
 from ctlmeta_cli.running import command
+from ctlmeta_cli.steps import print_next
 
 app = typer.Typer()
 
 _MOST_WARNINGS = 30
+_GIVEN = ("id", "subject", "group", "treatment", "control", "event", "horizon", "ordinal", "count", "exposure")
+_ROLES = ("id", "targets", "event", "group", "treatment", "control", "pre", "post", "predictors", "context", "missing")
 
 
 @command(app, "init trial.xlsx -o study.toml")
-@study_flags(ZeroShotOptions, only=("id", "subject", "group", "event", "horizon", "ordinal", "count", "exposure"))
+@study_flags(ZeroShotOptions, CTLOptions, only=_GIVEN)
 def init(
     data: Data,
     study: Study,
@@ -41,13 +47,19 @@ def init(
     from ctlmeta.data.drafting import draft_study
 
     draft = draft_study(data, study, method, output.parent if output else ".")
-    for problem in draft.problems[:_MOST_WARNINGS]:
+    problems = gathered(draft.problems)
+    for problem in problems[:_MOST_WARNINGS]:
         warn(problem)
-    if len(draft.problems) > _MOST_WARNINGS:
-        warn(f"The draft lists {len(draft.problems) - _MOST_WARNINGS:,} more.")
+    if len(problems) > _MOST_WARNINGS:
+        warn(f"The draft lists {len(problems) - _MOST_WARNINGS:,} more.")
     if output:
         write_bytes(output, draft.text.encode())
     if as_json:
         print_json({"method": draft.method, "study": draft.study, "problems": draft.problems})
+    elif output:
+        roles = [[key, in_words(draft.study[key])] for key in _ROLES if draft.study.get(key)]
+        print_blocks([f"Drafted {output} for `{draft.method}`, by guessing.", Table("", ["Role", "Columns"], roles)])
+        fit: list[object] = ["train", draft.method, data, "--study", output, "-o", "model.ctlm"]
+        print_next((f"correct the roles in {output}, and fit the model.", fit))
     else:
-        sys.stdout.write(f"Drafted {output} for `{draft.method}`. Check its roles.\n" if output else draft.text)
+        sys.stdout.write(draft.text)

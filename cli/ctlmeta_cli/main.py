@@ -8,9 +8,11 @@ import typer
 
 from ctlmeta import __version__
 from ctlmeta_cli import archetypes, demo, effects, evaluate, explain, init, models, simulate, sites, train
+from ctlmeta_cli.help_pages import ByQuestion
 
 app = typer.Typer(
-    help="Prediction for small studies of people: fill in an unmeasured group, or give each patient a linear model.",
+    cls=ByQuestion,
+    help="Treatment effects and predictions for small medical studies.",
     epilog="Example: ctlmeta demo",
     no_args_is_help=True,
     rich_markup_mode=None,

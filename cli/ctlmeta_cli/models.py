@@ -9,25 +9,14 @@ import typer
 from ctlmeta.data.output.writing import check_outputs
 from ctlmeta.data.study import Study
 from ctlmeta.errors import InputError
+from ctlmeta.report.text.cells import Table
+from ctlmeta.report.text.facts import in_words, summary_blocks
 from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelFile, horizons, listed, pairs, reading_flags
-from ctlmeta_cli.printing import cell, print_facts, print_json, print_table, print_text
-from ctlmeta_cli.results import print_tables, with_outcomes
+from ctlmeta_cli.printing import print_blocks, print_json
 from ctlmeta_cli.running import command
+from ctlmeta_cli.steps import print_written
 
 app = typer.Typer()
-
-_NOT_FACTS = (
-    "notes",
-    "checks",
-    "inputs",
-    "candidates",
-    "diverged",
-    "dictionary_fidelity",
-    "drifting",
-    "curved",
-    "contents",
-)
-_MOST_INPUTS = 60
 
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE.csv", help="Write here, not to the screen.")
@@ -73,7 +62,9 @@ def predict(
         write_csv(output, result)
     if as_json:
         print_json(result.astype(object).where(result.notna(), None))
-    elif not output:
+    elif output:
+        print_written([output], first=True)
+    else:
         sys.stdout.write(csv_text(result))
 
 
@@ -103,17 +94,18 @@ def impute(
     result = model.impute(table_for(model, data, None, study), None, tables, control, new_study)
     if output:
         write_csv(output, result)
+        print_written([output], first=True)
     else:
         sys.stdout.write(csv_text(result))
 
 
 @command(app, "equation model.ctlm -o equation.csv")
 def equation(model_file: ModelFile, output: Output = None, level: Level = 0.95, as_json: Json = False) -> None:
-    """Show a CTL model as a table from which a reader can predict."""
+    """Show a model as a table from which a reader can predict."""
     check_outputs([None if str(output) == "-" else output], [model_file])
     from ctlmeta.data.output.csv_output import csv_text, write_csv
     from ctlmeta.estimators.storage.loading import load
-    from ctlmeta.report.benefit_tables import equation_tables
+    from ctlmeta.report.text.benefits import equation_tables
 
     model = load(model_file)
     if model.method != "ctl":
@@ -125,8 +117,10 @@ def equation(model_file: ModelFile, output: Output = None, level: Level = 0.95, 
         print_json(result)
     elif str(output) == "-":
         sys.stdout.write(csv_text(result))
-    elif not output:
-        print_tables(equation_tables(result, None))
+    elif output:
+        print_written([output], first=True)
+    else:
+        print_blocks(equation_tables(result, None))
 
 
 @command(app, "inspect model.ctlm")
@@ -141,25 +135,9 @@ def inspect(
 
     if everything:
         return print_json(contents(model_file))
-    summary = load(model_file).summary() | {"contents": inventory(model_file)}
+    summary, held = load(model_file).summary(), inventory(model_file)
     if as_json:
-        return print_json(summary)
-    settings = {name: value for name, value in summary["settings"].items() if name not in summary}
-    facts = with_outcomes(summary) | {"settings": settings}
-    print_facts({name: value for name, value in facts.items() if name not in _NOT_FACTS})
-    inputs = list(summary["inputs"].items())
-    print()
-    print_table(["Input", "In training"], [[name, _held(**held)] for name, held in inputs[:_MOST_INPUTS]])
-    if len(inputs) > _MOST_INPUTS:
-        print_text(f"--json has the other {len(inputs) - _MOST_INPUTS:,}.")
-    print()
-    print_table(["The file holds", "Numbers", "Texts"], [list(each.values()) for each in summary["contents"]])
-    print_text("That is all of it; --everything prints each value.")
-    for note in summary["notes"]:
-        print()
-        print_text(note)
-    return None
-
-
-def _held(labels: list[object] | None = None, mean: float = 0.0, sd: float = 0.0) -> str:
-    return " | ".join(map(cell, labels)) if labels else f"mean {cell(mean)}, SD {cell(sd)}"
+        return print_json(summary | {"contents": held})
+    rows = [list(map(in_words, each.values())) for each in held]
+    note = "That is all of it; --everything prints each value."
+    return print_blocks([*summary_blocks(summary), Table("", ["The file holds", "Numbers", "Texts"], rows, note)])

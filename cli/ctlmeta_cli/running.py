@@ -11,10 +11,11 @@ from typing import Any, Literal, NoReturn
 import typer
 
 from ctlmeta.errors import DataWarning, InputError
+from ctlmeta.report.text.gathering import gathered
 from ctlmeta_cli import cluster, hardware
 from ctlmeta_cli.flags import Command, parameter, with_parameters
 from ctlmeta_cli.help_pages import MACHINES, GroupedCommand, show_all
-from ctlmeta_cli.printing import cell, print_error
+from ctlmeta_cli.printing import print_message
 from ctlmeta_cli.terminal import progress_bars, prompt_stop
 
 _EVERY = [
@@ -29,6 +30,7 @@ _FITTING = [
         "--device",
         metavar="KIND",
         help="auto, cpu, gpu or tpu.",
+        rich_help_panel=MACHINES,
     ),
     *(
         parameter(name, kind | None, None, f"--{name}", metavar=metavar, help=help, rich_help_panel=MACHINES, **limits)
@@ -53,7 +55,7 @@ def command(app: typer.Typer, example: str, *, fits: bool = False, **details: An
                     encoding=sys.stdout.encoding if sys.stdout.isatty() else "utf-8", errors="replace"
                 )
             try:
-                with prompt_stop(), _warnings_once(), progress_bars(shown=not quiet and sys.stderr.isatty()):
+                with prompt_stop(), _warnings_last(), progress_bars(shown=not quiet and sys.stderr.isatty()):
                     hardware.configure(device)
                     with cluster.joined(*machines):
                         hardware.require(device)
@@ -75,21 +77,27 @@ def command(app: typer.Typer, example: str, *, fits: bool = False, **details: An
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print_error(message)
+    print_message("Error", message)
     raise typer.Exit(status) from None
 
 
 @contextmanager
-def _warnings_once() -> Iterator[None]:
-    """Folds repeat the same warning, and nobody needs the line of code that raised it."""
-    seen = set()
+def _warnings_last() -> Iterator[None]:
+    """They follow the answer, with those of one kind as one. Nobody needs the line of code that raised them."""
+    seen: dict[str, None] = {}
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if str(message) not in seen:
-            seen.add(str(message))
-            print(f"Warning: {cell(str(message))}", file=sys.stderr)
+        if "persistent compilation cache" in str(message):
+            hardware.discard_damaged(str(message))
+        else:
+            seen[str(message)] = None
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", DataWarning)
-        warnings.showwarning = show
-        yield
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", DataWarning)
+            warnings.filterwarnings("always", ".*persistent compilation cache")
+            warnings.showwarning = show
+            yield
+    finally:
+        for message in gathered(seen):
+            print_message("Warning", message)

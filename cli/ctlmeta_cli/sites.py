@@ -8,10 +8,10 @@ import typer
 from ctlmeta.data.output.writing import check_outputs
 from ctlmeta.data.study import Study, read_study, study_files
 from ctlmeta.options import Options
-from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelOutput, horizons, listed, pairs, study_flags
-from ctlmeta_cli.printing import print_facts, print_json, print_text
-from ctlmeta_cli.results import Report, print_tables
+from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelOutput, Report, horizons, listed, pairs, study_flags
+from ctlmeta_cli.printing import print_blocks, print_json
 from ctlmeta_cli.running import command
+from ctlmeta_cli.steps import print_next, print_written
 
 app = typer.Typer()
 
@@ -35,28 +35,34 @@ def combine(
     differences: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Write each effect at each site, with its interval.")
     ] = None,
+    report: Report = None,
     level: Level = 0.95,
     as_json: Json = False,
 ) -> None:
-    """Make one model of several sites' files, and show how they differ."""
+    """Make one model of several sites' files, and compare them."""
     keys = read_study(study) if study else {}
-    check_outputs([output, differences], [*(models or ()), study, *study_files(keys)])
+    check_outputs([output, differences, report], [*(models or ()), study, *study_files(keys)])
     import ctlmeta
     from ctlmeta.data.output.csv_output import write_csv
     from ctlmeta.estimators.studies import open_sites
-    from ctlmeta.report.site_tables import site_effect_tables
+    from ctlmeta.evaluation.explaining.site_effects import SiteFindings
+    from ctlmeta.report.text.fits import saved
+    from ctlmeta.report.text.sites import site_blocks
 
     model = ctlmeta.combine(open_sites(models or [], keys), listed(same_units or []) or keys.get("same_units"))
-    effects, summary = model.site_effects(level), model.summary() | {"model": str(output)}
+    sites, summary = SiteFindings.of(model, level), model.summary() | {"model": str(output)}
     model.save(output)
     if differences:
-        write_csv(differences, effects)
+        write_csv(differences, sites.effects)
+    if report:
+        from ctlmeta.report import write_report
+
+        write_report(ctlmeta.compare_sites(model, level), report, title=", ".join(sites.rows))
     if as_json:
-        return print_json(summary | {"site_effects": effects})
-    print_text(" ".join(summary["notes"]))
-    print_tables(site_effect_tables(effects))
-    print()
-    return print_facts({name: summary[name] for name in ("sites", "rows", "model")})
+        return print_json(summary | {"site_effects": sites.effects})
+    print_blocks([*site_blocks(sites, summary["notes"]), saved(summary)])
+    print_written([differences, report])
+    return print_next(("test it on people whom no site has seen.", ["validate", output, "NEW_DATA"]))
 
 
 @command(app, "validate model.ctlm new_patients.csv --report validation.html")
@@ -74,12 +80,12 @@ def validate(
     arrays: Arrays = None,
     as_json: Json = False,
 ) -> None:
-    """Score a frozen model on new people, beside its recalibration."""
+    """Score a saved model or a published score on new people."""
     files = pairs(arrays, "--array", "NAME=FILE.npy")
     check_outputs([report], [model_file, data, *files.values(), *study["files"]])
     from ctlmeta import evaluation
     from ctlmeta.estimators.studies import open_frozen
-    from ctlmeta.report.validation_tables import validation_tables
+    from ctlmeta.report.text.briefs import validation_blocks
 
     model, table, options = open_frozen(model_file, data, files, study)
     times = horizons(horizon) if horizon else None
@@ -87,11 +93,15 @@ def validate(
     if as_json:
         print_json(result.to_dict())
     else:
-        print_text(f"Verdict: {result.verdict}")
-        print_tables(validation_tables(result))
-        print()
-        print_text("Assumptions: " + " ".join(result.assumptions))
+        print_blocks(validation_blocks(result, listed(by or [])))
     if report:
         from ctlmeta.report import write_report
 
         write_report(result, report, title=f"{model_file.name} on {data.name}")
+    if not as_json:
+        steps = [f"to adapt it to these people, train with --upstream earlier={model_file}."] * (
+            result.verdict.result == "worse"
+        )
+        steps += ["add --report FILE.html for calibration curves, subgroups and assumptions."] * (not report)
+        print_written([report])
+        print_next(*((step, []) for step in steps))

@@ -14,6 +14,8 @@ from ctlmeta.data.study import study_text
 from ctlmeta.errors import InputError
 
 ARMS = {"control": 0.0, "exercise": 0.9, "both": 1.5, "diet": -0.6}
+_ENDURANCE = 5  # for one unit of fitness
+TRIAL_EFFECTS = {arm: _ENDURANCE * shift for arm, shift in ARMS.items()}  # on endurance, without a direct effect
 
 
 class Simulated(NamedTuple):
@@ -43,7 +45,7 @@ def simulate_trial(
     for suffix, fitness in (("pre", before), ("post", after)):
         for name, (mean, unit) in instruments.items():
             table[f"{name}_{suffix}"] = np.round(mean + unit * (fitness + 0.7 * rng.normal(size=rows)), 2)
-    expected = 30 + 5 * (after + 1.1 * direct_effect * (arm == "diet"))
+    expected = 30 + _ENDURANCE * (after + 1.1 * direct_effect * (arm == "diet"))
     endurance = np.round(expected + 2.5 * rng.normal(size=rows), 2)
     table["endurance"] = np.where(blank & (arm == "diet"), np.nan, endurance)
     study = {

@@ -33,6 +33,7 @@ from ctlmeta.data.columns.roles import (
 from ctlmeta.data.columns.scaling import Scaling
 from ctlmeta.data.columns.values import numeric_block
 from ctlmeta.data.output.writing import PathLike
+from ctlmeta.display import Displayed
 from ctlmeta.errors import InputError, suggestion, warn
 from ctlmeta.estimators.storage import container
 from ctlmeta.options import Missing, Options
@@ -64,7 +65,7 @@ class Expectation(NamedTuple):
     source: str
 
 
-class Estimator(Options):
+class Estimator(Options, Displayed):
     """Everything that `fit` learns is in `state_`, a tree of records and arrays."""
 
     method: ClassVar[str]

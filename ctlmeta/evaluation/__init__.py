@@ -1,21 +1,26 @@
 """Protocols, baselines, metrics and explanation, with results as plain data."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from ctlmeta.evaluation.comparison import evaluate
-    from ctlmeta.evaluation.explanation import Explanation, explain
-    from ctlmeta.evaluation.results import Evaluation
-    from ctlmeta.evaluation.scores.verdicts import Verdict
-    from ctlmeta.evaluation.validation import Validation, validate
-
-__all__ = ["Evaluation", "Explanation", "Validation", "Verdict", "evaluate", "explain", "validate"]
-_HOMES = ["results", "explanation", "validation", "scores.verdicts", "comparison", "explanation", "validation"]
+# Names load on first use, as the baselines need scikit-learn.
+_HOMES = {
+    "ArmComparison": "arms",
+    "Evaluation": "results",
+    "Explanation": "explanation",
+    "SiteComparison": "sites",
+    "Validation": "validation",
+    "Verdict": "scores.verdicts",
+    "compare_arms": "arms",
+    "compare_sites": "sites",
+    "evaluate": "comparison",
+    "explain": "explanation",
+    "validate": "validation",
+}
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    """The baselines load scikit-learn, which a command that only trains should not wait for."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[__all__.index(name)]}"), name)
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ctlmeta.evaluation' has no attribute {name!r}")
+    return getattr(import_module(f"ctlmeta.evaluation.{_HOMES[name]}"), name)

@@ -13,12 +13,13 @@ from ctlmeta.data.targets.target import outcome_columns
 from ctlmeta.errors import DataWarning
 from ctlmeta.estimators.effects import has_subgroups
 from ctlmeta.estimators.threads import one_blas_thread
-from ctlmeta.evaluation import provenance, wording
+from ctlmeta.evaluation import model_wording, provenance, wording
 from ctlmeta.evaluation.explanation import Explanation, explain
 from ctlmeta.evaluation.kinds.outcome import Outcome
+from ctlmeta.evaluation.participants import Participants
 from ctlmeta.evaluation.results import Evaluation
 from ctlmeta.evaluation.scores.resampling import Resampling
-from ctlmeta.evaluation.scores.scoring import score_rows, subsets
+from ctlmeta.evaluation.scores.scoring import score_rows, subsets, usual_subgroups
 from ctlmeta.evaluation.scores.verdicts import Verdict, judge
 from ctlmeta.evaluation.splits import upstreams
 from ctlmeta.evaluation.splits.contenders import choose_contenders, title_of
@@ -70,11 +71,13 @@ def evaluate(
     never_hold_out
         Groups or sites that are always trained on.
     by
-        Columns whose subgroups are scored too. With `explained`, they also get a treatment's effect.
+        Columns whose subgroups are scored too. With `explained`, they also get a treatment's effect, and by
+        default those of any sex, age and ethnicity are scored.
     level
         Of the prediction intervals whose coverage is measured.
     explained
-        Also fit the model to all rows of `X` and `explain` it, as a full report needs.
+        Also fit the model to all rows of `X` and `explain` it, and give every calibration slope, as a full
+        report needs.
 
     Examples
     --------
@@ -93,7 +96,7 @@ def evaluate(
         )
         problem = as_scored(problem, protocol)
         contenders, unfit = choose_contenders(problem.model, baselines, problem.outcomes)
-        parts = subsets(problem, protocol, by)
+        parts = subsets(problem, protocol, by or (usual_subgroups(problem) if explained else None))
         refit = _exposed(problem, protocol)
         predictions, roles, hidden_means, benefit = hold_out(problem, protocol, contenders, refit, level)
         rows = np.ones(len(problem.table), bool) if test is None else protocol.splits[0].train
@@ -107,9 +110,8 @@ def evaluate(
     verdicts = {each.name: verdict(each) for each in problem.outcomes}
     scores: list[dict[str, Any]] = []
     for each in problem.outcomes:
-        scores += score_rows(
-            each, predictions[each.name], verdicts[each.name].baseline, parts, resampling, protocol.column
-        )
+        best = verdicts[each.name].baseline
+        scores += score_rows(each, predictions[each.name], best, parts, resampling, protocol.column, full=explained)
     return Evaluation(
         method=problem.method,
         verdict=verdict(*problem.outcomes),
@@ -123,9 +125,11 @@ def evaluate(
         level=level,
         counts=row_counts(problem, predictions),
         columns=provenance.missing_values(problem.table, problem.y, roles),
+        participants=Participants.of(problem.model, problem.table, problem.outcomes, roles, _parts(problem, protocol)),
         assumptions=wording.assumptions(problem, protocol, contenders, refit, unfit),
         warnings=noted,
-        workings=wording.workings(problem.model, [each.target for each in problem.outcomes if each.target]),
+        workings=model_wording.workings(problem.model, problem.targets),
+        priors=model_wording.priors(problem.model, problem.targets),
         methods=wording.methods(problem, protocol, contenders, resampling.draws, level),
         settings=provenance.settings_of(problem.model),
         versions=provenance.versions(),
@@ -142,8 +146,18 @@ def _explained(problem: Problem, rows: np.ndarray, refit: upstreams.Refits, leve
         problem.table[rows],
         [*targets, *([own.column] if (own := getattr(fitted, "treatment_", None)) else [])],
     )
+    later += [name for name, role in fitted.roles_.items() if role in ("group", "post")]
     by = [name for name in find_columns(by, table, "by") if name not in later and has_subgroups(table[name])]
     return explain(fitted, table, problem.y[targets][rows] if targets else None, level=level, by=by)
+
+
+def _parts(problem: Problem, protocol: Protocol) -> pd.Series | None:
+    """The sites, or the two sides of a single split."""
+    if protocol.column:
+        return problem.table[protocol.column]
+    if len(protocol.splits) == 1:
+        return pd.Series(np.where(protocol.splits[0].test, "held out", "training"), name="part of the split")
+    return None
 
 
 def row_counts(problem: Problem, predictions: Predictions) -> dict[str, int]:

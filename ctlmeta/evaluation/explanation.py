@@ -11,14 +11,17 @@ from ctlmeta.core.ctl.modifiers import ALPHA
 from ctlmeta.data.columns.roles import spelt_in
 from ctlmeta.data.output.plain import plain
 from ctlmeta.data.targets.given import refuse_other_order
+from ctlmeta.display import Displayed
 from ctlmeta.errors import InputError
 from ctlmeta.estimators.base import Estimator
-from ctlmeta.evaluation import provenance, wording
+from ctlmeta.evaluation import model_wording, provenance, wording
 from ctlmeta.evaluation.explaining.benefits import TreatmentFindings
 from ctlmeta.evaluation.explaining.effects import Effects, edge_effects, linear_effects
 from ctlmeta.evaluation.explaining.findings import findings_of, modifier_tests, of_disagreements
 from ctlmeta.evaluation.explaining.groups import GroupFindings
 from ctlmeta.evaluation.explaining.maps import context_values, umap_class
+from ctlmeta.evaluation.explaining.site_effects import SiteFindings
+from ctlmeta.evaluation.participants import Participants
 from ctlmeta.evaluation.splits.problem import NETWORK
 from ctlmeta.options import Columns
 
@@ -27,7 +30,7 @@ _MOST_TESTS_LISTED = 100
 
 
 @dataclass(frozen=True, repr=False)
-class Explanation:
+class Explanation(Displayed):
     """What a fitted model does on some rows. `ctlmeta.report` makes tables, figures and a page of it.
 
     Attributes
@@ -50,8 +53,14 @@ class Explanation:
         For a CTL model that has one: its average effects, and each sample's benefit.
     equation
         A CTL model's, if it has one.
-    site_effects, disagreements
-        As a CTL model's methods give them: for a combined one, and beside an upstream of the same outcome.
+    sites
+        For a combined model: each effect at each site.
+    disagreements
+        As a CTL model gives them, beside an upstream of the same outcome.
+    cautions
+        Those of the findings that cast doubt on an unmeasured group's predictions.
+    participants
+        People, events and missing values, by group.
     """
 
     method: str
@@ -65,23 +74,43 @@ class Explanation:
     groups: GroupFindings | None
     counts: dict[str, int]
     columns: pd.DataFrame
+    participants: Participants
     assumptions: list[str]
     workings: str
+    priors: str
     methods: str
     settings: dict[str, Any]
     versions: dict[str, str]
     treatment: TreatmentFindings | None = None
     equation: pd.DataFrame | None = None
-    site_effects: pd.DataFrame | None = None
+    sites: SiteFindings | None = None
     disagreements: pd.DataFrame | None = None
+    cautions: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Explanation of a {self.method} model on {self.counts['rows']:,} rows>"
 
+    @property
+    def arm_effects(self) -> pd.DataFrame:
+        """Each arm against the control, by either method; empty where there are none."""
+        return own.effects if (own := self.groups or self.treatment) else pd.DataFrame()
+
+    @property
+    def ratios(self) -> dict[str, str]:
+        """For each output, what the exponential of a coefficient is, if anything."""
+        return {name: each.ratio for name, each in self.effects.items()}
+
+    @property
+    def treatment_alone(self) -> bool:
+        """Whether a treatment is the only predictor."""
+        predictors = self.columns["role"].str.startswith("predictor")
+        return self.treatment is not None and not predictors.any()
+
     def to_dict(self) -> dict[str, Any]:
         """Plain data. Of single rows it holds the one breakdown only; of the tests, the strongest."""
-        names = "method findings patient modality_weights counts columns assumptions workings methods settings versions"
+        names = "method findings patient modality_weights counts columns assumptions workings priors methods settings"
         result = {name: getattr(self, name) for name in names.split()}
+        result |= {"versions": self.versions, "participants": self.participants.table}
         result["effects"] = {
             name: {
                 "unit": each.unit,
@@ -109,7 +138,8 @@ class Explanation:
             result["groups"]["embeddings"] = groups.embeddings.reset_index()
         if own := self.treatment:
             result["treatment"] = {"effects": own.effects, "benefits": [each.to_dict() for each in own.benefits]}
-        tables = {name: getattr(self, name) for name in ("equation", "site_effects", "disagreements")}
+        tables = {"equation": self.equation, "disagreements": self.disagreements}
+        tables["site_effects"] = self.sites.effects if self.sites else None
         return plain(result | {name: own for name, own in tables.items() if own is not None and len(own)})
 
 
@@ -139,7 +169,7 @@ def explain(
     show_ids
         Name that row by its id, and not by its number.
     level
-        Of the intervals of a zero-shot model's group means and effects.
+        Of the intervals of a zero-shot model's group means. Effects have 95% intervals.
     by
         Columns in whose subgroups a treatment's effect is given too.
 
@@ -185,18 +215,21 @@ def explain(
         modality_weights=pd.Series(dtype=float) if zero_shot else model.modality_weights_,
         modifiers=tests,
         networks=networks,
-        groups=GroupFindings.of(model, table, y, subjects, level) if zero_shot else None,
+        groups=GroupFindings.of(model, table, y, subjects, level, by) if zero_shot else None,
         counts={"rows": len(table), "subjects": int(subjects.max()) + 1, "fitted_to": model.origin_.rows},
         columns=provenance.missing_values(table, table[[]] if y is None else y, _read(model, table)),
-        assumptions=wording.model_assumptions(model),
-        workings=wording.workings(model, () if model.method == NETWORK else model.targets_),
-        methods=wording.explanation_methods(model, len(sample) if effects else 0, tests is not None),
+        participants=Participants.of_fitted(model, table, y, _read(model, table)),
+        assumptions=model_wording.assumptions(model, targets := () if model.method == NETWORK else model.targets_),
+        workings=model_wording.workings(model, targets),
+        priors=model_wording.priors(model, targets),
+        methods=wording.explanation_methods(model, len(sample) if effects else 0, tests is not None, y is None),
         settings=provenance.settings_of(model),
         versions=provenance.versions(),
         treatment=treatment,
         equation=model.equation() if getattr(model, "has_equation_", False) else None,
-        site_effects=model.site_effects() if getattr(model, "sites_", ()) else None,
+        sites=SiteFindings.of(model) if getattr(model, "sites_", ()) else None,
         disagreements=against,
+        cautions=tuple(line for check in getattr(model, "checks_", ()) for line in check.doubts()),
     )
 
 

@@ -6,17 +6,19 @@ from typing import Any
 import pandas as pd
 
 from ctlmeta.data.output.plain import plain
+from ctlmeta.display import Displayed
 from ctlmeta.evaluation.explanation import Explanation
 from ctlmeta.evaluation.kinds.outcome import Outcome
+from ctlmeta.evaluation.participants import Participants
 from ctlmeta.evaluation.scores.benefits import BenefitChecks
 from ctlmeta.evaluation.scores.verdicts import Verdict
-from ctlmeta.evaluation.splits.contenders import Contender, title_of
+from ctlmeta.evaluation.splits.contenders import LOCAL, Contender, title_of
 from ctlmeta.evaluation.splits.held_out import Predictions
 from ctlmeta.evaluation.splits.protocols import Protocol
 
 
 @dataclass(frozen=True, repr=False)
-class Evaluation:
+class Evaluation(Displayed):
     """Held-out scores of a model and its baselines. `ctlmeta.report` makes tables, figures and a page of it.
 
     Attributes
@@ -34,6 +36,8 @@ class Evaluation:
         Zero-shot: each hidden group's predicted `mean` and its interval, beside the `actual` one.
     columns
         The role of each column in use, and its number of missing values.
+    participants
+        People, events and missing values, by group.
     explanation
         Of the model fitted to all rows, if that was asked for.
     benefit
@@ -52,9 +56,11 @@ class Evaluation:
     level: float
     counts: dict[str, int]
     columns: pd.DataFrame
+    participants: Participants
     assumptions: list[str]
     warnings: list[str]
     workings: str
+    priors: str
     methods: str
     settings: dict[str, Any]
     versions: dict[str, str]
@@ -63,6 +69,11 @@ class Evaluation:
 
     def __repr__(self) -> str:
         return f"<Evaluation: {self.verdict.sentences[0]}>"
+
+    @property
+    def borrowed(self) -> bool:
+        """Whether the model has an upstream, and so was compared with itself going alone."""
+        return LOCAL in self.verdict.errors
 
     def title(self, name: str, *outcomes: Outcome) -> str:
         """A model's name as a reader sees it, such as "population, Cox", for some outcomes or else all."""
@@ -87,8 +98,9 @@ class Evaluation:
             "protocol": {"name": self.protocol.name, "description": self.protocol.description},
             "models": [{"name": each.name, "sees": each.sees, "own_post": each.own_post} for each in self.contenders],
             "counts": self.counts,
+            "participants": self.participants.table,
         }
-        rest = "level scores hidden_means columns assumptions warnings workings methods settings versions"
+        rest = "level scores hidden_means columns assumptions warnings workings priors methods settings versions"
         explained = {"explanation": self.explanation.to_dict()} if self.explanation else {}
         explained |= {"benefit": self.benefit._asdict()} if self.benefit else {}
         return plain(result | {name: getattr(self, name) for name in rest.split()} | explained)

@@ -9,13 +9,13 @@ import pandas as pd
 from ctlmeta.data.output.plain import plain
 from ctlmeta.errors import warn
 from ctlmeta.estimators.threads import one_blas_thread
-from ctlmeta.evaluation import provenance, wording
+from ctlmeta.evaluation import model_wording, provenance, wording
 from ctlmeta.evaluation.comparison import noted_warnings, row_counts
 from ctlmeta.evaluation.frozen import Frozen
+from ctlmeta.evaluation.participants import Participants
 from ctlmeta.evaluation.results import Evaluation
-from ctlmeta.evaluation.scores import curves
 from ctlmeta.evaluation.scores.resampling import Resampling
-from ctlmeta.evaluation.scores.scoring import score_rows, subsets
+from ctlmeta.evaluation.scores.scoring import score_rows, subsets, usual_subgroups
 from ctlmeta.evaluation.scores.verdicts import judge_frozen
 from ctlmeta.evaluation.splits.baselines import LEVEL, LINE
 from ctlmeta.evaluation.splits.contenders import MEAN, RECALIBRATED, UNCHANGED, Contender
@@ -56,7 +56,7 @@ class Validation(Evaluation):
             result = self.predictions[outcome.name][UNCHANGED]
             own, values = outcome.take(result.tested), result.values[:, result.tested]
             bins = {name: own.curves(values, code).calibration for code, name in outcome.events.items()}
-            bins = bins or {outcome.name: curves.calibration_curve(own.values, values[0, :, 0], share=False)}
+            bins = bins or {outcome.name: own.agreement(values[0, :, 0])}
             found += [part.assign(outcome=name) for name, part in bins.items()]
         return pd.concat(found, ignore_index=True)
 
@@ -86,7 +86,7 @@ def validate(
     X, y
         Without `y`, `X` holds the outcomes.
     by
-        Columns whose subgroups are scored too.
+        Columns whose subgroups are scored too; by default, any of sex, age and ethnicity.
     level
         Of the prediction intervals whose coverage is measured.
     horizon
@@ -108,7 +108,10 @@ def validate(
         problem, cautions = frozen.problem, frozen.cautions()
         # No row trained the model, and two numbers hardly tie the folds of its recalibration together.
         protocol = replace(in_folds(problem, rng, min(_FOLDS, problem.subjects.max() + 1), 1), inflation=1.0)
-        parts, predictions = subsets(problem, protocol, by), _predict(frozen, protocol, level)
+        parts, predictions = (
+            subsets(problem, protocol, by or usual_subgroups(problem)),
+            _predict(frozen, protocol, level),
+        )
     for caution in cautions:
         warn(caution)
     resampling = Resampling.draw(rng, problem.subjects)
@@ -128,9 +131,11 @@ def validate(
         level=level,
         counts=row_counts(problem, predictions),
         columns=provenance.missing_values(problem.table, problem.y, frozen.roles),
+        participants=Participants.of(problem.model, problem.table, problem.outcomes, frozen.roles),
         assumptions=_assumptions(frozen),
         warnings=noted,
         workings=_workings(frozen),
+        priors="",
         methods=_methods(frozen, protocol, resampling.draws),
         settings={},
         versions=provenance.versions(),
@@ -163,7 +168,7 @@ def _assumptions(frozen: Frozen) -> list[str]:
         + ("Only a large overlap can be detected." if frozen.upstream.native else "A score cannot show that."),
         "The columns have the units and meanings that they had where it was made.",
         "Rows without an outcome are like the rows with one, given their inputs.",
-        *dict.fromkeys(line for outcome in problem.outcomes for line in outcome.assumptions({})),
+        *dict.fromkeys(each.assumed for each in problem.outcomes if each.assumed),
     ]
     if problem.subjects.max() + 1 == len(problem.table):
         lines.append("No person has two rows. If some have several rows, name the subject column.")
@@ -180,7 +185,7 @@ def _workings(frozen: Frozen) -> str:
     model = frozen.upstream.model
     if not frozen.upstream.native:
         return f"The model is a published score. {model.equation}"
-    return f"The model is {wording.MODELS[model.method]}. It was fitted to {model.origin_.rows:,} rows."
+    return f"The model is {model_wording.MODELS[model.method]}. It was fitted to {model.origin_.rows:,} rows."
 
 
 def _methods(frozen: Frozen, protocol: Protocol, draws: int) -> str:

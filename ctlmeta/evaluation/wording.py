@@ -1,95 +1,23 @@
-"""The assumptions and the methods paragraph of an evaluation."""
+"""The assumptions and the methods paragraph of an evaluation or an explanation."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
-from ctlmeta.data.targets.target import Target
 from ctlmeta.errors import listing
+from ctlmeta.evaluation import model_wording
+from ctlmeta.evaluation.model_wording import MODELS
 from ctlmeta.evaluation.scores.resampling import CONFIDENCE
 from ctlmeta.evaluation.splits.baselines import LINE
 from ctlmeta.evaluation.splits.contenders import Contender
 from ctlmeta.evaluation.splits.problem import NETWORK, Problem
 from ctlmeta.evaluation.splits.protocols import Protocol
 
-MODELS = {
-    "zeroshot": "a zero-shot model, which predicts targets for a group in which they were not measured",
-    "ctl": "a contextualized model, which gives each sample a linear model chosen by its context",
-    "network": "a contextualized network, which gives each sample a network chosen by its context",
-}
 RECALIBRATION = (
     "Recalibration is a regression of the outcome on the prediction, on the scale of its link and without a penalty, "
     "which gives it a new intercept or baseline hazard and a new slope."
 )
-_WORKINGS = {
-    ("zeroshot", "default"): (
-        "The target was regressed, with ridge penalties learned from the data, on pre-treatment inputs and each "
-        "person's own post-treatment measures; missing measures were filled in from a multivariate normal model. "
-        "A Gaussian process over groups estimated each group's remaining level, allowing for an effect that no post "
-        "measure shows. People who lacked post measures were also predicted by networks meta-trained with Reptile "
-        "(after Jiang, Lerman and Ferrara). A number's intervals for people are five-fold conformal, and all are "
-        "widened by the error of the level. "
-        "A group's mean counts measured values as they are and the rest as predicted, and its interval covers "
-        "the sampling of people, their noise about the prediction, and the error of the level."
-    ),
-    ("zeroshot", "paper"): (
-        "A network of the pre-treatment inputs and the group was meta-trained with Reptile on the post-treatment "
-        "measures, then trained on the target, following Jiang, Lerman and Ferrara."
-    ),
-    ("ctl", "default"): (
-        "Each sample's coefficients are those of a ridge regression plus a context-dependent mix of archetypes (after "
-        "Nirgudkar, 2025). Candidates were fitted in five folds and blended by held-out loss; coefficients were let "
-        "vary only if that predicted held-out rows clearly better, or a test found a modifier. Predictors and context "
-        "could have penalised spline curves. A number's intervals are cross-conformal. Those of coefficients and risks "
-        "come from a Laplace posterior, as a sandwich over subjects who have several rows, and a jackknife over folds."
-    ),
-    ("ctl", "paper"): (
-        "Each sample's coefficients are a context-dependent weighting of archetypes, trained with an L1 penalty and "
-        "early stopping, following Nirgudkar (2025)."
-    ),
-    ("network", "default"): (
-        "Context's linear effect on each variable was removed. Each sample's network is a context-dependent mix of "
-        "archetype networks, with penalties on edges and on their variation chosen in five folds."
-    ),
-    ("network", "paper"): (
-        "Context's linear effect on each variable was removed. Each sample's network is a context-dependent weighting "
-        "of archetype networks, trained with early stopping, following Nirgudkar (2025)."
-    ),
-}
-_TREATMENT = (
-    " The treatment's mean effect was not shrunk. Average effects are differences and ratios of standardised means, "
-    "augmented by residuals weighted by a penalised logistic propensity score and calibrated on the inputs. A time's "
-    "hazard ratio and a scale's odds ratio come from a regression on the arm, the inputs and that score."
-)
-
-
-def workings(model: Any, targets: Iterable[Target]) -> str:
-    text = _WORKINGS[model.method, model.recipe]
-    for target in targets:
-        if description := target.family.description:
-            text += f" '{target.name}' was modelled by {description}."
-    text += _TREATMENT * (getattr(model, "treatment", None) is not None)
-    if names := getattr(model, "upstream", None):
-        text += f" The outputs of the frozen upstream {listing(names)} were further inputs."
-    return text
-
-
-def model_assumptions(model: Any) -> list[str]:
-    if model.method == "zeroshot":
-        first = (
-            "Treatment acts on the target as it acts on the post measures. An effect on the target alone cannot be "
-            "predicted, and no check on the unmeasured group can reveal one."
-        )
-    elif getattr(model, "treatment", None) is not None:
-        first = (
-            "The arms were randomised, or the inputs hold every confounder, and all inputs are from before treatment. "
-            "Only then are effects and benefits those of treating. Other coefficients are associations."
-        )
-    else:
-        first = "Coefficients and edges are associations among people like these. They are not effects of intervening."
-    missing = "Rows without a target are like the rows with one, given their inputs."
-    return [first] if model.method == NETWORK else [first, missing]
 
 
 def assumptions(
@@ -99,7 +27,7 @@ def assumptions(
     refit: Collection[str],
     unfit: Sequence[Contender],
 ) -> list[str]:
-    lines = model_assumptions(problem.model)
+    lines = model_wording.assumptions(problem.model, problem.targets)
     cohorts = {split.name: split.test for split in protocol.splits}
     lines += dict.fromkeys(line for outcome in problem.outcomes for line in outcome.assumptions(cohorts))
     if problem.subjects.max() + 1 == len(problem.table):
@@ -190,7 +118,7 @@ def resampled(draws: int) -> str:
     )
 
 
-def explanation_methods(model: Any, sample: int, tested: bool) -> str:
+def explanation_methods(model: Any, sample: int, tested: bool, modelled: bool) -> str:
     sentences = [f"The explanation is of {MODELS[model.method]}, fitted to {model.origin_.rows:,} rows."]
     if sample:
         sentences.append(
@@ -209,7 +137,6 @@ def explanation_methods(model: Any, sample: int, tested: bool) -> str:
     if model.method == "zeroshot":
         sentences.append(
             "Groups were compared by one-way ANOVA of measured values, with a subject's rows in a group averaged; "
-            "groups are taken as independent. Effects are contrasts of measured and predicted values, adjusted for the "
-            "pre-treatment inputs by analysis of covariance. Ratios are of the adjusted means, so they are marginal."
+            "groups are taken as independent."
         )
-    return " ".join(sentences)
+    return " ".join([*sentences, model_wording.effect_methods(model, modelled)]).strip()

@@ -8,77 +8,95 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ctlmeta.evaluation.explaining.groups import GroupFindings
-from ctlmeta.report.effect_figures import forest
-from ctlmeta.report.style import BLUE, COLOURS, GREY, INK, ORANGE, Plot, name_rows, panels, rows_height, short
-from ctlmeta.report.tables import p_value
+from ctlmeta.report.style import (
+    BLUE,
+    COLOURS,
+    GREY,
+    INK,
+    MARKERS,
+    ORANGE,
+    RED,
+    Plot,
+    name_rows,
+    panels,
+    rows_height,
+    short,
+)
+from ctlmeta.report.text.cells import p_equals
 
 _MOST_OUTPUTS, _MOST_TASKS, _MOST_POINTS = 12, 12, 200
 
 
-def group_plots(groups: GroupFindings) -> Iterator[Plot]:
-    if len(groups.effects):
-        yield forest(groups.effects)
+def outcome_plots(groups: GroupFindings) -> Iterator[Plot]:
     yield _distributions(groups)
-    for name, curves in groups.survival.groupby("target", sort=False) if len(groups.survival) else ():
-        yield _survival(str(name), curves)
+    for name in groups.survival["target"].unique() if len(groups.survival) else ():
+        figure, (axes,) = panels(height=3.4)
+        draw_survival(axes, groups, name)
+        caption = (
+            f"Survival in each group, for {name}, with pointwise intervals as in the table. A line is solid while most "
+            "of the group's people were still followed or had had the event, and dashed where it rests on predictions."
+        )
+        yield Plot(f"survival: {name}", caption, figure)
+
+
+def hidden_measure_plots(groups: GroupFindings) -> Iterator[Plot]:
     if len(groups.checks):
         yield _checks(groups.checks)
+
+
+def learner_plots(groups: GroupFindings) -> Iterator[Plot]:
     if len(groups.tasks):
         yield _tasks(groups.tasks)
     yield _embeddings(groups.embeddings)
 
 
 def _distributions(groups: GroupFindings) -> Plot:
-    outputs, labels = groups.anova.head(_MOST_OUTPUTS), list(groups.embeddings.index)
-    figure, grid = panels(len(outputs), height=1.1 + 0.42 * len(labels), sharey=True)
-    for axes, (output, p) in zip(grid, outputs.items(), strict=True):
-        values = groups.values[groups.values["output"] == output]
-        means = groups.means[groups.means["target"] == output]
-        share = values["share"].iloc[0]
-        for mean in means.itertuples():
-            place, own = labels.index(str(mean.group)), values[values["group"] == str(mean.group)]
-            if not share:
-                _strip(axes, place, own)
-            axes.plot([mean.lower, mean.upper], [place, place], color=INK, linewidth=1.8)
-            axes.plot(
-                mean.mean, place, "D", color=INK, markerfacecolor=INK if 2 * mean.measured > mean.rows else ORANGE
-            )
-        name_rows(axes, labels)
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axes.set_xlabel(short(f"Share with {output}" if share else output, 26, 2))
-        axes.set_title("" if np.isnan(p) else f"Measured groups:\nANOVA p {'' if p < 0.001 else '= '}{p_value(p)}")
-    caption = (
-        "Outcomes by group. Diamonds are group means with the intervals of the table, orange where mostly predicted."
-    )
+    outputs = groups.anova.head(_MOST_OUTPUTS)
+    figure, grid = panels(len(outputs), height=1.1 + 0.42 * len(groups.embeddings), sharey=True)
+    for axes, output in zip(grid, outputs.index, strict=True):
+        draw_groups(axes, groups, output)
+    caption = "Outcomes by group. Diamonds are group means with the table's intervals, hollow where mostly predicted."
     if not groups.values["share"].all():
-        caption += " Blue dots are measured values; orange triangles are predictions, which spread less than people do."
+        caption += " Dots are measured values; triangles are predictions, which spread less than people do."
     return Plot("groups", caption, figure)
 
 
-def _survival(name: str, curves: pd.DataFrame) -> Plot:
-    figure, (axes,) = panels(height=3.6)
-    for (group, own), colour in zip(curves.groupby("group", sort=False), COLOURS, strict=False):
-        time, (middle, lower, upper) = (
-            np.append(0, own["time"]),
-            (np.append(1, own[key]) for key in ("survival", "lower", "upper")),
-        )
-        measured = np.append(own["measured"].iloc[0], own["measured"])
+def draw_groups(axes: Axes, groups: GroupFindings, output: str) -> None:
+    values, labels, p = (
+        groups.values[groups.values["output"] == output],
+        list(groups.embeddings.index),
+        groups.anova[output],
+    )
+    share = values["share"].iloc[0]
+    for mean in groups.means[groups.means["target"] == output].itertuples():
+        place = labels.index(str(mean.group))
+        if not share:
+            _strip(axes, place, values[values["group"] == str(mean.group)])
+        axes.plot([mean.lower, mean.upper], [place, place], color=INK, linewidth=1.8)
+        axes.plot(mean.mean, place, "D", color=INK, markerfacecolor=INK if 2 * mean.measured > mean.rows else "white")
+    name_rows(axes, labels)
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.set_xlabel(short(f"Share with {output}" if share else output, 26, 2))
+    axes.set_title("" if np.isnan(p) else f"Measured groups: ANOVA {p_equals(p)}", fontsize=9)
+
+
+def draw_survival(axes: Axes, groups: GroupFindings, name: str) -> None:
+    curves = groups.survival[groups.survival["target"] == name]
+    for (group, own), colour, marker in zip(curves.groupby("group", sort=False), COLOURS, MARKERS, strict=False):
+        middle, lower, upper = (np.append(1, own[key]) for key in ("survival", "lower", "upper"))
+        time, measured = np.append(0, own["time"]), np.append(own["measured"].iloc[0], own["measured"])
         axes.fill_between(time, lower, upper, color=colour, alpha=0.12, linewidth=0)
         axes.plot(time, middle, "--", color=colour, linewidth=1.2)
-        axes.plot(time, np.where(measured, middle, np.nan), color=colour, linewidth=1.8, label=short(group, 24))
+        axes.plot(time, np.where(measured, middle, np.nan), color=colour, linewidth=1.8)
+        axes.plot(time[:0:-4], middle[:0:-4], marker, color=colour, markersize=5, label=short(group, 24))
     axes.set(xlabel=short(name, 60), ylabel="Share without the event", xlim=(0, None))
-    figure.legend(loc="outside upper center", ncols=4)
-    caption = (
-        f"Survival in each group, for {name}, with pointwise intervals as in the table. A line is solid while most of "
-        "the group's people were still followed or had had the event, and dashed where it rests on predictions."
-    )
-    return Plot(f"survival: {name}", caption, figure)
+    axes.legend(loc="lower left")
 
 
 def _strip(axes: Axes, place: int, own: pd.DataFrame) -> None:
     own = own.sample(min(len(own), _MOST_POINTS), random_state=0)
     heights = place + np.random.default_rng(place).uniform(-0.3, 0.3, len(own))
-    for rows, colour, marker in ((own["measured"], BLUE, "o"), (~own["measured"], ORANGE, "^")):
+    for rows, colour, marker in ((own["measured"], BLUE, "o"), (~own["measured"], RED, "^")):
         axes.scatter(
             own["value"][rows], heights[rows], 12, colour, marker=marker, alpha=0.45, linewidths=0, rasterized=True
         )

@@ -12,11 +12,14 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, RED, SKY, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7"
 GREY, INK = "#8C8C8C", "#222222"
-COLOURS = (BLUE, ORANGE, GREEN, RED, SKY, PURPLE, INK, GREY)
+COLOURS = (BLUE, RED, GREEN, INK, ORANGE, SKY, PURPLE, GREY)
+# Colour never works alone: each series also has a marker or dashes of its own.
+DASHES: tuple[Any, ...] = ("-", "--", "-.", ":", (0, (8, 2)), (0, (3, 1, 1, 1, 1, 1)), (0, (1, 3)), (0, (6, 4)))
 MARKERS = "os^DvPX*"
 WIDTH = 8.0
 
@@ -85,6 +88,21 @@ def name_columns(axes: Axes, names: Sequence[object], room: int) -> None:
         axes.set_xticks(range(len(labels)), [short(label, each, 4) for label in labels])
     else:
         axes.set_xticks(range(len(labels)), labels, rotation=40, ha="right", rotation_mode="anchor")
+
+
+def write_beside(axes: Axes, texts: Iterable[str]) -> None:
+    """At the right of the rows that `name_rows` placed, as a journal's forest plot has its numbers."""
+    for place, text in enumerate(texts):
+        axes.annotate(
+            text, (1, place), (8, 0), xycoords=axes.get_yaxis_transform(), textcoords="offset points", va="center"
+        )
+
+
+def ratio_axis(axes: Axes, least: float, most: float) -> None:
+    span = max(most, 1) / max(min(least, 1), 1e-90)
+    axes.set_xscale("log")
+    ticks = MaxNLocator(5, steps=[1, 2, 5]) if span < 5 else LogLocator(subs=(1, 2, 5) if span < 60 else (1,))
+    axes.xaxis.set(major_locator=ticks, minor_locator=NullLocator(), major_formatter=StrMethodFormatter("{x:g}"))
 
 
 def rows_height(count: int) -> float:

@@ -5,7 +5,7 @@ import pytest
 
 from ctlmeta import InputError, ZeroShotRegressor, explain
 from ctlmeta.data.simulation import simulate_trial
-from ctlmeta.report.model_tables import explanation_tables
+from ctlmeta.report.text.coefficients import explanation_tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::ctlmeta.DataWarning")
 

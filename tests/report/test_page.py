@@ -15,7 +15,7 @@ from ctlmeta import CTLModel
 from ctlmeta.data.simulation import simulate_cohort
 from ctlmeta.evaluation import evaluate
 from ctlmeta.report import figures, render
-from ctlmeta.report.score_tables import evaluation_tables
+from ctlmeta.report.text.scores import evaluation_tables
 
 NAMES = {"x1": "<b>", "x2": "$x$", "x3": "=1+1", "x4": "年齢", "x5": "$\\bad{$", "c1": "_c & <i>"}
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")

@@ -9,15 +9,23 @@ import pandas as pd
 from ctlmeta.core.ctl.contrasts import Contrasts
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.roles import loose
-from ctlmeta.data.columns.values import Label, label_codes
+from ctlmeta.data.columns.values import Label, label_codes, label_key
 from ctlmeta.errors import InputError, listing, suggestion
 
 _CONTROL_WORDS = ("control", "placebo", "ctrl", "sham", "usual", "standard", "waitlist", "untreated", "vehicle", "none")
+_NOTHING = ("0", "no", "n", "false")
 
 
 def named_control(labels: Sequence[Label], candidates: Sequence[int]) -> int | None:
     """The first of the candidates that is named like a control."""
     return next((code for word in _CONTROL_WORDS for code in candidates if loose(labels[code]).startswith(word)), None)
+
+
+def usual_control(labels: Sequence[Label]) -> int | None:
+    """The arm that is named like a control, or else like no treatment."""
+    named = named_control(labels, range(len(labels)))
+    untreated = (code for code, own in enumerate(labels) if loose(label_key(own)) in _NOTHING)
+    return next(untreated, None) if named is None else named
 
 
 def find_label(column: str, labels: Sequence[Label], asked: Any) -> int:

@@ -17,6 +17,7 @@ from ctlmeta.data.drafting.outcomes import Outcomes
 from ctlmeta.data.drafting.screening import Profile, screen
 from ctlmeta.data.drafting.time_marks import words
 from ctlmeta.data.drafting.timing import Timing, When, baseline_pairs, time_names
+from ctlmeta.data.drafting.treatment import settle_treatment
 from ctlmeta.data.drafting.visit_timing import time_visits
 from ctlmeta.data.files.reading import read_table
 from ctlmeta.data.output.writing import PathLike
@@ -42,6 +43,8 @@ _COMMENTS = {
     "event": 'Each censored time, and the column that says whether it ended in the event. "status=2" names the value.',
     "ordinal": "Each ordered scale, with its labels from lowest to highest.",
     "group": "Each person's group.",
+    "treatment": "The column of arms, for effects and who benefits. Remove it, and `control`, if there is none.",
+    "control": "The arm that the others are compared with.",
     "pre": "Inputs from before or during treatment. Move anything that was measured afterwards to post.",
     "post": "Measures from after treatment, taken in every group.",
     "predictors": "Columns that get a coefficient for each sample. Remove any that are known only after the outcome.",
@@ -73,21 +76,26 @@ def draft_study(
     problems = _settle_id(study, table, profiles)
     named = [name for key in ("id", "subject") for name in find_columns(study.get(key), table, key)]
     usable = [each for each in profiles if each.kind in ("number", "category") and each.name not in named]
-    group = find_column(study.get("group"), table, "group") or _guess_group(usable)
+    group = find_column(study.get("group") or study.get("treatment"), table, "group") or _guess_group(usable)
     unmeasured = _unmeasured(table[group], usable) if group else []
-    guessed = unmeasured or [each.name for each in usable if _TARGET.fullmatch(loose(each.name))]
+    guessed = ([] if "treatment" in study else unmeasured) or [
+        each.name for each in usable if _TARGET.fullmatch(loose(each.name))
+    ]
     outcomes = Outcomes(table, study, [each for each in usable if each.name != group], guessed)
     targets, problems = study["targets"], problems + outcomes.problems
     timings = time_names([name for name in table if name not in by_visit], targets) | by_visit
     inputs = [each for each in usable if each.name not in outcomes.never_inputs]
     later = any(timings[each.name].when is When.LATER for each in inputs)
     lacking = set(unmeasured) & set(targets)
-    method = method or ("zeroshot" if "group" in study or (group and (lacking or later)) else "ctl")
+    unfilled = "treatment" not in study and group and (lacking or (later and "event" not in study))
+    method = method or ("zeroshot" if "group" in study or unfilled else "ctl")
     if method == "zeroshot":
         inputs = [each for each in inputs if each.name != group and each.name not in unmeasured]
         study |= {"group": group or "", **_zero_shot_roles(inputs, targets, timings, list(table))}
     else:
-        study |= _ctl_roles([each for each in inputs if timings[each.name].when in _PRE], list(table))
+        earlier = [each for each in inputs if timings[each.name].when in _PRE]
+        problems += settle_treatment(study, table, earlier)
+        study |= _ctl_roles(earlier, list(table), study.get("treatment"))
     problems += _timing_problems(method, {each.name: timings[each.name].when for each in inputs})
     missing = by_column(study.get("missing"))
     missing |= {each.name: missing.get(each.name, []) + each.codes for each in usable if each.codes}
@@ -157,7 +165,11 @@ def _zero_shot_roles(inputs: list[Profile], targets: list[str], timings: dict[st
     return {"pre": _abridged(pre, every), "post": _abridged(post, every), "baseline": baseline}
 
 
-def _ctl_roles(inputs: list[Profile], every: list[str]) -> Study:
+def _ctl_roles(inputs: list[Profile], every: list[str], treatment: str | None) -> Study:
+    """A treatment is the only predictor, as the question is then whom it helps."""
+    if treatment:
+        others = _abridged([each.name for each in inputs if each.name != treatment], every)
+        return {"predictors": [treatment]} | ({"context": {"baseline": others}} if others else {})
     context = [each.name for each in inputs if each.kind == "category" or loose(each.name) in ("age", "sex", "gender")]
     predictors = [each.name for each in inputs if each.name not in context]
     return {
@@ -250,4 +262,4 @@ def _described(profiles: Iterable[Profile]) -> list[str]:
 def _comment(text: str, indent: str = "") -> list[str]:
     """TOML allows no control character even in a comment."""
     text = "".join(filter(str.isprintable, tidy(text)))
-    return textwrap.wrap(text, 110, initial_indent=f"# {indent}", subsequent_indent="#     ", break_on_hyphens=False)
+    return textwrap.wrap(text, 100, initial_indent=f"# {indent}", subsequent_indent="#     ", break_on_hyphens=False)

@@ -23,10 +23,14 @@ def csv_text(table: pd.DataFrame) -> str:
     return header.getvalue() + body.getvalue().decode()
 
 
-def write_csv(path: PathLike, table: pd.DataFrame) -> None:
+def csv_bytes(table: pd.DataFrame) -> bytes:
     text = csv_text(table)
     # Excel reads other letters than ASCII correctly only after a byte-order mark.
-    write_bytes(path, text.encode("utf-8" if text.isascii() else "utf-8-sig"))
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")
+
+
+def write_csv(path: PathLike, table: pd.DataFrame) -> None:
+    write_bytes(path, csv_bytes(table))
 
 
 def _printable(column: pd.Series) -> pd.Series:

@@ -40,7 +40,7 @@ def _check_writable(path: Path) -> None:
         raise InputError(f"ctlmeta writes no {path.suffix} files. Tables are written as CSV, so name them .csv.")
     if os.path.exists(path) and not os.access(path, os.W_OK):
         raise InputError(f"{path} is read-only. Choose another name.")
-    if _is_stream(path):
+    if is_stream(path):
         return
     try:
         path.exists()  # a name that is too long fails here
@@ -84,7 +84,7 @@ def write_bytes(path: PathLike, content: bytes) -> None:
     partial = _beside(path)
     _unfinished.add(partial)
     try:
-        if _is_stream(path):
+        if is_stream(path):
             with path.open("ab") as stream:
                 stream.write(content)
             return
@@ -142,6 +142,6 @@ def _beside(path: Path) -> Path:
     return Path(os.path.realpath(path)).parent / f".ctlmeta-{secrets.token_hex(6)}.partial"
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """A pipe or a device such as /dev/stdout, which renaming would destroy."""
     return str(path) == "/dev/stdout" or (os.path.exists(path) and not path.is_file())

@@ -13,15 +13,14 @@ from ctlmeta.core.arrays import Array
 from ctlmeta.core.ctl.arms import Arms
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.persons import rare_labels
-from ctlmeta.data.columns.references import find_label, named_control
-from ctlmeta.data.columns.roles import loose, select, spelt_in
-from ctlmeta.data.columns.values import Label, find_labels, label_codes, label_key
+from ctlmeta.data.columns.references import find_label, usual_control
+from ctlmeta.data.columns.roles import select, spelt_in
+from ctlmeta.data.columns.values import Label, find_labels, label_codes
 from ctlmeta.errors import InputError, listing, prefixed, warn
 
 MOST_ARMS = 12
 LEAST_OVERLAP = 0.2  # that of two normal populations whose means are 2.6 standard deviations apart
 _OUTLYING = 0.05  # of the rows
-_NOTHING = ("0", "no", "n", "false")
 
 
 @dataclass(frozen=True)
@@ -46,9 +45,7 @@ class Treatment:
         rare = rare_labels(table[column], labels, people)
         if len(labels := tuple(label for label in labels if label not in rare)) < 2:
             raise InputError(f"The treatment '{column}' needs two arms with {LEAST_PEOPLE} people each and an outcome.")
-        first = named_control(labels, range(len(labels))) if control is None else find_label(column, labels, control)
-        if first is None:
-            first = next((code for code, own in enumerate(labels) if loose(label_key(own)) in _NOTHING), None)
+        first = usual_control(labels) if control is None else find_label(column, labels, control)
         if first is None:
             warn(f"No arm is named like a control, so '{labels[0]}' serves. Name it with `control`.")
         return cls(column, (labels[first or 0], *(own for code, own in enumerate(labels) if code != (first or 0))))

@@ -32,7 +32,8 @@ class Effects:
     importance
         For each predictor, largest first: the mean absolute coefficient per standard deviation (`size`),
         the spread that context gives that (`variation`), whether it is `curved`, and in own units its `mean`,
-        its 5th and 95th percentiles (`low`, `high`) and a sample's usual standard `error`.
+        its 5th and 95th percentiles (`low`, `high`) and a sample's usual standard `error`, with the predictor's
+        own standard deviation (`scale`).
         A curved predictor's `size` is the standard deviation of its effect, as a straight one's would be.
     curves
         The mean `coefficient` of a `predictor` with everyone's `context` set to `value`, with a band.
@@ -188,6 +189,7 @@ def _importance(
         size = np.where(curved, step.std(axis=0), abs(own).mean(axis=0) * source.scale)
         sizes = {"size": size, "variation": line.std(axis=0) * source.scale}
         frame = pd.DataFrame(sizes | {"mean": own.mean(axis=0), "low": low, "high": high, "error": error}, source.names)
+        frame["scale"] = source.scale
         frame["variation"] *= varies(line * source.scale) & (frame["variation"] > 1e-5 * frame["size"].max())
         frame["curved"] = curved
         frames.append(frame.rename_axis("predictor").sort_values("size", ascending=False, kind="stable"))

@@ -9,8 +9,8 @@ import pandas as pd
 from ctlmeta.core.linear.components import principal_axes
 from ctlmeta.data.columns.roles import select
 from ctlmeta.data.trials.measures import compare_levels
-from ctlmeta.errors import InputError
 from ctlmeta.estimators.zeroshot.collecting import why_unranked
+from ctlmeta.evaluation.explaining.effect_checks import any_effects
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class GroupFindings:
 
     @classmethod
     def of(
-        cls, model: Any, table: pd.DataFrame, y: pd.DataFrame | None, subjects: np.ndarray, level: float
+        cls, model: Any, table: pd.DataFrame, y: pd.DataFrame | None, subjects: np.ndarray, level: float, by: Any
     ) -> "GroupFindings":
         measures, labels = model.measures_, list(map(str, model.groups_))
         codes = measures.codes(select(table, [measures.group])[measures.group])
@@ -80,21 +80,13 @@ class GroupFindings:
             pd.concat(values, ignore_index=True),
             pd.Series(anova),
             model.group_means(table, y, level),
-            any_effects(model, table, y, level),
+            any_effects(model, table, y, by or None),
             pd.concat(survival, ignore_index=True) if survival else pd.DataFrame(),
             pd.DataFrame(tasks, columns=["output", "task", "correlation"]),
             pd.DataFrame() if why_unranked(model) else model.worth_collecting(table, level),
             pd.DataFrame(plane, pd.Index(labels, name="group"), ["Component 1", "Component 2"]),
             pd.DataFrame(checks),
         )
-
-
-def any_effects(model: Any, table: pd.DataFrame, y: Any, level: float) -> pd.DataFrame:
-    """A model of format 1, or rows without a control, have no effects but can still be described."""
-    try:
-        return model.effects(table, y, level)
-    except InputError:
-        return pd.DataFrame()
 
 
 def _survival(model: Any, target: Any, table: pd.DataFrame, y: pd.DataFrame | None, level: float) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ctlmeta.data.columns.values import label_codes
 from ctlmeta.data.targets.target import Predicted, Sample
+from ctlmeta.evaluation.facts import Fact, each_label
 from ctlmeta.evaluation.kinds.outcome import Outcome, Scores
 from ctlmeta.evaluation.scores import curves
 from ctlmeta.evaluation.scores.metrics import OF_CLASS, auc, calibration, mean, mean_of_known, ratio
@@ -20,6 +21,7 @@ class Categories(Outcome):
 
     loss_name = "brier"
     ranking = "auc"
+    worst = 2.0
 
     @classmethod
     def of(cls, target: Any, outcomes: pd.DataFrame, sample: Sample) -> Self:
@@ -38,6 +40,9 @@ class Categories(Outcome):
     @property
     def events(self) -> dict[int, str]:
         return {code: f"{self.name}={label}" for code, label in enumerate(self.labels)}
+
+    def facts(self) -> list[Fact]:
+        return each_label(self.labels, self.values)
 
     def predictions(self, target: Any, predicted: Predicted) -> np.ndarray:
         """A class that the training rows lack keeps a probability of zero."""
@@ -81,6 +86,8 @@ class Categories(Outcome):
 @dataclass(frozen=True)
 class TwoClasses(Categories):
     """The second label says it all."""
+
+    worst = 1.0
 
     @property
     def title(self) -> str:

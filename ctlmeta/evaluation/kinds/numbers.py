@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import kl_div
 
 from ctlmeta.data.targets.target import Predicted, Sample, Target
+from ctlmeta.evaluation.facts import TOTAL, Fact, median_of
 from ctlmeta.evaluation.kinds.outcome import Outcome, Scores
 from ctlmeta.evaluation.scores.metrics import count_slope, line_slope, mean, ratio
 from ctlmeta.evaluation.splits.baselines import Predictor, fit_baseline, fit_rates
@@ -63,6 +64,10 @@ class Counts(Numbers):
     def of(cls, target: Any, outcomes: pd.DataFrame, sample: Sample) -> Self:
         counts = target.encode(outcomes, sample.table)[:, 0]
         return cls(target.name, target.kind, counts, target, exposures=target.exposures(sample.table)[:, 0])
+
+    def facts(self) -> list[Fact]:
+        exposed = [Fact(f"total {name}", TOTAL, self.exposures.sum()) for name in self.target.input_columns]
+        return [median_of(self.values), Fact("total", TOTAL, self.values.sum()), *exposed]
 
     def predictions(self, target: Any, predicted: Predicted) -> np.ndarray:
         return self.scaled(target.expected(predicted))

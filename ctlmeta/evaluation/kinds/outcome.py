@@ -10,6 +10,7 @@ import pandas as pd
 from ctlmeta.data.columns.values import Label
 from ctlmeta.data.targets.target import Predicted, Sample, Target
 from ctlmeta.estimators.base import LEAST_ROWS
+from ctlmeta.evaluation.facts import Fact, mean_of
 from ctlmeta.evaluation.scores import curves, metrics
 from ctlmeta.evaluation.splits.baselines import Predictor
 
@@ -31,6 +32,9 @@ class Outcome:
     unfit: ClassVar[Mapping[str, str]] = {}  # the learners that cannot be its baselines, and why
     scoring: ClassVar[str] = ""  # for a report, on its loss
     methods: ClassVar[str] = ""  # the same, and then on its baselines
+    priors: ClassVar[str] = ""  # for a report, on those of its family's own parameters
+    assumed: ClassVar[str] = ""  # what any model of it takes for granted
+    worst: ClassVar[float] = np.inf  # the greatest loss that a prediction can have
 
     name: str
     kind: str  # the name of its family, or "network"
@@ -46,6 +50,11 @@ class Outcome:
     def of_fitted(cls, target: Any, outcomes: pd.DataFrame, sample: Sample) -> Self:
         """For a target that was fitted to other rows, whose limits must not change these outcomes."""
         return cls.of(replace(target, limits=()), outcomes, sample)
+
+    @classmethod
+    def as_seen(cls, target: Any, outcomes: pd.DataFrame, sample: Sample) -> Self:
+        """The same, to be described and not scored, so any rows will do."""
+        return cls.of_fitted(target, outcomes, sample)
 
     @property
     def labels(self) -> tuple[Label, ...]:
@@ -83,6 +92,10 @@ class Outcome:
     def events(self) -> dict[int, str]:
         """The names of the probabilities whose calibration can be drawn, by the number that `curves` takes."""
         return {}
+
+    def facts(self) -> list[Fact]:
+        """For a table of participants. All its rows are known."""
+        return [mean_of(self.values)]
 
     def learnable(self, train: np.ndarray) -> bool:
         return bool((self.known & train).sum() >= LEAST_ROWS)
@@ -145,6 +158,13 @@ class Outcome:
     def curves(self, predicted: np.ndarray, event: int) -> curves.Curves:
         """For one of `events`, from predictions (repeats, rows, width)."""
         raise NotImplementedError
+
+    def agreement(self, predicted: np.ndarray) -> pd.DataFrame:
+        """The calibration curve of a number, from predictions (rows,)."""
+        bins = curves.calibration_curve(self.values, predicted, share=False)
+        low, high = self.target.bounded(np.array([-np.inf, np.inf])) if not self.skewed else (0, np.inf)
+        ends = min(low, self.values.min()), max(high, self.values.max())
+        return bins.assign(lower=bins["lower"].clip(*ends), upper=bins["upper"].clip(*ends))
 
     def real_means(self, target: Target, outcomes: pd.DataFrame, rows: np.ndarray) -> dict[str, float]:
         """What the `group_means` of a model with this `target` should have given for the rows, by name."""

@@ -21,6 +21,9 @@ class Scales(Categories):
 
     loss_name = "rps"
     ranking = "concordance"
+    worst = 1.0
+    priors = "Each label of a scale had a quarter of a prior row."
+    assumed = "A scale's odds are proportional: one ratio serves every cut. That was not tested."
     learners: ClassVar = {"ridge": "logistic"}
     unfit: ClassVar = {"median": "it gives no probabilities"}
     scoring = (

@@ -11,6 +11,7 @@ from ctlmeta.core import censoring
 from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.data.targets.target import Predicted, Sample, Target
 from ctlmeta.errors import InputError, listing, warn
+from ctlmeta.evaluation.facts import Fact, counted, median_of
 from ctlmeta.evaluation.kinds.outcome import Outcome, Scores
 from ctlmeta.evaluation.scores import curves
 from ctlmeta.evaluation.scores.metrics import at_horizon, auc, calibration, mean, ratio
@@ -26,6 +27,12 @@ class Times(Outcome):
 
     loss_name = "brier"
     ranking = "concordance"
+    worst = 1.0
+    priors = "The baseline hazard of each period had a weak gamma prior, and any trend over time a normal one."
+    assumed = (
+        "Censoring is taken as independent: those who left a study fare like those who stayed. Competing risks "
+        "count as censoring, so hazards are cause-specific, and risks are those if nothing else could intervene."
+    )
     learners: ClassVar = {"mean": "Kaplan–Meier", "ridge": "Cox"}
     unfit: ClassVar = {
         "median": "it cannot allow for censoring",
@@ -52,9 +59,14 @@ class Times(Outcome):
         """The horizons are settled once, as a fit to the main table would, so that every split has the same."""
         main = slice(None) if sample.reference is None else sample.reference
         target = target.fitted(outcomes[main], sample._replace(people=sample.people[main]))
+        seen = cls.as_seen(target, outcomes, sample)
+        return seen.apart(seen.cohorts)
+
+    @classmethod
+    def as_seen(cls, target: Any, outcomes: pd.DataFrame, sample: Sample) -> Self:
         (time, event), cohorts = target.observed(outcomes).T, np.zeros(len(outcomes), int)
         weights = np.zeros((len(time), len(target.horizons)))
-        return cls(target.name, target.kind, time, target, event=event, cohorts=cohorts, weights=weights).apart(cohorts)
+        return cls(target.name, target.kind, time, target, event=event, cohorts=cohorts, weights=weights)
 
     @classmethod
     def of_fitted(cls, target: Any, outcomes: pd.DataFrame, sample: Sample) -> Self:
@@ -97,6 +109,9 @@ class Times(Outcome):
     @property
     def events(self) -> dict[int, str]:
         return dict(enumerate(self.target.event_names))
+
+    def facts(self) -> list[Fact]:
+        return [counted("events", self.event == 1), median_of(self.values, "time to event or censoring")]
 
     def learnable(self, train: np.ndarray) -> bool:
         return super().learnable(train) and bool(np.nansum(self.event[train]) >= LEAST_PEOPLE)
@@ -182,10 +197,6 @@ class Times(Outcome):
         return tuple(each for each in self.target.horizons if each <= target.reach)
 
     def assumptions(self, cohorts: Mapping[str, np.ndarray]) -> Iterator[str]:
-        yield (
-            "Censoring is taken as independent: those who left a study fare like those who stayed. Competing risks "
-            "count as censoring, so hazards are cause-specific, and risks are those if nothing else could intervene."
-        )
         short: dict[str, list[str]] = {}
         for name, rows in cohorts.items():
             if (rows & self.known).any() and (missed := np.isnan(self.weights[rows]).all(axis=0)).any():

@@ -50,9 +50,18 @@ class _Gauged:
     """One number of one target, (repeats, rows, arms). NaN where a row was not held out or has no outcome."""
 
     harmful: bool
+    ends: np.ndarray  # the least and most that it can be
     predicted: np.ndarray
     observed: np.ndarray
     varying: np.ndarray  # `predicted`, less its mean in the split
+
+    def possible(self, row: dict[str, Any]) -> dict[str, Any]:
+        """Weighted residuals and normal intervals know nothing of the outcome's range."""
+        low, high = self.ends
+        limits = dict.fromkeys(("observed", "gain", "lower", "upper"), (low - high, high - low))
+        return row | {
+            key: np.clip(row[key], *own) for key, own in (limits | {"value": (low, high)}).items() if key in row
+        }
 
 
 @dataclass
@@ -84,7 +93,8 @@ class HeldOutBenefits:
                 predicted, observed = ((values @ weights).T for values in pair)
                 if (rows := test & ~np.isnan(observed[:, 0])).any():
                     blank = np.full((3, self.repeats, *observed.shape), np.nan)
-                    kept = self.gauged.setdefault(name, _Gauged(target.harmful, *blank))
+                    ends = target.bounded(np.array([-np.inf, np.inf])) * weights.max()
+                    kept = self.gauged.setdefault(name, _Gauged(target.harmful, ends, *blank))
                     kept.predicted[repeat, rows], kept.observed[repeat, rows] = predicted[rows], observed[rows]
                     kept.varying[repeat, rows] = predicted[rows] - predicted[rows].mean(axis=0)
 
@@ -98,9 +108,9 @@ class HeldOutBenefits:
                     each[..., arm] - each[..., 0] for each in (own.predicted, own.observed, own.varying)
                 )
                 varying = varying * (np.nanstd(varying) > _FLAT * np.nanstd(observed))
-                parts += [keys | row for row in self._parts(predicted, observed, varying)]
+                parts += [keys | own.possible(row) for row in self._parts(predicted, observed, varying)]
                 slopes.append(keys | self._slope(observed, varying))
-            policies += [{"target": name} | row for row in self._policies(own, [0, *arms])]
+            policies += [{"target": name} | own.possible(row) for row in self._policies(own, [0, *arms])]
         notes = [*self.refused.values(), *map(_finding, slopes)]
         return BenefitChecks(pd.DataFrame(parts), pd.DataFrame(slopes), pd.DataFrame(policies), notes)
 

@@ -16,6 +16,10 @@ class Estimate(NamedTuple):
     lower: float
     upper: float
 
+    def within(self, reach: float) -> "Estimate":
+        """With no bound further from zero than is possible."""
+        return Estimate(self.value, *np.clip([self.lower, self.upper], -reach, reach).tolist())
+
 
 @dataclass(frozen=True)
 class Resampling:

@@ -1,5 +1,6 @@
 """The table of scores: for each target, set of rows, contender and metric."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -9,7 +10,9 @@ import pandas as pd
 
 from ctlmeta.data.columns.roles import find_columns
 from ctlmeta.data.columns.values import find_labels, is_numeric, label_codes, numbers
+from ctlmeta.data.drafting.time_marks import words
 from ctlmeta.errors import InputError
+from ctlmeta.estimators.effects import has_subgroups
 from ctlmeta.evaluation.kinds.outcome import Outcome, Scores
 from ctlmeta.evaluation.scores import metrics
 from ctlmeta.evaluation.scores.resampling import Resampling
@@ -18,6 +21,9 @@ from ctlmeta.evaluation.splits.problem import Problem
 from ctlmeta.evaluation.splits.protocols import Protocol
 
 _MOST_LEVELS = 50
+_DEMOGRAPHIC = re.compile(
+    r"(patient |baseline )?(sex|gender|(fe)?male|race|ethnic\w*( group)?|age( (in )?(years|yrs|y)| (at )?baseline)?)"
+)
 _CONSTANT = ("mean", "median")
 
 
@@ -37,6 +43,12 @@ def subsets(problem: Problem, protocol: Protocol, by: Any) -> list[Subset]:
             codes, labels = levels_of(problem.table[name])
             found += [Subset(name, label, codes == code) for code, label in [*enumerate(labels), (-1, "(missing)")]]
     return found
+
+
+def usual_subgroups(problem: Problem) -> list[str]:
+    """The columns of sex, age and ethnicity, whose subgroups a referee asks for."""
+    named = [name for name in problem.table if _DEMOGRAPHIC.fullmatch(words(str(name))) and name not in problem.y]
+    return [name for name in named if has_subgroups(problem.table[name])]
 
 
 def levels_of(column: pd.Series) -> tuple[np.ndarray, list[str]]:
@@ -60,10 +72,11 @@ def score_rows(
     resampling: Resampling,
     unit: str | None,
     frozen: bool = False,
+    full: bool = True,
 ) -> Iterator[dict[str, Any]]:
     """Differences are from the `best` baseline, on the same rows under the same weights.
 
-    A `frozen` model has no training rows here, and so no gap. It has more on its calibration.
+    A `frozen` model has no training rows here, and so no gap. `full` scores have more on calibration.
     """
     for part in parts:
         own = outcome.within(part.rows)
@@ -72,7 +85,7 @@ def score_rows(
             continue
         scope = resampling.within() if part.by == unit else resampling
         margin, weights = scope.margin(rows), scope.weights[:, rows]
-        found = {name: _scores(own.take(rows), each, rows, weights, scope, frozen) for name, each in results.items()}
+        found = {name: _scores(own.take(rows), each, rows, weights, scope, full) for name, each in results.items()}
         for name, scores in found.items():
             if not frozen:
                 scores["gap"] = _gap(outcome, results[name], part.rows, scope)
@@ -84,9 +97,10 @@ def score_rows(
         for name, scores in found.items():
             for key, values in scores.items():
                 metric = metrics.metric(key)
-                estimate = margin.interval(values, metric.scale)
+                reach = _reach(outcome, key)
+                estimate = margin.interval(values, metric.scale).within(reach)
                 paired = name != best and key in found[best]
-                difference = margin.interval(values - found[best][key] if paired else np.nan * values)
+                difference = margin.interval(values - found[best][key] if paired else np.nan * values).within(reach)
                 note = metric.undefined if np.isnan(estimate.value) else ""
                 yield {
                     "target": outcome.name,
@@ -102,13 +116,23 @@ def score_rows(
                 }
 
 
+def _reach(outcome: Outcome, key: str) -> float:
+    """How far from zero a score, or the difference of two, can be."""
+    own = metrics.split_key(key)[0]
+    if metrics.metric(own).scale == "share" or own == "auc_gap":
+        return 1.0
+    if own in ("mean_error", "group_mean_error") and outcome.ranking:
+        return max(len(outcome.labels) - 1, 1)
+    return outcome.worst if own in (outcome.loss_name, "gap") else np.inf
+
+
 def _scores(
-    actual: Outcome, result: HeldOut, rows: np.ndarray, weights: np.ndarray, scope: Resampling, frozen: bool
+    actual: Outcome, result: HeldOut, rows: np.ndarray, weights: np.ndarray, scope: Resampling, full: bool
 ) -> Scores:
     """Each repeat is scored by itself: averaging their predictions first would score an ensemble instead."""
     units = None if scope.units is None else scope.units[rows]
     each = [
-        actual.scores(values[rows], weights, units) | (actual.calibration(values[rows], weights) if frozen else {})
+        actual.scores(values[rows], weights, units) | (actual.calibration(values[rows], weights) if full else {})
         for values in result.values
     ]
     found = {key: np.mean([scores[key] for scores in each], axis=0) for key in each[0]}

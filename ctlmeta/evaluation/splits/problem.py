@@ -11,7 +11,7 @@ from ctlmeta.data.columns.persons import Persons
 from ctlmeta.data.columns.roles import as_table, find_column, loose
 from ctlmeta.data.targets.given import as_targets, refuse_other_order
 from ctlmeta.data.targets.kinds import declarations
-from ctlmeta.data.targets.target import Sample
+from ctlmeta.data.targets.target import Sample, Target
 from ctlmeta.data.trials.roles import find_roles, from_baseline
 from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.estimators.base import Estimator
@@ -57,6 +57,11 @@ class Problem:
     @property
     def method(self) -> str:
         return self.model.method
+
+    @property
+    def targets(self) -> list[Target]:
+        """A network has none."""
+        return [each.target for each in self.outcomes if each.target]
 
     @property
     def known(self) -> np.ndarray:

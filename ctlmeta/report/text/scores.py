@@ -1,21 +1,64 @@
 """Tables of an evaluation."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import pandas as pd
 
+from ctlmeta.data.columns.roles import matching
 from ctlmeta.evaluation.kinds.outcome import Outcome
 from ctlmeta.evaluation.results import Evaluation
-from ctlmeta.evaluation.scores.metrics import at_horizon, metric, split_key
-from ctlmeta.report.tables import Table, interval, number
+from ctlmeta.evaluation.scores.metrics import OF_CLASS, at_horizon, metric, split_key
+from ctlmeta.report.text.cells import Table, interval, number, percent
 
-_BY_LEVEL = ("r2", "auc", "concordance", "mean_error", "coverage")
+_BY_LEVEL = ("r2", "auc", "concordance", "calibration_slope", "mean_error")
+_AT_HORIZONS = ("brier", "auc")
 
 
-def evaluation_tables(evaluation: Evaluation, full: bool = True) -> Iterator[Table]:
-    """Unless `full`, each target's tables after the first have the model and its best baseline only."""
+def glance_tables(evaluation: Evaluation) -> Iterator[Table]:
+    """Each contender's loss and ranking; or with many targets, their mean error and each one's verdict."""
+    if len(evaluation.outcomes) > 1:
+        yield from _all_targets(evaluation)
+        rows = [
+            [each.title, own.result, evaluation.title(own.baseline, each), interval(*own.difference, True, 0.1)]
+            for each, own in zip(evaluation.outcomes, evaluation.verdicts.values(), strict=True)
+        ]
+        yield Table("Each target", ["Target", "The model is", "Best baseline", "Difference in error"], rows)
+        return
+    (outcome,), scores = evaluation.outcomes, evaluation.scores[evaluation.scores["by"] == ""]
+    keys = [key for key in (outcome.loss_name, outcome.ranking or "r2") if key in set(scores["metric"])]
+    table = _main(evaluation, outcome, scores, keys)
+    header, *rows = ([row[0], *row[2:]] for row in (table.header, *table.rows))
+    yield Table(table.title, header, rows)
+
+
+def main_tables(evaluation: Evaluation) -> Iterator[Table]:
+    yield from _all_targets(evaluation)
+    for outcome, scores, main in _overall(evaluation):
+        yield _main(evaluation, outcome, scores, main)
+        if (timed := _timed(scores)).any():
+            yield _by_horizon(evaluation, outcome, scores[timed & _leading(evaluation, outcome, scores)])
+
+
+def calibration_tables(evaluation: Evaluation) -> Iterator[Table]:
+    """Calibration and overfitting, of the model and its best baseline."""
+    for outcome, scores, main in _overall(evaluation):
+        own = scores["metric"].map(lambda key: split_key(key)[0] not in (*main, *_AT_HORIZONS))
+        yield _further(evaluation, outcome, scores[own & _leading(evaluation, outcome, scores)])
+
+
+def subgroup_tables(evaluation: Evaluation, columns: Collection[str] | None = None) -> Iterator[Table]:
+    """For each column that was scored, or only for those that `columns` match."""
+    scored = [name for name in evaluation.scores["by"].unique() if name]
+    for outcome in evaluation.outcomes:
+        scores = evaluation.scores[evaluation.scores["target"] == outcome.name]
+        for by in scored if columns is None else dict.fromkeys(matching(list(columns), scored)):
+            if len(part := scores[scores["by"] == by]):
+                yield _by_level(evaluation, outcome, by, part)
+
+
+def _all_targets(evaluation: Evaluation) -> Iterator[Table]:
     if len(evaluation.outcomes) > 1:
         errors = evaluation.verdict.errors
         note = "Each target's error is counted in units of the mean's estimate, then averaged."
@@ -24,17 +67,23 @@ def evaluation_tables(evaluation: Evaluation, full: bool = True) -> Iterator[Tab
             for each in evaluation.contenders
         ]
         yield Table("All targets", ["Model", "Sees", "Error"], rows, note)
+
+
+def _overall(evaluation: Evaluation) -> Iterator[tuple[Outcome, pd.DataFrame, list[str]]]:
+    """Each outcome, its scores on all rows, and the keys of the main ones."""
     for outcome in evaluation.outcomes:
-        scores = evaluation.scores[evaluation.scores["target"] == outcome.name]
-        timed, verdict = scores["metric"].map(lambda key: bool(split_key(key)[1])), evaluation.verdicts[outcome.name]
-        overall, shown = scores["by"] == "", full | scores["model"].isin([verdict.model, verdict.baseline])
-        main = [outcome.loss_name, *(key for key in scores["metric"][overall & ~timed].unique() if metric(key).main)]
-        yield _main(evaluation, outcome, scores[overall], main)
-        if timed.any():
-            yield _by_horizon(evaluation, outcome, scores[overall & shown & timed])
-        yield _further(evaluation, outcome, scores[overall & shown & ~timed & ~scores["metric"].isin(main)])
-        for by, part in scores[scores["by"] != ""].groupby("by", sort=False):
-            yield _by_level(evaluation, outcome, str(by), part)
+        scores = evaluation.scores[(evaluation.scores["target"] == outcome.name) & (evaluation.scores["by"] == "")]
+        main = [key for key in scores["metric"][~_timed(scores)].unique() if metric(key).main]
+        yield outcome, scores, [outcome.loss_name, *main]
+
+
+def _timed(scores: pd.DataFrame) -> pd.Series:
+    return scores["metric"].map(lambda key: bool(split_key(key)[1]))
+
+
+def _leading(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame) -> pd.Series:
+    verdict = evaluation.verdicts[outcome.name]
+    return scores["model"].isin([verdict.model, verdict.baseline])
 
 
 def hidden_mean_tables(evaluation: Evaluation) -> Iterator[Table]:
@@ -46,7 +95,7 @@ def hidden_mean_tables(evaluation: Evaluation) -> Iterator[Table]:
         like = max(abs(row.mean), row.upper - row.lower)
         predicted = interval(row.mean, row.lower, row.upper, like=like)
         rows.append([row.target, str(row.group), predicted, number(row.actual, like), "yes" if held else "no"])
-    title = f"Each measured group's mean while it was hidden, with {100 * evaluation.level:g}% intervals"
+    title = f"Each measured group's mean while it was hidden, with {percent(evaluation.level)} intervals"
     note = f"{inside.sum()} of {len(rows)} intervals held the real mean."
     yield Table(title, ["Target", "Group", "Predicted", "Real", "Inside"], rows, note)
 
@@ -74,7 +123,7 @@ def _main(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame, keys: 
 
 def _by_horizon(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame) -> Table:
     best, cells, rows = evaluation.verdicts[outcome.name].baseline, _cells(scores, "model"), []
-    keys = list(dict.fromkeys(split_key(key)[0] for key in scores["metric"]))
+    scores, keys = scores[scores["metric"].map(lambda key: split_key(key)[0] in _AT_HORIZONS)], list(_AT_HORIZONS)
     for horizon in _horizons(scores):
         for name in scores["model"].unique():
             loss, *others = (cells[name, at_horizon(key, float(horizon))] for key in keys)
@@ -88,16 +137,18 @@ def _by_horizon(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame) 
 
 
 def _further(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame) -> Table:
-    cells, keys = _cells(scores, "model"), list(scores["metric"].unique())
-    if "group_mean_error" in keys:
-        keys = [key for key in keys if key != "mean_error"]
-    rows = [
-        [evaluation.title(name, outcome), *(estimate_cell(cells.get((name, key))) for key in keys)]
-        for name in scores["model"].unique()
-    ]
-    notes = _notes(keys)
-    header = ["Model", *(metric_label(evaluation, key) for key in keys)]
-    return Table(f"{outcome.title}: further checks", header, rows, " ".join([*notes, *reasons(scores)]))
+    if "group_mean_error" in set(scores["metric"]):
+        scores = scores[scores["metric"] != "mean_error"]
+    return by_score(evaluation, outcome, scores, f"{outcome.title}: calibration and further checks")
+
+
+def by_score(evaluation: Evaluation, outcome: Outcome, scores: pd.DataFrame, title: str) -> Table:
+    """A row for each score, those of one horizon together, and a column for each model."""
+    cells, models = _cells(scores, "model"), scores["model"].unique()
+    keys = sorted(scores["metric"].unique(), key=lambda key: float(split_key(key)[1] or 0))
+    rows = [[score_name(evaluation, key), *(estimate_cell(cells.get((name, key))) for name in models)] for key in keys]
+    header = ["Score", *(evaluation.title(name, outcome) for name in models)]
+    return Table(title, header, rows, " ".join([*_notes(keys), *reasons(scores)]))
 
 
 def _by_level(evaluation: Evaluation, outcome: Outcome, by: str, scores: pd.DataFrame) -> Table:
@@ -119,7 +170,7 @@ def _by_level(evaluation: Evaluation, outcome: Outcome, by: str, scores: pd.Data
         "Rows",
         metric(loss).label,
         f"Less {evaluation.title(verdict.baseline, outcome)}",
-        *(metric_label(evaluation, key) for key in keys),
+        *(score_name(evaluation, key) for key in keys),
     ]
     notes = [f"Each interval is for that {evaluation.protocol.unit} alone."] if by == evaluation.protocol.column else []
     notes += _notes(keys)
@@ -139,8 +190,10 @@ def _cells(scores: pd.DataFrame, key: str) -> dict[tuple[str, str], Any]:
     return {(getattr(row, key), row.metric): row for row in scores.itertuples()}
 
 
-def metric_label(evaluation: Evaluation, key: str) -> str:
-    return f"{evaluation.level:.0%} interval coverage" if key == "coverage" else metric(key).label
+def score_name(evaluation: Evaluation, key: str) -> str:
+    horizon, label = split_key(key)[1], key.partition(OF_CLASS)[2]
+    name = f"{percent(evaluation.level)} interval coverage" if key == "coverage" else metric(key).label
+    return name + f" at {horizon}" * bool(horizon) + f", {label}" * bool(label)
 
 
 def estimate_cell(row: Any) -> str:
@@ -157,7 +210,7 @@ def _difference(row: Any) -> str:
 
 
 def _notes(keys: list[str]) -> list[str]:
-    return [metric(key).note for key in keys if metric(key).note]
+    return list(dict.fromkeys(metric(key).note for key in keys if metric(key).note))
 
 
 def reasons(scores: pd.DataFrame) -> list[str]:

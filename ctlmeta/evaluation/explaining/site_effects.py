@@ -1,0 +1,35 @@
+"""What a combined model says of its sites."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from ctlmeta.estimators.sites.records import ALL, LEVEL
+
+
+@dataclass(frozen=True)
+class SiteFindings:
+    effects: pd.DataFrame  # as from the model's `site_effects`
+    rows: dict[str, int]  # of each site
+    ratios: dict[str, str]  # for each output, what the exponential of an effect is, if anything
+    arms: list[str]  # the terms of the treatment
+
+    @classmethod
+    def of(cls, model: Any, level: float = 0.95) -> "SiteFindings":
+        effects, own = model.site_effects(level), model.treatment_
+        ratios = {name: target.family.ratio_name for target in model.targets_ for name in target.output_names}
+        terms = [own.column, *(f"{own.column}={label}" for label in own.labels[1:])] if own else []
+        arms = [term for term in terms if term in set(effects["term"])]
+        return cls(effects, {each.name: each.rows for each in model.sites_}, ratios, arms)
+
+    def combined(self, target: str) -> pd.DataFrame:
+        """The treatment's terms, then the others from those on which the sites differ most. Reference labels go."""
+        own = self.effects[(self.effects["target"] == target) & (self.effects["site"] == ALL)]
+        own = own[(own["term"] != LEVEL) & (own["lower"] < own["upper"])].sort_values("p", kind="stable")
+        return own.sort_values("term", key=lambda terms: ~terms.isin(self.arms), kind="stable")
+
+    def term(self, target: str, term: str) -> pd.DataFrame:
+        """A row for each site that has it, then the combined one."""
+        own = self.effects[(self.effects["target"] == target) & (self.effects["term"] == term)]
+        return own.sort_values("site", key=lambda sites: sites == ALL, kind="stable")
