@@ -60,6 +60,8 @@ def init(
         roles = [[key, in_words(draft.study[key])] for key in _ROLES if draft.study.get(key)]
         print_blocks([f"Drafted {output} for `{draft.method}`, by guessing.", Table("", ["Role", "Columns"], roles)])
         fit: list[object] = ["train", draft.method, data, "--study", output, "-o", "model.ctlm"]
-        print_next((f"correct the roles in {output}, and fit the model.", fit))
+        hint = " If a column is a treatment, remove the draft and give --treatment COLUMN."
+        hint *= draft.method == "ctl" and "treatment" not in draft.study
+        print_next((f"correct the roles in {output}, and fit the model.{hint}", fit))
     else:
         sys.stdout.write(draft.text)

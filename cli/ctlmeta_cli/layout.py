@@ -30,7 +30,7 @@ def length(text: str) -> int:
 def wrapped(text: str, width: int, first: str = "", later: str = "") -> list[str]:
     """`first` and `later` start the first line and the others."""
     lines, room = [first], width - max(length(first), length(later))
-    for place, word in enumerate(piece for word in _WORD.findall(printable(text)) for piece in _pieces(word, room)):
+    for place, word in enumerate(piece for own in _WORD.findall(printable(text)) for piece in _pieces(own, room)):
         if place and length(lines[-1]) + 1 + length(word) > width:
             lines.append(later + word)
         else:

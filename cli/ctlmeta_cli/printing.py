@@ -28,6 +28,10 @@ def laid_out(block: Block) -> str:
     return "\n".join([*wrapped(block.title, width), *body, *wrapped(block.note, width)]).strip("\n")
 
 
+def print_error(message: str) -> None:
+    print_message("Error", message)
+
+
 def print_message(kind: str, message: str) -> None:
     """A remedy may have indented lines of its own."""
     (first, *remedies), width = message.split("\n  "), screen_width()

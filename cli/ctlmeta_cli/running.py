@@ -15,7 +15,7 @@ from ctlmeta.report.text.gathering import gathered
 from ctlmeta_cli import cluster, hardware
 from ctlmeta_cli.flags import Command, parameter, with_parameters
 from ctlmeta_cli.help_pages import MACHINES, GroupedCommand, show_all
-from ctlmeta_cli.printing import print_message
+from ctlmeta_cli.printing import print_error, print_message
 from ctlmeta_cli.terminal import progress_bars, prompt_stop
 
 _EVERY = [
@@ -77,7 +77,7 @@ def command(app: typer.Typer, example: str, *, fits: bool = False, **details: An
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print_message("Error", message)
+    print_error(message)
     raise typer.Exit(status) from None
 
 
@@ -87,17 +87,15 @@ def _warnings_last() -> Iterator[None]:
     seen: dict[str, None] = {}
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if "persistent compilation cache" in str(message):
-            hardware.discard_damaged(str(message))
-        else:
-            seen[str(message)] = None
+        seen[str(message)] = None
 
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", DataWarning)
-            warnings.filterwarnings("always", ".*persistent compilation cache")
             warnings.showwarning = show
             yield
     finally:
+        if seen and sys.stderr.isatty():
+            print(file=sys.stderr)
         for message in gathered(seen):
             print_message("Warning", message)

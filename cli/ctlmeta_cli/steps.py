@@ -24,7 +24,10 @@ def print_next(*steps: Step) -> None:
 def print_written(paths: Iterable[Path | None], first: bool = False) -> None:
     """Nothing is added to a result that goes down a pipe."""
     if written := [str(path) for path in paths if path and not is_stream(path)]:
-        print("\n" * (not first) + laid_out(f"Wrote {' and '.join(written)}."))
+        print(
+            "\n" * (not first)
+            + laid_out(f"Wrote {' and '.join(filter(None, [', '.join(written[:-1]), written[-1]]))}.")
+        )
 
 
 def reading_again(study: Study) -> list[object]:

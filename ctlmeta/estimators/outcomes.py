@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.core.anonymity import LEAST_PEOPLE, held_by_few
-from ctlmeta.data.checks.codes import Suspect, labelled_suspects, new_suspects, outcome_suspects, suspects
+from ctlmeta.data.checks.codes import (
+    Suspect,
+    but_censoring,
+    labelled_suspects,
+    new_suspects,
+    outcome_suspects,
+    suspects,
+)
 from ctlmeta.data.checks.mismatch import refuse_other_units
 from ctlmeta.data.columns.arrays import holds_arrays
 from ctlmeta.data.columns.roles import find_columns, loose, spelt_in
@@ -97,8 +104,9 @@ class OutcomeReader(Estimator, SupervisedOptions):
 
     def _suspects(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> Iterator[Suspect]:
         yield from super()._suspects(table, outcomes)
-        yield from labelled_suspects(outcomes, list(outcomes))
-        yield from outcome_suspects(outcomes)
+        events = declared_events(self._declaring(outcomes).event, [*table.columns, *outcomes]).values()
+        unanswered = [*labelled_suspects(outcomes, list(outcomes)), *outcome_suspects(outcomes)]
+        yield from but_censoring(unanswered, [each.column for each in events])
         if exposures := self._declared_exposures(table):
             yield from suspects(*numeric_block(table, exposures), self.persons(table).people)
             yield from labelled_suspects(table, exposures)
@@ -149,7 +157,8 @@ class OutcomeReader(Estimator, SupervisedOptions):
 
     def _check_outcomes(self, table: pd.DataFrame, outcomes: pd.DataFrame) -> None:
         """As `_check_rows`, for outcomes that are to be compared with predictions."""
-        self._refuse_suspects(labelled_suspects(outcomes, list(outcomes)))
+        events = [name for target in self.targets_ for name in target.columns[1:]]
+        self._refuse_suspects(but_censoring(labelled_suspects(outcomes, list(outcomes)), events))
         people = self.persons(table).people
         for target in self.targets_:
             values = target.observed(outcomes)  # which refuses what its kind cannot have

@@ -144,7 +144,7 @@ def _assumptions(model: Any, targets: Sequence[Target], modelled: bool) -> Itera
             "Treatment acts on the target as it acts on the post measures. An effect on the target alone cannot be "
             "predicted, and no check on the unmeasured group can reveal one."
         )
-        yield "Effects are those of treating only if the groups were randomised, or the pre inputs hold every confounder."
+        yield "Effects are causal only if the groups were randomised, or the pre inputs hold every confounder."
     elif _treated(model):
         yield (
             "The arms were randomised, or the inputs hold every confounder, and all inputs are from before treatment. "

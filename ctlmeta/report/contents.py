@@ -128,7 +128,7 @@ def _effects(parts: Parts) -> Iterator[Item]:
 def _transfer(parts: Parts) -> Iterator[Item]:
     yield from getattr(parts.whole, "checks", ())
     if own := parts.explanation and parts.explanation.groups:
-        yield from parts.explanation.findings  # type: ignore[union-attr]
+        yield from parts.explanation.findings
         yield from group_figures.hidden_measure_plots(own)
     yield from scores.hidden_mean_tables(parts.evaluation) if parts.evaluation else ()
     yield from groups.collecting_tables(own.collecting) if own else ()
@@ -164,7 +164,8 @@ def _calibration(parts: Parts) -> Iterator[Item]:
 def _subgroups(parts: Parts) -> Iterator[Item]:
     if own := parts.evaluation:
         tables = list(scores.subgroup_tables(own))
-        yield from tables or ["No column is named like sex, age or ethnicity. Name others with --by."]
+        yield from tables
+        yield "" if tables else "No column is named like sex, age or ethnicity. Name others with --by."
 
 
 def _model(parts: Parts) -> Iterator[Item]:
@@ -209,10 +210,18 @@ def _appendix(parts: Parts) -> Iterator[Item]:
     if own := parts.evaluation or parts.explanation:
         yield participants.column_table(own.columns, own.counts["rows"])
     if parts.evaluation and not isinstance(parts.evaluation, Validation):
-        yield from score_figures.subgroup_plots(parts.evaluation)
         yield from score_figures.gap_plots(parts.evaluation)
     if parts.explanation and parts.explanation.groups:
-        yield from group_figures.learner_plots(parts.explanation.groups)
+        yield from group_figures.task_plots(parts.explanation.groups)
+
+
+def idle_plots(parts: Parts) -> Iterator[Plot]:
+    """Those that a page leaves out, as they are flat or repeat a table."""
+    if parts.evaluation:
+        yield from score_figures.subgroup_plots(parts.evaluation)
+    if own := parts.explanation:
+        yield from model_figures.model_plots(own, idle=True)
+        yield from [group_figures.embeddings(own.groups.embeddings)] if own.groups else ()
 
 
 _SECTIONS = {

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.datasets import load_diabetes
 
 from ctlmeta.data.output.writing import PathLike, check_outputs, make_folder
@@ -16,8 +15,9 @@ from ctlmeta.evaluation.results import Evaluation
 from ctlmeta.evaluation.scores.scoring import levels_of
 from ctlmeta.evaluation.splits.contenders import LOCAL
 from ctlmeta.report.page import write_report
-from ctlmeta.report.text.cells import Block, Table, interval, number
+from ctlmeta.report.text.cells import Block, Table, number
 from ctlmeta.report.text.effects import estimate_of, predicted
+from ctlmeta.report.text.scores import estimate_cell
 
 _BLOOD = {
     "s1": "cholesterol",
@@ -27,7 +27,7 @@ _BLOOD = {
     "s5": "log_triglycerides",
     "s6": "glucose",
 }
-_HOSPITAL, _CLINIC = 280, 40  # patients; the rest test the clinic's model
+_HOSPITAL, _CLINIC = 200, 25  # patients; the rest test the clinic's model
 
 Told = tuple[Evaluation, list[Block]]
 
@@ -99,8 +99,8 @@ def _small_site(seed: int) -> Told:
     patients = load_diabetes(as_frame=True, scaled=False).frame
     patients = patients.rename(columns=_BLOOD | {"bp": "blood_pressure", "target": "progression"})
     place = np.random.default_rng(seed).permutation(len(patients))
-    hospital, clinic = patients[place < _HOSPITAL], patients[place >= _HOSPITAL]
-    clinic = clinic.assign(part=pd.Series(np.where(place < _HOSPITAL + _CLINIC, "train", "test")))
+    part = np.searchsorted([_HOSPITAL, _HOSPITAL + _CLINIC], place, side="right")
+    hospital, clinic, others = (patients[part == number] for number in range(3))
     study = {
         "targets": ["progression"],
         "predictors": ["bmi", "blood_pressure", *_BLOOD.values()],
@@ -108,14 +108,15 @@ def _small_site(seed: int) -> Told:
         "seed": seed,
     }
     upstream = {"hospital": open_study("ctl", hospital, study).fit()}
-    result = evaluate(*open_study("ctl", clinic, study | {"upstream": upstream}), split="part", explained=True)
-    scores = result.scores.query("by == '' and metric == 'r2'").set_index("model")
+    opened = open_study("ctl", clinic, study | {"upstream": upstream})
+    result = evaluate(*opened, test=(others, others[["progression"]]), explained=True)
+    scores = {row.model: row for row in result.scores.query("by == '' and metric == 'r2'").itertuples()}
     names = {
         LOCAL: f"the clinic's {_CLINIC} patients alone",
         result.verdict.model: "those, and the hospital's model file",
         "hospital, unchanged": "the hospital's model as it is",
     }
-    rows = [[name, interval(*scores.loc[key, ["estimate", "lower", "upper"]], like=1)] for key, name in names.items()]
+    rows = [[name, estimate_cell(scores[key])] for key, name in names.items()]
     return result, [
         f"Patients of Efron and others (2004), bundled with scikit-learn, are dealt at random to a hospital "
         f"({_HOSPITAL}) and a clinic ({_CLINIC}). The clinic gets the hospital's model, and none of its rows.",

@@ -44,10 +44,9 @@ def hidden_measure_plots(groups: GroupFindings) -> Iterator[Plot]:
         yield _checks(groups.checks)
 
 
-def learner_plots(groups: GroupFindings) -> Iterator[Plot]:
+def task_plots(groups: GroupFindings) -> Iterator[Plot]:
     if len(groups.tasks):
         yield _tasks(groups.tasks)
-    yield _embeddings(groups.embeddings)
 
 
 def _distributions(groups: GroupFindings) -> Plot:
@@ -132,7 +131,7 @@ def _tasks(tasks: pd.DataFrame) -> Plot:
     return Plot("tasks", "The chosen tasks that correlate most with each target in the measured groups.", figure)
 
 
-def _embeddings(points: pd.DataFrame) -> Plot:
+def embeddings(points: pd.DataFrame) -> Plot:
     figure, (axes,) = panels(height=2.8)
     axes.scatter(*points.to_numpy().T, color=BLUE)
     for rank, (name, (x, y)) in enumerate(points.sort_values(points.columns[0]).iterrows()):

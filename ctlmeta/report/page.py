@@ -14,9 +14,8 @@ from ctlmeta.data.output.csv_output import csv_bytes
 from ctlmeta.data.output.writing import PathLike, write_bytes
 from ctlmeta.progress import track
 from ctlmeta.report import style
-from ctlmeta.report.contents import Contents, Item
+from ctlmeta.report.contents import Contents, Item, idle_plots
 from ctlmeta.report.markup import template
-from ctlmeta.report.model_figures import model_plots
 from ctlmeta.report.parts import Parts, Result
 from ctlmeta.report.style import Plot
 from ctlmeta.report.text.cells import Bounded, Table
@@ -25,7 +24,7 @@ from ctlmeta.report.text.cells import Bounded, Table
 @style.styled()
 def figures(result: Result) -> dict[str, Figure]:
     """The report's figures by name, to save or restyle; then those that it leaves out as saying little."""
-    idle = model_plots(own, idle=True) if (own := Parts.of(result).explanation) else ()
+    idle = idle_plots(Parts.of(result))
     return {item.name: item.figure for item in (*Contents.of(result).items, *idle) if isinstance(item, Plot)}
 
 

@@ -68,9 +68,10 @@ def draw_curves(axes: Axes, groups: Groups, marked: bool = False) -> None:
         times = np.unique(np.append(own.values[own.event == 1], [0, own.values.max()]))
         times = times if len(times) <= _MOST_STEPS else np.linspace(0, own.values.max(), _MOST_STEPS)
         axes.step(times, curve.at(times), where="post", color=colour, linewidth=1.4, linestyle=dashes)
-        axes.fill_between(times, *curve.bounds(times, curves.Z), step="post", color=colour, alpha=0.13, linewidth=0)
+        lower, upper = curve.bounds(times, curves.Z)
+        axes.fill_between(times, lower, upper, step="post", color=colour, alpha=0.13, linewidth=0)
         key = {"linestyle": dashes, "marker": marker if marked else "", "markeredgecolor": INK}
-        axes.plot([], [], color=colour, label=short(name, 24), **key)  # type: ignore[arg-type]
+        axes.plot([], [], color=colour, label=short(name, 24), **key)
     end = _end(groups)
     axes.set(ylabel="Share without the event", xlabel=short(own.name, 60), xticks=_ticks(end))
     axes.set(xlim=(-0.03 * end, 1.03 * end), ylim=(max(axes.get_ylim()[0], -0.02), 1.01))

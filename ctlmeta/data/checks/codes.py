@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -55,6 +55,15 @@ def labelled_suspects(table: pd.DataFrame, columns: Sequence[str]) -> Iterator[S
                 yield Suspect(
                     name, *((_as_typed(code), f"is labelled '{label}'") if numeric else (label, "is no answer"))
                 )
+
+
+def means_censored(words: object) -> bool:
+    """In an event column, being lost to follow-up is an answer. To blank it would drop those people's time at risk."""
+    return "lost to follow" in loose(str(words))
+
+
+def but_censoring(found: Iterable[Suspect], events: Collection[str]) -> Iterator[Suspect]:
+    return (each for each in found if each.column not in events or not any(map(means_censored, each[1:])))
 
 
 def outcome_suspects(outcomes: pd.DataFrame) -> Iterator[Suspect]:

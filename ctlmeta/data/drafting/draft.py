@@ -17,7 +17,7 @@ from ctlmeta.data.drafting.outcomes import Outcomes
 from ctlmeta.data.drafting.screening import Profile, screen
 from ctlmeta.data.drafting.time_marks import words
 from ctlmeta.data.drafting.timing import Timing, When, baseline_pairs, time_names
-from ctlmeta.data.drafting.treatment import settle_treatment
+from ctlmeta.data.drafting.treatment import likely_arms, settle_treatment
 from ctlmeta.data.drafting.visit_timing import time_visits
 from ctlmeta.data.files.reading import read_table
 from ctlmeta.data.output.writing import PathLike
@@ -76,7 +76,7 @@ def draft_study(
     problems = _settle_id(study, table, profiles)
     named = [name for key in ("id", "subject") for name in find_columns(study.get(key), table, key)]
     usable = [each for each in profiles if each.kind in ("number", "category") and each.name not in named]
-    group = find_column(study.get("group") or study.get("treatment"), table, "group") or _guess_group(usable)
+    group = find_column(study.get("group") or study.get("treatment"), table, "group") or _guess_group(table, usable)
     unmeasured = _unmeasured(table[group], usable) if group else []
     guessed = ([] if "treatment" in study else unmeasured) or [
         each.name for each in usable if _TARGET.fullmatch(loose(each.name))
@@ -145,8 +145,9 @@ def _settle_id(study: Study, table: pd.DataFrame, profiles: list[Profile]) -> li
     return [f"'{name}' repeats. If the table has a row for each visit, run init with --id {name} --visit {visit}."]
 
 
-def _guess_group(profiles: list[Profile]) -> str | None:
-    return next((each.name for each in profiles if each.distinct <= 20 and _GROUP.search(loose(each.name))), None)
+def _guess_group(table: pd.DataFrame, profiles: list[Profile]) -> str | None:
+    named = [each.name for each in profiles if each.distinct <= 20 and _GROUP.search(words(each.name))]
+    return next(iter([*likely_arms(table, profiles), *named]), None)
 
 
 def _unmeasured(groups: pd.Series, profiles: list[Profile]) -> list[str]:

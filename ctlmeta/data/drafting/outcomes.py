@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctlmeta.data.checks.codes import means_censored
 from ctlmeta.data.columns.missing import blank_codes
 from ctlmeta.data.columns.roles import as_list, find_columns, loose, matching
 from ctlmeta.data.columns.values import find_labels, numbers
@@ -35,7 +36,7 @@ class Outcomes:
     """Adds to `study` what is plain, and keeps in `offers` what only the user can settle."""
 
     def __init__(self, table: pd.DataFrame, study: Study, profiles: Sequence[Profile], guessed: list[str]) -> None:
-        self.table = blank_codes(table, {each.name: each.codes for each in profiles})
+        self.raw, self.table = table, blank_codes(table, {each.name: each.codes for each in profiles})
         self.study, self.profiles = study, {each.name: each for each in profiles}
         self.problems: list[str] = []
         self.offers: list[Study] = []
@@ -62,6 +63,8 @@ class Outcomes:
         events = {time: Event(pairs[time]) for time in targets if time in pairs} | given
         targets = [name for name in dict.fromkeys(targets) if name not in {own.column for own in events.values()}]
         self.study["targets"] = targets
+        for event in events.values():
+            self._keep_censored(event.column)
         if events:
             self.study["event"] = {time: self._coded(time, event).text for time, event in events.items()}
         for time in (time for time in pairs if time not in events):
@@ -76,6 +79,13 @@ class Outcomes:
             self.problems.append(f"Left out, as they look like times or events: {listing(strays)}.")
         self.never_inputs |= {*targets, *pairs, *pairs.values(), *strays}
         self.never_inputs |= {*events, *(event.column for event in events.values())}
+
+    def _keep_censored(self, column: str) -> None:
+        """Screening took every column for an input, in which being lost to follow-up is no value."""
+        if (own := self.profiles.get(column)) and any(map(means_censored, own.codes)):
+            own.codes[:] = [code for code in own.codes if not means_censored(code)]
+            own.problems[:] = [line for line in own.problems if own.codes or not means_censored(line)]
+            self.table = self.table.assign(**blank_codes(self.raw[[column]], {column: own.codes}))
 
     def _coded(self, time: str, event: Event) -> Event:
         """A coding that could be read either way stays as it is, so that a fit refuses it until it is settled."""

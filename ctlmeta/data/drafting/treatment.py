@@ -12,7 +12,7 @@ from ctlmeta.data.drafting.time_marks import words
 from ctlmeta.data.study import Study
 from ctlmeta.errors import listing, prefixed
 
-_ARMS = re.compile(r"\b(arm|treat(ment|ed)?|trt\w*|rx|intervention|therapy|allocat\w+|randomi[sz]\w+)\b")
+_ARMS = re.compile(r"\b(arm|treat(ment|ed)?|trt\w*|rx|intervention|\w*therapy|chemo|allocat\w+|randomi[sz]\w+)\b")
 _GROUPS = re.compile(r"\b(group|grp|condition|drug)\b")  # these need a label that is named like a control
 _HISTORY = re.compile(r"\b(prior|previous|past|history|age|pre)\b")
 _MOST_ARMS = 6
@@ -22,7 +22,7 @@ _MOST_ARMS = 6
 def settle_treatment(study: Study, table: pd.DataFrame, inputs: list[Profile]) -> list[str]:
     """Put the likeliest column of arms in the study, and give what the user should check."""
     given = find_column(study.get("treatment"), table, "treatment")
-    likely = [each.name for each in inputs if each.distinct <= _MOST_ARMS and _names_arms(table[each.name])]
+    likely = likely_arms(table, inputs)
     if not (name := given or next(iter(likely), None)):
         return []
     study["treatment"], labels = name, find_labels(table[name])
@@ -35,6 +35,11 @@ def settle_treatment(study: Study, table: pd.DataFrame, inputs: list[Profile]) -
             study["control"] = labels[0]
             problems.append(f"No arm of '{name}' is named like a control, so '{labels[0]}' is drafted. Is it?")
     return problems
+
+
+@prefixed(None)
+def likely_arms(table: pd.DataFrame, profiles: list[Profile]) -> list[str]:
+    return [each.name for each in profiles if each.distinct <= _MOST_ARMS and _names_arms(table[each.name])]
 
 
 def _names_arms(column: pd.Series) -> bool:

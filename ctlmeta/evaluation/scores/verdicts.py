@@ -83,7 +83,9 @@ def judge(
     if LOCAL in errors:
         gain = margin.interval(errors[model] - errors[LOCAL])
         size = f"{gain.value:+.{_digits(gain)}f} ({_span(gain)})"
-        sentences.append(f"The model is {_PHRASES[_result(gain)]} the same one without its upstream: {size}.")
+        sentences.append(
+            f"The model is {_PHRASES[_result(gain)]} the same one without its upstream: a difference in error of {size}."
+        )
     estimates = {name: margin.interval(values, "positive" if relative else "any") for name, values in errors.items()}
     return Verdict(result, model, best, difference, within, estimates, tuple(sentences))
 

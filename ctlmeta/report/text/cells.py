@@ -51,6 +51,12 @@ def span(lower: float, upper: float, like: float | None = None, signed: bool = F
     return Bounded.of(f"{number(lower, like, signed)} to {number(upper, like, signed)}", math.nan, lower, upper)
 
 
+def ratio_span(lower: float, upper: float) -> str:
+    """From logarithms."""
+    low, high = as_ratios(lower, upper)
+    return span(low, high, min(1.0, 10 * max(abs(low - 1), abs(high - 1)), 10 * low))
+
+
 def as_ratios(*logged: float) -> list[float]:
     return [each if math.isnan(each) else math.exp(min(max(each, -_FURTHEST), _FURTHEST)) for each in logged]
 

@@ -9,7 +9,7 @@ from ctlmeta.errors import listing
 from ctlmeta.evaluation.explaining.effects import Effects
 from ctlmeta.evaluation.explaining.shapes import REACH
 from ctlmeta.evaluation.explanation import Explanation
-from ctlmeta.report.text.cells import Table, as_ratios, cell_value, interval, number, p_value, ratio, span
+from ctlmeta.report.text.cells import Table, as_ratios, cell_value, interval, number, p_value, ratio, ratio_span, span
 
 _MOST_ROWS = 10
 
@@ -74,16 +74,13 @@ def _coefficients(output: str, effects: Effects, what: str) -> Table:
 
 def _estimate(row: Any, measure: str) -> str:
     if math.isnan(row.error):
-        return number(*as_ratios(row.mean), 1) if measure else number(row.mean, signed=True)
+        return number(as_ratios(row.mean)[0], 1) if measure else number(row.mean, signed=True)
     ends = row.mean, row.mean - REACH * row.error, row.mean + REACH * row.error
     return ratio(*as_ratios(*ends)) if measure else interval(*ends, signed=True)
 
 
 def _middle(row: Any, measure: str) -> str:
-    if not measure:
-        return span(row.low, row.high, signed=True)
-    low, high = as_ratios(row.low, row.high)
-    return span(low, high, min(1.0, 10 * max(abs(low - 1), abs(high - 1))))
+    return ratio_span(row.low, row.high) if measure else span(row.low, row.high, signed=True)
 
 
 def breakdown_tables(explanation: Explanation) -> Iterator[Table]:

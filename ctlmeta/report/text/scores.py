@@ -44,7 +44,7 @@ def main_tables(evaluation: Evaluation) -> Iterator[Table]:
 def calibration_tables(evaluation: Evaluation) -> Iterator[Table]:
     """Calibration and overfitting, of the model and its best baseline."""
     for outcome, scores, main in _overall(evaluation):
-        own = scores["metric"].map(lambda key: split_key(key)[0] not in (*main, *_AT_HORIZONS))
+        own = ~scores["metric"].map(lambda key: split_key(key)[0]).isin([*main, *_AT_HORIZONS])
         yield _further(evaluation, outcome, scores[own & _leading(evaluation, outcome, scores)])
 
 

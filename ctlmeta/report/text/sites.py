@@ -7,7 +7,19 @@ import numpy as np
 import pandas as pd
 
 from ctlmeta.estimators.sites.records import ALL, beyond_chance
-from ctlmeta.report.text.cells import Block, Table, as_ratios, interval, number, p_equals, p_value, percent, ratio, span
+from ctlmeta.report.text.cells import (
+    Block,
+    Table,
+    as_ratios,
+    interval,
+    number,
+    p_equals,
+    p_value,
+    percent,
+    ratio,
+    ratio_span,
+    span,
+)
 
 if TYPE_CHECKING:
     from ctlmeta.evaluation.explaining.site_effects import SiteFindings
@@ -47,7 +59,7 @@ def site_effect_tables(sites: "SiteFindings | None") -> Iterator[Table]:
         for row in common.head(_MOST_ROWS).itertuples():
             like, own = max(abs(row.estimate), row.upper - row.estimate, row.spread), sites.term(target, row.term)
             ends = np.quantile(own["estimate"][:-1], [0, 1]) if len(own) > 2 else None
-            apart = "one site" if ends is None else span(*as_ratios(*ends), 1) if measure else span(*ends, like, True)
+            apart = "one site" if ends is None else ratio_span(*ends) if measure else span(ends[0], ends[1], like, True)
             test = p_value(row.p) if row.p == row.p else ""
             rows.append([row.term, site_estimate(row, measure, like), apart, number(row.spread, like), test])
         combined = f"Combined {measure or 'effect'} ({percent(sites.effects['level'].iloc[0])} interval)"
@@ -71,7 +83,7 @@ def disagreement_tables(tests: pd.DataFrame | None, ratios: Mapping[str, str]) -
     for row in shown.itertuples():
         like, measure = max(abs(row.here), abs(row.upstream), row.upper - row.here), ratios.get(row.target)
         ends = row.here, row.lower, row.upper
-        theirs = number(*as_ratios(row.upstream), 1) if measure else number(row.upstream, like, True)
+        theirs = number(as_ratios(row.upstream)[0], 1) if measure else number(row.upstream, like, True)
         here = ratio(*as_ratios(*ends)) if measure else interval(*ends, True, like)
         rows.append([row.target, row.term, measure or "slope", theirs, here, p_value(min(row.p * len(tests), 1))])
     header = ["Outcome", "Term", "Measure", "Upstream", "These rows alone (95% interval)", "Corrected p"]
