@@ -59,7 +59,7 @@ def init(
     elif output:
         roles = [[key, in_words(draft.study[key])] for key in _ROLES if draft.study.get(key)]
         print_blocks([f"Drafted {output} for `{draft.method}`, by guessing.", Table("", ["Role", "Columns"], roles)])
-        fit: list[object] = ["train", draft.method, data, "--study", output, "-o", "model.ctlm"]
+        fit: list[object] = ["train", draft.method, data, "--study", output, "-o", output.with_suffix(".ctlm")]
         hint = " If a column is a treatment, remove the draft and give --treatment COLUMN."
         hint *= draft.method == "ctl" and "treatment" not in draft.study
         print_next((f"correct the roles in {output}, and fit the model.{hint}", fit))

@@ -7,6 +7,7 @@ import typer
 
 from ctlmeta.data.output.writing import check_outputs
 from ctlmeta.data.study import Study, read_study, study_files
+from ctlmeta.errors import warn
 from ctlmeta.options import Options
 from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelOutput, Report, horizons, listed, pairs, study_flags
 from ctlmeta_cli.printing import print_blocks, print_json
@@ -52,6 +53,8 @@ def combine(
     model = ctlmeta.combine(open_sites(models or [], keys), listed(same_units or []) or keys.get("same_units"))
     sites, summary = SiteFindings.of(model, level), model.summary() | {"model": str(output)}
     model.save(output)
+    for caution in sites.cautions:
+        warn(caution)
     if differences:
         write_csv(differences, sites.effects)
     if report:

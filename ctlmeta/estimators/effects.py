@@ -1,5 +1,6 @@
 """The table of treatment effects, whatever method gave the arms' means: its control, subgroups and measures."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -156,7 +157,7 @@ def effect_table(rows: Sequence[dict[str, Any]], level: float) -> pd.DataFrame:
     return table[sorted(table, key=lambda name: _LAST.index(name) if name in _LAST else -1)]
 
 
-def claim(row: dict[str, Any], target: Target, shown: bool) -> str:
+def claim(row: dict[str, Any], target: Target, shown: bool, column: str = "") -> str:
     """A sentence without its end. A higher hazard is a shorter time, so a ratio's says what it is a ratio of."""
     if row["measure"] == DIFFERENCE:
         changed = "the chance of " * (target.comparison.link.high == 1) + row["target"]
@@ -167,7 +168,9 @@ def claim(row: dict[str, Any], target: Target, shown: bool) -> str:
     change = (
         "is not shown to change" if not shown else "raises" if row["estimate"] > no_effect(row["measure"]) else "lowers"
     )
-    return f"{among}'{row['group']}' {change} {changed} against '{row['versus']}'"
+    # An arm that is called yes or 1 says nothing without its column.
+    of = f"{column} " * bool(column and re.fullmatch(r"yes|no|y|n|true|false|[\d.]+", loose(str(row["group"]))))
+    return f"{among}{of}'{row['group']}' {change} {changed} against '{row['versus']}'"
 
 
 def no_effect(measure: str) -> float:

@@ -24,6 +24,10 @@ class SiteComparison(Displayed):
     settings: dict[str, Any]
     versions: dict[str, str]
 
+    @property
+    def cautions(self) -> list[str]:
+        return self.sites.cautions
+
     def __repr__(self) -> str:
         return f"<SiteComparison of {len(self.sites.rows)} sites>"
 

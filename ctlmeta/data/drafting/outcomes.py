@@ -63,8 +63,8 @@ class Outcomes:
         events = {time: Event(pairs[time]) for time in targets if time in pairs} | given
         targets = [name for name in dict.fromkeys(targets) if name not in {own.column for own in events.values()}]
         self.study["targets"] = targets
-        for event in events.values():
-            self._keep_censored(event.column)
+        for own in events.values():
+            self._keep_censored(own.column)
         if events:
             self.study["event"] = {time: self._coded(time, event).text for time, event in events.items()}
         for time in (time for time in pairs if time not in events):

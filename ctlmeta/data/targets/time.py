@@ -105,7 +105,11 @@ class Time(Chances):
 
     @property
     def event_names(self) -> list[str]:
-        return [f"{self.event} by {self.name} {horizon:g}" for horizon in self.horizons]
+        return [f"{self.score_names[0]} by {self.name} {horizon:g}" for horizon in self.horizons]
+
+    @property
+    def score_names(self) -> list[str]:
+        return [Event(self.event, self.happened).text]
 
     @property
     def reach(self) -> float:

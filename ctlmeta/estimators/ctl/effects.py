@@ -37,9 +37,16 @@ class Evidence(NamedTuple):
 
 
 def effect_rows(
-    evidence: Evidence, study: Study, cells: Cells, arms: list[int], control: int, fitted: int, level: float
+    evidence: Evidence,
+    study: Study,
+    cells: Cells,
+    arms: list[int],
+    control: int,
+    fitted: int,
+    level: float,
+    column: str,
 ) -> Iterator[dict[str, Any]]:
-    """`fitted` counts the model's training rows."""
+    """`fitted` counts the model's training rows, and `column` is the treatment's."""
     target, measured = evidence.under[0].target, evidence.responses is not None
     each = (
         _measured(evidence, study, cells, arms, control)
@@ -52,7 +59,7 @@ def effect_rows(
             # The model's subgroups are shrunk toward each other, which is no test.
             row |= {"interaction_p": np.nan} if "by" in row and not measured else {}
             shown = not row["lower"] <= no_effect(row["measure"]) <= row["upper"]
-            said = claim(row, target, shown) + _UNLESS * shown + "."
+            said = claim(row, target, shown, column) + _UNLESS * shown + "."
             yield row | {"basis": OUTCOMES if measured else MODEL, "conclusion": said}
 
 

@@ -114,6 +114,7 @@ class Treated(Supervised):
                 versus,
                 self.origin_.rows,
                 level,
+                treatment.column,
             )
         ]
         return effect_table(rows, level)

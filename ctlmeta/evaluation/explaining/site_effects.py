@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from ctlmeta.errors import listing
 from ctlmeta.estimators.sites.records import ALL, LEVEL
 
 
@@ -22,6 +23,17 @@ class SiteFindings:
         terms = [own.column, *(f"{own.column}={label}" for label in own.labels[1:])] if own else []
         arms = [term for term in terms if term in set(effects["term"])]
         return cls(effects, {each.name: each.rows for each in model.sites_}, ratios, arms)
+
+    @property
+    def cautions(self) -> list[str]:
+        """One column under two names would be combined as two, without a sign."""
+        counts = self.effects[self.effects["site"] != ALL].groupby("term", sort=False)["site"].nunique()
+        if not (partial := list(counts.index[counts < len(self.rows)])):
+            return []
+        return [
+            f"Only some sites have {listing(partial)}. If any of those are one thing under two names, map them in a "
+            "study file's [upstream], and combine again."
+        ]
 
     def combined(self, target: str) -> pd.DataFrame:
         """The treatment's terms, then the others from those on which the sites differ most. Reference labels go."""

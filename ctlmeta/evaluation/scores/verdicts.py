@@ -82,10 +82,8 @@ def judge(
         sentences.append(f"Its error is {ratio.value:.3f} times the mean's ({_span(ratio, '')}).")
     if LOCAL in errors:
         gain = margin.interval(errors[model] - errors[LOCAL])
-        size = f"{gain.value:+.{_digits(gain)}f} ({_span(gain)})"
-        sentences.append(
-            f"The model is {_PHRASES[_result(gain)]} the same one without its upstream: a difference in error of {size}."
-        )
+        size = f"a difference in error of {gain.value:+.{_digits(gain)}f} ({_span(gain)})"
+        sentences.append(f"The model is {_PHRASES[_result(gain)]} the same one without its upstream: {size}.")
     estimates = {name: margin.interval(values, "positive" if relative else "any") for name, values in errors.items()}
     return Verdict(result, model, best, difference, within, estimates, tuple(sentences))
 

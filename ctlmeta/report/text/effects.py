@@ -24,8 +24,9 @@ _INTERACTION = " The p-value tests whether the effect differs between subgroups,
 
 
 def effect_blocks(effects: pd.DataFrame) -> Iterator[Block]:
+    """At a glance, subgroups have the headline measure only."""
     yield from effect_sentences(effects)
-    yield from effect_tables(effects)
+    yield from effect_tables(effects[effects["headline"] | effects["subgroup"].isna()] if "by" in effects else effects)
 
 
 def effect_sentences(effects: pd.DataFrame) -> Iterator[str]:
@@ -104,7 +105,7 @@ def estimate_of(row: Any) -> str:
 def _look(row: Any) -> tuple[float, bool]:
     """The size that sets its digits, and whether it has a sign."""
     if row.measure == DIFFERENCE:
-        return max(abs(row.estimate), (row.upper - row.lower) / 2), True
+        return max(abs(row.estimate), row.upper - row.lower), True
     return max(min(1.0, 10 * row.lower), 0.01), False
 
 

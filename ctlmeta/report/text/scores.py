@@ -10,6 +10,7 @@ from ctlmeta.data.columns.roles import matching
 from ctlmeta.evaluation.kinds.outcome import Outcome
 from ctlmeta.evaluation.results import Evaluation
 from ctlmeta.evaluation.scores.metrics import OF_CLASS, at_horizon, metric, split_key
+from ctlmeta.evaluation.splits.contenders import UNCHANGED
 from ctlmeta.report.text.cells import Table, interval, number, percent
 
 _BY_LEVEL = ("r2", "auc", "concordance", "calibration_slope", "mean_error")
@@ -178,6 +179,8 @@ def _by_level(evaluation: Evaluation, outcome: Outcome, by: str, scores: pd.Data
         header.append("Horizons")
         rows = [[*row, ", ".join(_horizons(scores[scores["level"] == row[0]]))] for row in rows]
         notes.append("Each row is scored at the horizons to which it was followed, and is left out if there are none.")
+    if verdict.model == UNCHANGED:  # whose baseline is only its own recalibration
+        header, *rows = ([*line[:3], *line[4:]] for line in (header, *rows))
     title = f"{outcome.title}: the {verdict.model} model by {by}"
     return Table(title, header, rows, " ".join([*notes, *reasons(own)]))
 
