@@ -101,6 +101,11 @@ class Explanation(Displayed):
         return {name: each.ratio for name, each in self.effects.items()}
 
     @property
+    def varies(self) -> bool:
+        """Whether context changes any coefficient."""
+        return any(each.importance["variation"].any() for each in self.effects.values())
+
+    @property
     def treatment_alone(self) -> bool:
         """Whether a treatment is the only predictor."""
         predictors = self.columns["role"].str.startswith("predictor")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
+from ctlmeta.core.ctl.modifiers import ALPHA
 from ctlmeta.evaluation.validation import Validation
 from ctlmeta.report import (
     benefit_figures,
@@ -76,16 +77,18 @@ def _subject(parts: Parts) -> str:
 def _lead(parts: Parts, plots: list[Plot]) -> Plot | None:
     """Who benefits says more than a forest plot of one row. A verdict on an upstream is about the scores."""
     order = list(_LEADING)
-    if len(parts.effects) and parts.effects["headline"].sum() == 1 and _varies(parts):
+    if len(parts.effects) and parts.effects["headline"].sum() == 1 and _benefit_varies(parts):
         order.insert(0, "benefit:")
     elif not len(parts.effects) and parts.evaluation and parts.evaluation.borrowed:
         order.insert(0, "models")
     return next((plot for name in (*order, "") for plot in plots if plot.name.startswith(name)), None)
 
 
-def _varies(parts: Parts) -> bool:
-    own = parts.explanation
-    return own is not None and any(each.importance["variation"].any() for each in own.effects.values())
+def _benefit_varies(parts: Parts) -> bool:
+    """By the model, and by the held-out rows if there are any."""
+    checks = parts.evaluation.benefit if parts.evaluation else None
+    held = checks is None or (len(checks.heterogeneity) and (checks.heterogeneity["p"] < ALPHA).any())
+    return bool(parts.explanation and parts.explanation.varies and held)
 
 
 def _finding(parts: Parts) -> Iterator[str]:
@@ -93,7 +96,7 @@ def _finding(parts: Parts) -> Iterator[str]:
     yield from effects.effect_sentences(parts.effects)
     if parts.sites and not len(parts.effects):
         yield from sites.site_sentences(parts.sites)
-    if explanation and _varies(parts):
+    if explanation and explanation.varies:
         yield from benefits.benefit_sentences(explanation.treatment)
     if evaluation:
         yield from evaluation.benefit.notes if evaluation.benefit else ()
@@ -136,11 +139,12 @@ def _transfer(parts: Parts) -> Iterator[Item]:
 
 def _benefits(parts: Parts) -> Iterator[Item]:
     checks, own = parts.evaluation.benefit if parts.evaluation else None, parts.explanation
-    if own and own.treatment:
-        if not any(each.drivers.any() for each in own.treatment.benefits) and own.treatment.benefits:
-            yield "The model predicts the same effect for everyone."
+    if own and own.treatment and own.varies:
         yield from benefits.benefit_tables(own.treatment)
         yield from benefit_figures.benefit_plots(own.treatment, own.contexts)
+    elif own and own.treatment and own.treatment.benefits:
+        risks = " A difference in risk then varies only with each person's own risk." * any(own.ratios.values())
+        yield f"The model finds nobody for whom the treatment works better or worse than for others.{risks}"
     yield from benefits.calibration_tables(checks)
     yield from benefit_figures.check_plots(checks)
     yield from benefits.policy_tables(checks)
@@ -203,7 +207,7 @@ def _pairs(pairs: Iterable[tuple[str, Any]], sign: str) -> str:
     named = (
         (name, list(value) if name == "upstream" and isinstance(value, Mapping) else value) for name, value in pairs
     )
-    return "; ".join(f"{name}{sign}{in_words(value)}" for name, value in named)
+    return "; ".join(f"{name}{sign}{in_words(value)}" for name, value in named if value != [])
 
 
 def _appendix(parts: Parts) -> Iterator[Item]:
@@ -221,6 +225,9 @@ def idle_plots(parts: Parts) -> Iterator[Plot]:
         yield from score_figures.subgroup_plots(parts.evaluation)
     if own := parts.explanation:
         yield from model_figures.model_plots(own, idle=True)
+        yield from (
+            benefit_figures.benefit_plots(own.treatment, own.contexts) if own.treatment and not own.varies else ()
+        )
         yield from [group_figures.embeddings(own.groups.embeddings)] if own.groups else ()
 
 

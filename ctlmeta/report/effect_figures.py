@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from ctlmeta.estimators.effects import DIFFERENCE, no_effect
-from ctlmeta.estimators.sites.records import ALL
+from ctlmeta.estimators.sites.records import ALL, beyond_chance
 from ctlmeta.evaluation.explaining.site_effects import SiteFindings
 from ctlmeta.report.style import BLUE, GREY, INK, RED, Plot, name_rows, panels, ratio_axis, short, write_beside
 from ctlmeta.report.text.cells import as_ratios, percent
@@ -47,7 +47,7 @@ def forest(effects: pd.DataFrame) -> Plot:
 def draw_effects(axes: Axes, part: pd.DataFrame, numbered: bool = True) -> None:
     """`part` has the rows of one target and measure."""
     first, guessed = part.iloc[0], predicted(part).to_numpy()
-    places, colours = name_rows(axes, _names(part)), [RED if each else BLUE for each in guessed]
+    places, colours = name_rows(axes, _names(part), 50), [RED if each else BLUE for each in guessed]
     axes.axvline(no_effect(first["measure"]), color=GREY, linewidth=0.8)
     axes.hlines(places, part["lower"], part["upper"], colours, linewidth=_THIN)
     if len(valid := part[guessed]):
@@ -66,23 +66,24 @@ def draw_effects(axes: Axes, part: pd.DataFrame, numbered: bool = True) -> None:
 def _names(part: pd.DataFrame) -> list[str]:
     if "subgroup" not in part:
         return list(map(str, part["group"]))
-    return [f"{short(row.group, 14)}, {subgroup_name(row)}" for row in part.itertuples()]
+    return [f"{short(row.group, 22)}, {subgroup_name(row)}" for row in part.itertuples()]
 
 
 def site_plots(sites: SiteFindings) -> Iterator[Plot]:
     for target in list(sites.ratios)[:_MOST_STACKED]:
         common = sites.combined(target)
-        terms = common["term"][common["p"].notna() | common["term"].isin(sites.arms)].head(_MOST_TERMS)
+        # Beside a treatment, the other terms are shown only where the sites really differ.
+        shown = common["term"].isin([*sites.arms, *beyond_chance(common)]) if sites.arms else common["p"].notna()
+        terms = common["term"][shown].head(_MOST_TERMS)
         if terms.empty:
             continue
         figure, grid = panels(len(terms), 2, 1 + 0.24 * (len(sites.rows) + 1))
         for axes, term in zip(grid, terms, strict=True):
             draw_sites(axes, sites, target, term)
-        which = "The treatment, then the terms" if sites.arms else "The terms"
         caption = (
             f"Effects on {target} at each site (squares) and combined (diamonds), for one unit of a term, with "
-            f"{percent(common['level'].iloc[0])} intervals. {which} on which the sites differ most."
-        )
+            f"{percent(common['level'].iloc[0])} intervals."
+        ) + " These are the terms on which the sites differ most." * (not sites.arms)
         yield Plot(f"sites: {target}", caption, figure)
 
 

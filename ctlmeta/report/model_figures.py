@@ -55,8 +55,7 @@ def model_plots(explanation: Explanation, idle: bool = False) -> Iterator[Plot]:
         ]
         plots = (draw() for telling, draw in drawings if bool(telling) != idle)
         yield from (plot._replace(name=f"{plot.name}: {output}") for plot in plots if plot)
-    varied = any(each.importance["variation"].any() for each in explanation.effects.values())
-    if len(weights := explanation.modality_weights) > 1 and varied != idle:
+    if len(weights := explanation.modality_weights) > 1 and explanation.varies != idle:
         figure, (axes,) = panels(height=rows_height(len(weights)))
         axes.bar_label(axes.barh(name_rows(axes, weights.index), weights, color=BLUE), fmt="%.2f", padding=3)
         axes.set(xlabel="Share of the context's effect on the model's output", xlim=(0, 1.08))
@@ -108,7 +107,10 @@ def _coefficients(effects: Effects) -> Plot | None:
     what = "edges" if effects.prediction is None else "coefficients, for one standard deviation of each predictor"
     caption = f"The {'largest ' * (len(top) < len(effects.importance))}{what}"
     caption += ", with 95% intervals." if top["error"].notna().any() else "."
-    caption += " A square is the mean, and a pale bar spans the middle 90% of people." * int(top["variation"].any())
+    caption += (
+        " A square is the mean, with a typical person's interval; a pale bar spans the middle 90% of people."
+        * int(top["variation"].any())
+    )
     return Plot("coefficients", caption + " Curved predictors are drawn apart." * int(top["curved"].any()), figure)
 
 

@@ -72,9 +72,9 @@ def short(text: object, width: int = 36, lines: int = 1) -> str:
     return "\n".join(textwrap.wrap(clean, width)) if lines > 1 else clean
 
 
-def name_rows(axes: Axes, names: Iterable[object]) -> np.ndarray:
+def name_rows(axes: Axes, names: Iterable[object], width: int = 36) -> np.ndarray:
     """Label rows from the top down, and give their positions."""
-    labels = [short(name) for name in names]
+    labels = [short(name, width) for name in names]
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)

@@ -425,7 +425,7 @@ class CTLModel(CTLOptions, Contextual, Treated, Shared):
             for output, names in self.curved_.items()
             if names
         ]
-        notes += self._treatment_notes() + self._site_notes()
+        notes = self._site_notes() + notes + self._treatment_notes()
         for name, upstream in self.contexts_.upstreams.items():
             notes.append(describe_use(upstream, name, self.targets_))
         names = Inputs.of(np.array([self.encoding_.names], object), np.array([self.contexts_.names], object))

@@ -67,7 +67,7 @@ def _policies(target: str, policies: pd.DataFrame, like: float) -> Table:
 
 def benefit_sentences(found: "TreatmentFindings | None") -> Iterator[str]:
     for own in _spreads(found)[:_MOST_SENTENCES]:
-        drivers = " and ".join(map(str, _drivers(own).index))
+        drivers = ", ".join(map(str, _drivers(own).index))
         yield (
             f"The predicted effect of '{own['group']}' on {own['target']} runs from "
             f"{span(own['low'], own['high'], signed=True)} in the middle 90% of people"

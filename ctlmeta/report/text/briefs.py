@@ -36,7 +36,7 @@ def explanation_blocks(result: Explanation) -> Iterator[Block]:
     if result.groups:
         yield from groups.group_tables(result.groups.means, differences=result.arm_effects.empty)
         yield from groups.collecting_tables(result.groups.collecting)
-    yield from benefits.benefit_tables(result.treatment)
+    yield from benefits.benefit_tables(result.treatment if result.varies else None)
     yield from coefficients.coefficient_tables(result)
     yield from coefficients.modifier_tables(result)
     yield from sites.site_effect_tables(result.sites)
@@ -45,5 +45,5 @@ def explanation_blocks(result: Explanation) -> Iterator[Block]:
 
 def explanation_sentences(result: Explanation) -> Iterator[str]:
     yield from effects.effect_sentences(result.arm_effects)
-    yield from benefits.benefit_sentences(result.treatment)
+    yield from benefits.benefit_sentences(result.treatment if result.varies else None)
     yield from result.findings

@@ -42,7 +42,7 @@ def site_sentences(sites: "SiteFindings") -> Iterator[str]:
         test = f"; {p_equals(row.p)} for a difference between sites" if row.p == row.p else ""
         yield (
             f"Over {len(sites.rows)} sites and {sum(sites.rows.values()):,} rows, the {measure or 'effect'} of "
-            f"{row.term} {'for' if measure else 'on'} {row.target} is {size} "
+            f"{row.term} {'for' if measure else 'on'} {sites.subjects[row.target]} is {size} "
             f"({percent(row.level)} CI {ends.removesuffix(')')}{test})."
         )
 
