@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from typer.testing import CliRunner
 
-from ctlmeta import load, open_study
+from ctlmeta import explain, load, open_study
+from ctlmeta.report import plot_network
 from ctlmeta_cli.main import app
 
 
@@ -25,9 +27,9 @@ def folder(tmp_path, monkeypatch):
 def test_train_then_predict_fills_in_the_unmeasured_group():
     run("simulate zeroshot -o .")
     text = run("train zeroshot data.csv --study study.toml -o model.ctlm --seed 3 --control control --level 0.95")
-    assert "with 95% intervals" in text and "Difference from control" in text
-    assert "post measures hidden in 'diet'" in text
-    assert "resembles the measured groups" in text
+    assert text.startswith("'diet' lowers endurance against 'control' (difference -")
+    assert "group means, with 95% intervals" in text and "The checks of 'diet' raise no doubt" in text
+    assert "ctlmeta effects model.ctlm data.csv --report" in text
     filled, truth = pd.read_csv(io.StringIO(run("predict model.ctlm data.csv"))), pd.read_csv("truth.csv")
     assert list(filled) == ["id", "endurance_pred", "endurance_lower", "endurance_upper"]
     hidden = pd.read_csv("data.csv")["endurance"].isna()
@@ -47,8 +49,8 @@ def test_effects_of_a_trial_and_of_a_new_one():
     text = run("train zeroshot data.csv --study study.toml -o model.ctlm")
     assert "'diet' lowers endurance" in text and "'both' raises" not in text
     text = run("effects model.ctlm data.csv --by sex --control exercise -o effects.csv --report effects.html")
-    assert "sex: female" in Path("effects.html").read_text("utf-8")
-    assert "effects against exercise, with 95% intervals" in text and "sex: female" in text
+    assert all(part in Path("effects.html").read_text("utf-8") for part in ("sex: female", "Participants", "prior"))
+    assert "differences against exercise, with 95% intervals" in text and "sex: female" in text
     model, table = load("model.ctlm"), pd.read_csv("data.csv")
     expected = model.effects(table, table["endurance"], by="sex", control="exercise")
     np.testing.assert_allclose(pd.read_csv("effects.csv")["lower"], expected["lower"])
@@ -83,6 +85,9 @@ def test_a_network_model_writes_a_column_for_each_edge():
     run("simulate ctl -o .")
     run("train network data.csv --id id --variables x*,y --context clinical=c* -o model.ctlm")
     edges = pd.read_csv(io.StringIO(run("predict model.ctlm data.csv")))
+    model = load("model.ctlm")
+    assert "<td>correlation</td>" in model._repr_html_()
+    assert plot_network(explain(model, pd.read_csv("data.csv")), ax=Figure().subplots()).images[0].get_size() == (7, 7)
     assert edges.shape == (400, 1 + 21)
     np.testing.assert_allclose(edges["x2 -- y"], load("model.ctlm").networks(pd.read_csv("data.csv"))[:, 1, 6])
 

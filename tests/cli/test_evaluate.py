@@ -28,7 +28,8 @@ def test_the_table_and_json_give_one_verdict(files):
     result, text = json.loads(run(*words, "--json").stdout), run(*words).stdout
     assert [model["name"] for model in result["models"]] == ["contextualized", "mean", "population"]
     assert result["counts"]["held_out"] == 88
-    assert " ".join(text.split()).startswith(f"Verdict: {result['verdict']['text']}")
+    first, _, rest = result["verdict"]["text"].partition(". ")
+    assert " ".join(text.split()).startswith(f"Verdict: {first}.") and rest in " ".join(text.split())
 
 
 def test_the_study_file_s_groups_are_never_held_out_unless_a_flag_says_otherwise(tmp_path):

@@ -145,7 +145,9 @@ def test_labels_rare_classes_and_constant_outcomes(method, labels, cases):
     assert set(result["endurance_pred"]) <= set(labels)
     assert result.notna().all(axis=None)
     if cases:
-        assert list(result)[2:] == [f"endurance_prob_{str(label).removesuffix('.0')}" for label in labels]
+        assert list(result.filter(like="_prob_")) == [
+            f"endurance_prob_{str(label).removesuffix('.0')}" for label in labels
+        ]
 
 
 KEPT = {

@@ -9,6 +9,7 @@ from ctlmeta_cli.main import app
 COMMANDS = [
     *(f"{verb} {method}" for verb in ("train", "evaluate") for method in ("zeroshot", "ctl", "network")),
     *("demo", "init", "predict", "effects", "explain", "combine", "validate", "archetypes", "inspect", "simulate"),
+    *("impute", "equation"),
 ]
 
 
@@ -22,9 +23,15 @@ def run(line, **options):
 def test_help_is_short_has_an_example_and_names_every_flag(command):
     short, full = run(f"{command} --help"), run(f"{command} --help-all")
     assert len(short.splitlines()) <= 45
+    assert max(map(len, full.splitlines())) <= 100
     assert f"Example: ctlmeta {command} " in short
     described = set(re.findall(r"^  (?:-\w, )?(--[\w-]+)", full, re.M))
-    assert {"--json", "--quiet"} <= described <= set(short.replace(",", " ").split())
+    assert {"--quiet", *["--json"] * (command != "impute")} <= described <= set(short.replace(",", " ").split())
+
+
+def test_every_command_stands_under_a_question():
+    groups = re.findall(r"^\S.*\?\n((?:  .*\n)+)", run("--help"), re.M)
+    assert set(re.findall(r"^  (\w+)", "".join(groups), re.M)) == {command.split()[0] for command in COMMANDS}
 
 
 def test_version_and_completion():

@@ -31,8 +31,8 @@ def test_a_draft_trains_as_it_stands():
 def test_flags_replace_guesses_and_the_draft_is_all_of_standard_output():
     study = tomllib.loads(run("init data.csv --method ctl --target grip_post --decimal .").stdout)
     assert (study["targets"], study["decimal"]) == (["grip_post"], ".")
-    assert study["context"] == {"clinical": ["arm", "age", "sex"]}
-    assert "grip_post" not in study["predictors"]
+    assert (study["treatment"], study["control"], study["predictors"]) == ("arm", "control", ["arm"])
+    assert study["context"]["baseline"][:2] == ["age", "sex"] and "grip_post" not in study["context"]["baseline"]
 
 
 def test_a_joined_file_is_named_from_the_study_files_folder():

@@ -49,7 +49,7 @@ def folder(tmp_path, monkeypatch):
 def test_a_mistake_is_named(line, message, tmp_path):
     result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
     assert (result.exit_code, result.stdout) == (2, "")
-    assert message in result.stderr
+    assert message in " ".join(result.stderr.split()) and max(map(len, result.stderr.splitlines())) <= 100
     assert not (tmp_path / "m.ctlm").exists()
 
 

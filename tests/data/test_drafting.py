@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ctlmeta import CTLModel
+from ctlmeta.data.columns.roles import VALUE_LABELS
 from ctlmeta.data.drafting import draft_study
 from ctlmeta.data.simulation import simulate_cohort, simulate_trial
 
@@ -135,3 +137,30 @@ def test_a_joined_file_on_another_drive_keeps_its_whole_path(tmp_path, monkeypat
         patch.setattr("os.path.relpath", across_drives)
         study = draft_study(table, {"id": "id", "join": [tmp_path / "genes.csv"]}).study
     assert study["join"] == [(tmp_path / "genes.csv").as_posix()]
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "control"),
+    [
+        ("RandGroup", ["Drug", "Usual care"], "Usual care"),
+        ("chemo", [1, 0], 0),
+        ("trt", ["B", "A"], "A"),
+        ("blood_group", ["A", "O"], None),
+        ("prior_therapy", ["no", "yes"], None),
+    ],
+)
+def test_a_column_of_arms_is_drafted_as_the_treatment(name, labels, control):
+    draft = draft_study(simulate_cohort(30).table.assign(**{name: labels * 15}))
+    study = tomllib.loads(draft.text)
+    assert (study.get("treatment"), study.get("control")) == (None if control is None else name, control)
+    assert any("named like a control" in line for line in draft.problems) == (control == "A")
+
+
+def test_people_lost_to_follow_up_are_censored_and_not_missing():
+    table = pd.DataFrame({"fu_days": np.arange(1.0, 61), "age": np.arange(60) % 7 + 50.5})
+    table["status"] = pd.Categorical(["Alive", "Died", "Lost to follow-up"] * 20)
+    table.attrs[VALUE_LABELS] = {"status": dict(enumerate(table["status"].cat.categories))}
+    draft = draft_study(table)
+    assert not draft.study["missing"] and '# fu_days = "status=Died"' in draft.text
+    model = CTLModel(predictors=["age"], event={"fu_days": "status=Died"})
+    assert model.read_training(table, table[["fu_days", "status"]])[1].notna().all(axis=None)

@@ -5,7 +5,7 @@ import pytest
 
 from ctlmeta import InputError, ZeroShotRegressor, explain
 from ctlmeta.data.simulation import simulate_trial
-from ctlmeta.report.text.coefficients import explanation_tables
+from ctlmeta.report.text.groups import collecting_tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::ctlmeta.DataWarning")
 
@@ -49,7 +49,7 @@ def test_the_rest_are_lumped_and_explain_shows_the_steps(model):
     steps, result = model.worth_collecting(TABLE, most=1), explain(model, TABLE)
     listed = result.to_dict()["groups"]["collecting"]
     assert steps["count"].tolist() == [0, 1, 4] and steps["error"][2] == listed[-1]["error"]
-    (table,) = (each for each in explanation_tables(result, drawn=True) if "worth collecting" in each.title)
+    (table,) = collecting_tables(result.groups.collecting)
     assert [row[1].endswith("(no clear gain)") for row in table.rows] == [False, False, False, True, True]
     with pytest.raises(InputError, match="1 or more"):
         model.worth_collecting(TABLE, most=0)

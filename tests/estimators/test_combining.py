@@ -1,6 +1,7 @@
 """`combine`, against pooled rows, least squares and planted truth. Most sites share one shape, and so a compilation."""
 
 import json
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
-from ctlmeta import CTLModel, InputError, Upstream, combine, explain, load
+from ctlmeta import CTLModel, InputError, Upstream, combine, compare_sites, explain, load
 from ctlmeta.core.linear.laplace import Likelihood
 from ctlmeta.core.sites.information import discreet, summarise
 from ctlmeta.estimators.storage.contents import contents
@@ -133,6 +134,11 @@ def test_a_site_with_another_effect_is_named_and_widens_that_interval_most(combi
     assert tables[0].loc[("odd", "drug=yes"), "lower"] < -1 < tables[0].loc[("odd", "drug=yes"), "upper"]
     wider = (tables[0].eval("upper - lower") / tables[1].eval("upper - lower"))["combined"]
     assert wider["drug=yes"] > 3 and wider["x1"] < 1.5
+    sites = compare_sites(found)
+    assert not sites.cautions and 'alt="sites: ' in render(sites) and "<table>" in sites._repr_html_()
+    own = sites.sites.effects
+    twice = own.assign(term=own["term"].mask((own["site"] == "odd") & (own["term"] == "x1"), "X one"))
+    assert "'x1', 'X one'" in replace(sites.sites, effects=twice).cautions[0]
     assert "how effects differ between sites" in render(explain(found, NEW[:200]))
 
 

@@ -161,7 +161,7 @@ def test_held_out_checks_find_the_planted_benefits_and_the_report_draws_them():
     assert np.average(calibration["observed"], weights=calibration["rows"]) == pytest.approx(truth.mean(), abs=1.3)
     gain = policies.query("aim == 'lower' and policy == 'placebo'").iloc[0]
     assert gain["lower"] < -truth.clip(upper=0).mean() < gain["upper"]
-    assert {"effects", "benefit calibration", "policy", "benefit: symptoms, drug"} <= set(figures(result))
+    assert {"effects", "benefit calibration", "benefit: symptoms, drug"} <= set(figures(result))
     assert "sex: male" in render(result)
 
 

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from sklearn.metrics import mean_poisson_deviance
 
 from ctlmeta import CTLModel, CTLSurvival, InputError, ZeroShotSurvival
@@ -15,7 +16,7 @@ from ctlmeta.evaluation.splits.contenders import choose_contenders
 from ctlmeta.evaluation.splits.predicting import upstream_predictions
 from ctlmeta.evaluation.splits.problem import Problem
 from ctlmeta.evaluation.splits.protocols import choose_protocol
-from ctlmeta.report import figures, render
+from ctlmeta.report import figures, plot_calibration, plot_decision_curve, plot_risk_groups, plot_survival, render
 
 pytestmark = pytest.mark.filterwarnings("ignore::ctlmeta.DataWarning")
 
@@ -103,6 +104,10 @@ def test_the_report_names_cox_and_draws_each_kind(result):
         "calibration: rating above fair",
     }
     assert names <= set(figures(result))
+    for draw in (plot_survival, plot_risk_groups, plot_calibration, plot_decision_curve):
+        assert draw(result, ax=Figure().subplots()).has_data()
+    facts = result.participants.table.query("group == ''").set_index(["column", "label"])["value"]
+    assert facts["time", "events"] == np.nansum(result.outcomes[0].event)
     page = render(result)
     assert all(text in page for text in ("population, Cox", "mean, Kaplan–Meier", "at each horizon", "cause-specific"))
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["targets"]["time"]["horizons"] == [1, 3]
