@@ -102,10 +102,12 @@ def _finding(parts: Parts) -> Iterator[str]:
         yield from evaluation.benefit.notes if evaluation.benefit else ()
         # Beside an effect, how well people's outcomes are predicted is not the question.
         if not len(parts.effects):
-            yield from (evaluation.verdict.sentences[0], " ".join(evaluation.verdict.sentences[1:]))
+            first, gain, figures = scores.verdict_parts(evaluation)
+            yield from filter(None, (gain, first, figures))
         yield from validation.misses(evaluation) if isinstance(evaluation, Validation) else ()
     if not len(parts.effects):
-        yield from explanation.findings if explanation else getattr(parts.whole, "notes", ())
+        notes = explanation.findings if explanation else getattr(parts.whole, "notes", ())
+        yield from notes[:1] if evaluation else notes
 
 
 def _participants(parts: Parts) -> Iterator[Item]:
@@ -154,7 +156,7 @@ def _performance(parts: Parts) -> Iterator[Item]:
     if isinstance(own := parts.evaluation, Validation):
         yield from validation.overall_tables(own)
     elif own:
-        yield from (own.verdict.sentences[0], " ".join(own.verdict.sentences[1:]), own.protocol.description)
+        yield from (*scores.verdict_parts(own), own.protocol.description)
         yield from scores.main_tables(own)
         yield from score_figures.score_plots(own)
 

@@ -106,11 +106,9 @@ def _coefficients(effects: Effects) -> Plot | None:
     draw_coefficients(axes, effects)
     what = "edges" if effects.prediction is None else "coefficients, for one standard deviation of each predictor"
     caption = f"The {'largest ' * (len(top) < len(effects.importance))}{what}"
-    caption += ", with 95% intervals." if top["error"].notna().any() else "."
-    caption += (
-        " A square is the mean, with a typical person's interval; a pale bar spans the middle 90% of people."
-        * int(top["variation"].any())
-    )
+    varied, bounded = bool(top["variation"].any()), top["error"].notna().any()
+    caption += f", with {'a typical person’s ' * varied}95% intervals." if bounded else "."
+    caption += " A square is the mean, and a pale bar spans the middle 90% of people." * varied
     return Plot("coefficients", caption + " Curved predictors are drawn apart." * int(top["curved"].any()), figure)
 
 

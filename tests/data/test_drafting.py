@@ -70,7 +70,7 @@ def test_follow_up_names_are_post_and_never_predictors_or_context():
     assert later <= set(study["post"]) and not later & set(study["pre"])
     assert study["baseline"]["stepTestMonth6"] == "step_test_pre"
     draft = draft_study(table, method="ctl")
-    assert not later & {*draft.study["predictors"], *draft.study["context"]["clinical"]}
+    assert not later & {*draft.study["predictors"], *draft.study["context"]["baseline"]}
     assert all(name in draft.problems[0] for name in later)
 
 

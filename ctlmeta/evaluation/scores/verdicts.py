@@ -96,7 +96,7 @@ def judge_frozen(outcomes: Sequence[Outcome], predictions: Predictions, resampli
     advice = {
         "worse": "Recalibration improves it",
         "no different": "Recalibration makes no clear difference",
-        "better": "Recalibration makes it worse",
+        "better": "Recalibration does not help",
     }[result := _result(difference)]
     sentences = (
         f"As it is, the model is {_PHRASES[_result(gain)]} predicting this table's mean. {advice}.",

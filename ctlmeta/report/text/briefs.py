@@ -11,11 +11,11 @@ from ctlmeta.report.text.cells import Block
 
 def evaluation_blocks(result: Evaluation, by: Collection[str] = ()) -> Iterator[Block]:
     """With the subgroups of the columns `by`, and any sites."""
-    first, *rest = result.verdict.sentences
-    yield f"Verdict: {first}"
+    first, gain, figures = scores.verdict_parts(result)
+    yield from filter(None, (f"Verdict: {first}", gain))
     yield from result.benefit.notes if result.benefit else ()
     yield from scores.glance_tables(result)
-    yield " ".join([*rest, result.protocol.description])
+    yield f"{figures} {result.protocol.description}"
     yield from scores.hidden_mean_tables(result)
     yield from benefits.calibration_tables(result.benefit)
     places = [result.protocol.column] * (result.method != "zeroshot")

@@ -61,7 +61,9 @@ def _coefficients(output: str, effects: Effects, what: str) -> Table:
     note = "Edges are shrunk toward zero."
     if what != "Edge":
         note = "Each is for one unit of the predictor, adjusted for the others, and shrunk toward no effect."
-    note += " It is the mean over people, with a typical person's interval." * bool(differing.any())
+    note += (" It is the mean over people" + ", with a typical person's interval" * bool(bounded) + ".") * bool(
+        differing.any()
+    )
     note += f" Size is the mean absolute coefficient, in {effects.unit}."
     if effects.references:
         note += f" Labels are compared with {listing(effects.references)}."

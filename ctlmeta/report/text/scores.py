@@ -17,6 +17,13 @@ _BY_LEVEL = ("r2", "auc", "concordance", "calibration_slope", "mean_error")
 _AT_HORIZONS = ("brier", "auc")
 
 
+def verdict_parts(evaluation: Evaluation) -> tuple[str, str, str]:
+    """The verdict; what an upstream gained, if there is one; and the figures behind them."""
+    first, *rest = evaluation.verdict.sentences
+    gain = rest.pop() if evaluation.borrowed else ""
+    return first, gain, " ".join(rest)
+
+
 def glance_tables(evaluation: Evaluation) -> Iterator[Table]:
     """Each contender's loss and ranking; or with many targets, their mean error and each one's verdict."""
     if len(evaluation.outcomes) > 1:
