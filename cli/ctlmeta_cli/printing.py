@@ -1,12 +1,19 @@
 """Results on standard output, and messages on standard error. Users' text is never read as markup."""
 
 import json
+import shutil
 import sys
 from collections.abc import Iterable
 from typing import Any
 
 from ctlmeta.report.text.cells import Block
-from ctlmeta_cli.layout import screen_width, table_lines, wrapped
+from ctlmeta.report.text.layout import table_lines, wrapped
+
+_NARROWEST, _WIDEST = 40, 100
+
+
+def screen_width() -> int:
+    return min(max(shutil.get_terminal_size().columns, _NARROWEST), _WIDEST) if sys.stdout.isatty() else _WIDEST
 
 
 def print_json(result: Any) -> None:

@@ -8,8 +8,8 @@ from pathlib import Path
 from ctlmeta.data.output.writing import is_stream
 from ctlmeta.data.study import Study, read_study
 from ctlmeta.options import ReadingOptions
-from ctlmeta_cli.layout import screen_width, wrapped
-from ctlmeta_cli.printing import laid_out
+from ctlmeta.report.text.layout import wrapped
+from ctlmeta_cli.printing import laid_out, screen_width
 
 Step = tuple[str, list[object]]  # its purpose, and the words of its command, if it is one
 

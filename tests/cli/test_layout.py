@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ctlmeta.report.text.cells import interval
 from ctlmeta.report.text.gathering import gathered
-from ctlmeta_cli.layout import length, table_lines, wrapped
+from ctlmeta.report.text.layout import length, table_lines, wrapped
 from ctlmeta_cli.steps import reading_again
 
 CELLS = st.text("ab 年é\x1b", max_size=150) | st.just(interval(-1234.5, -2345.6, 12.3, True))

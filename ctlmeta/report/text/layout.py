@@ -1,8 +1,6 @@
 """Paragraphs and tables as lines that fit a width."""
 
 import re
-import shutil
-import sys
 import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
@@ -10,14 +8,9 @@ from itertools import zip_longest
 from ctlmeta.report.text.cells import Bounded
 from ctlmeta.report.text.facts import printable
 
-WIDEST = 100
-_NARROWEST, _LEAST_TEXT, _GAP = 40, 18, "  "
+_LEAST_TEXT, _GAP = 18, "  "
 # A flag stays with its quoted value, so that the two can be copied.
 _WORD = re.compile(r'--[\w-]+ "[^"]{0,40}"\S*|\S+')
-
-
-def screen_width() -> int:
-    return min(max(shutil.get_terminal_size().columns, _NARROWEST), WIDEST) if sys.stdout.isatty() else WIDEST
 
 
 def length(text: str) -> int:
