@@ -57,7 +57,9 @@ def _add(method: str, help: str, example: str) -> None:
 
 
 def _steps(method: str, files: list[object], arms: bool) -> list[Step]:
-    command, purpose = ("effects", "get every effect, on a page") if arms else ("explain", "see what the model does")
+    command, purpose = (
+        ("effects", "get every effect, on a page") if arms else ("explain", "see what the model does, on a page")
+    )
     return [
         (f"{purpose} with figures and methods.", [command, *files, "--report", f"{command}.html"]),
         (f"`ctlmeta evaluate {method}`, given the same columns, tests it on held-out rows.", []),

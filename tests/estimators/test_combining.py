@@ -82,7 +82,7 @@ def test_it_has_the_slopes_and_errors_of_least_squares_on_the_pooled_rows(combin
     np.testing.assert_allclose((found["upper"] - found["estimate"]) / 1.96, errors, rtol=0.45)
     covered = combined.predict_table(NEW).eval("y_lower < @NEW.y < y_upper").mean()
     assert 0.87 < covered < 0.94
-    assert "no clear difference" in combined.summary()["notes"][-1]
+    assert "no clear difference" in combined.summary()["notes"][0]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -129,7 +129,7 @@ def test_other_names_and_labels_are_mapped_and_other_units_refused():
 
 def test_a_site_with_another_effect_is_named_and_widens_that_interval_most(combined):
     found = combine({"a": model("a"), "b": model("b"), "odd": fit(site(2, drug=-1.0))})
-    assert "in the effect of 'drug=yes'." in found.summary()["notes"][-1]
+    assert "in the effect of 'drug=yes'." in found.summary()["notes"][0]
     tables = [each.site_effects().set_index(["site", "term"]) for each in (found, combined)]
     assert tables[0].loc[("odd", "drug=yes"), "lower"] < -1 < tables[0].loc[("odd", "drug=yes"), "upper"]
     wider = (tables[0].eval("upper - lower") / tables[1].eval("upper - lower"))["combined"]

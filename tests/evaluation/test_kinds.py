@@ -108,6 +108,7 @@ def test_the_report_names_cox_and_draws_each_kind(result):
         assert draw(result, ax=Figure().subplots()).has_data()
     facts = result.participants.table.query("group == ''").set_index(["column", "label"])["value"]
     assert facts["time", "events"] == np.nansum(result.outcomes[0].event)
+    assert "Each target" in result._repr_html_()
     page = render(result)
     assert all(text in page for text in ("population, Cox", "mean, Kaplan–Meier", "at each horizon", "cause-specific"))
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["targets"]["time"]["horizons"] == [1, 3]

@@ -118,7 +118,9 @@ def equation_tables(equation: pd.DataFrame | None, most: int | None = _MOST_TERM
             yield Table(f"{target}: equation", header, [], note)
             continue
         rows = [_term(row, ratios) for row in part.itertuples()]
-        yield Table(f"{target}: equation", header, rows, part["note"].iloc[0])
+        shared = " Where a column is in several terms, no one of them is its average effect."
+        note = part["note"].iloc[0] + shared * bool(part["term"].str.contains(r" \* |^max\(").any())
+        yield Table(f"{target}: equation", header, rows, note)
 
 
 def _term(row: Any, ratios: bool) -> list[str]:

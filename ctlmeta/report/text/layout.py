@@ -40,9 +40,10 @@ def _pieces(word: str, room: int) -> Iterator[str]:
 
 
 def table_lines(header: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> Iterator[str]:
-    """Headings and then text fold first. Columns that still do not fit go below, beside the first one again."""
+    """Headings and then text fold first. Columns that still do not fit go below, with the rows' labels again."""
     widths = _widths(header, rows, width)
-    for number, part in enumerate(_parts(widths, width)):
+    bounded = [place for place in range(len(header)) if any(isinstance(row[place], Bounded) for row in rows)]
+    for number, part in enumerate(_parts(widths, width, min(bounded, default=1) or 1)):
         own = [widths[place] for place in part]
         yield from [""] * bool(number)
         yield from _row([header[place] for place in part], own)
@@ -67,11 +68,14 @@ def _widths(header: Sequence[str], rows: Sequence[Sequence[str]], width: int) ->
     return [min(each, width - len(_GAP) - min(widths[0], _LEAST_TEXT)) if len(widths) > 1 else each for each in widths]
 
 
-def _parts(widths: list[int], width: int) -> list[list[int]]:
-    parts = [[0]]
-    for place in range(1, len(widths)):
-        if len(parts[-1]) > 1 and sum(widths[each] + len(_GAP) for each in parts[-1]) + widths[place] > width:
-            parts.append([0])
+def _parts(widths: list[int], width: int, labels: int) -> list[list[int]]:
+    """The first `labels` columns start each part, or just the first where they would leave no room."""
+    if sum(widths[:labels]) + len(_GAP) * labels + max(widths[labels:], default=0) > width:
+        labels = 1
+    parts = [list(range(labels))]
+    for place in range(labels, len(widths)):
+        if len(parts[-1]) > labels and sum(widths[each] + len(_GAP) for each in parts[-1]) + widths[place] > width:
+            parts.append(list(range(labels)))
         parts[-1].append(place)
     return parts
 
