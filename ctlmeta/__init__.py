@@ -1,7 +1,6 @@
 """Prediction for small studies of people: zero-shot meta-learning and contextualized transfer learning."""
 
-from importlib import import_module
-from typing import Any
+from ctlmeta.deferred import names_on_use
 
 __version__ = "0.1.0"
 
@@ -33,12 +32,7 @@ _HOMES = {
     "validate": "evaluation",
 }
 __all__ = sorted(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'ctlmeta' has no attribute {name!r}")
-    return getattr(import_module(f"ctlmeta.{_HOMES[name]}"), name)
+__getattr__ = names_on_use(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -1,6 +1,6 @@
 """Imports that wait for their first use. A command would otherwise load libraries that it never calls."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -21,6 +21,17 @@ class Deferred:
         self._then()
         setattr(self, name, value)
         return value
+
+
+def names_on_use(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
+    """A package's `__getattr__`. `homes` has the module within it that holds each name."""
+
+    def find(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(import_module(f"{package}.{homes[name]}"), name)
+
+    return find
 
 
 pyreadstat: Any = Deferred("pyreadstat")

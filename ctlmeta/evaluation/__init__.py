@@ -1,7 +1,6 @@
 """Protocols, baselines, metrics and explanation, with results as plain data."""
 
-from importlib import import_module
-from typing import Any
+from ctlmeta.deferred import names_on_use
 
 # Names load on first use, as the baselines need scikit-learn.
 _HOMES = {
@@ -18,9 +17,4 @@ _HOMES = {
     "validate": "validation",
 }
 __all__ = sorted(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'ctlmeta.evaluation' has no attribute {name!r}")
-    return getattr(import_module(f"ctlmeta.evaluation.{_HOMES[name]}"), name)
+__getattr__ = names_on_use(__name__, _HOMES)

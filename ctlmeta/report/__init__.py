@@ -1,22 +1,16 @@
 """Results as tables, Matplotlib figures and self-contained HTML pages."""
 
-from importlib import import_module
-from typing import Any
+from ctlmeta.deferred import names_on_use
 
 _PLOTS = (
     "archetypes benefit benefit_calibration calibration coefficients curve decision_curve effects groups map network "
     "patient risk_groups scores sites survival"
 )
+# Matplotlib loads on first use, so that tables in the terminal do not wait for it.
 _HOMES = dict.fromkeys(("figures", "render", "tables", "write_report"), "page")
 _HOMES |= {f"plot_{name}": "plots" for name in _PLOTS.split()}
 __all__ = sorted(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    """Matplotlib loads on first use, so that tables in the terminal do not wait for it."""
-    if name not in _HOMES:
-        raise AttributeError(f"module 'ctlmeta.report' has no attribute {name!r}")
-    return getattr(import_module(f"ctlmeta.report.{_HOMES[name]}"), name)
+__getattr__ = names_on_use(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:
