@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from ctlmeta.report.text.cells import Block
-from ctlmeta.report.text.layout import table_lines, wrapped
+from ctlmeta.report.text.facts import printable
+from ctlmeta.report.text.layout import length, table_lines, wrapped
 
 _NARROWEST, _WIDEST = 40, 100
 
@@ -43,5 +44,7 @@ def print_message(kind: str, message: str) -> None:
     """A remedy may have indented lines of its own."""
     (first, *remedies), width = message.split("\n  "), screen_width()
     lines = wrapped(first, width, f"{kind}: ", "  ")
-    lines += [line for remedy in remedies for line in wrapped(remedy, width, "  ", "    ")]
+    for remedy in remedies:
+        whole = f"  {printable(remedy)}"
+        lines += [whole] if length(whole) <= width else wrapped(remedy, width, "  ", "    ")
     print("\n".join(lines), file=sys.stderr, flush=True)
