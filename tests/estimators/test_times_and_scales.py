@@ -111,7 +111,7 @@ def test_risks_rates_and_probabilities_in_the_users_order_are_the_planted_ones(m
 @each_method
 def test_intervals_hold_the_true_risks_and_new_counts(models, method):
     found = models[method].predict_table(NEW)
-    lower, upper = (found.filter(regex=f"risk.*{end}").to_numpy() for end in ("lower", "upper"))
+    lower, upper = (found.filter(regex=rf"risk_[\d.]+_{end}").to_numpy() for end in ("lower", "upper"))
     assert ((lower < truth(NEW)[:, :2]) & (truth(NEW)[:, :2] < upper)).mean() > 0.7 and (upper - lower).mean() < 0.3
     assert 0.88 < NEW["visits"].between(found["visits_lower"], found["visits_upper"]).mean() < 0.97
 
