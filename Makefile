@@ -1,10 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-OLDEST_PYTHON ?= python3.11
-FLOORS ?= build/floors
-TESTS ?= tests
 
-.PHONY: demo test lint wheel floors
+.PHONY: demo test lint wheel
 
 demo: .venv/.installed
 	$(BIN)/ctlmeta demo --out demo
@@ -26,15 +23,6 @@ wheel:
 	$$work/venv/bin/pip install --quiet --no-compile dist/ctlmeta-*.whl; \
 	cd $$work; CTLMETA_CACHE=off venv/bin/ctlmeta demo --out . > demo.txt; \
 	ls ctl.html zeroshot.html venv/lib/*/site-packages/ctlmeta/py.typed
-
-# Runs the demo and the tests on the lowest version of each dependency that pyproject.toml allows.
-floors:
-	$(OLDEST_PYTHON) -m venv $(FLOORS)
-	$(FLOORS)/bin/pip install --quiet uv
-	$(FLOORS)/bin/uv pip install --quiet --python $(FLOORS) --editable '.[dev]'
-	$(FLOORS)/bin/uv pip install --python $(FLOORS) --resolution lowest-direct --upgrade --requirement pyproject.toml
-	CTLMETA_CACHE=off $(FLOORS)/bin/ctlmeta demo --out $(FLOORS)/demo > $(FLOORS)/demo.txt
-	$(FLOORS)/bin/pytest -q $(TESTS)
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -63,7 +63,7 @@ def run(name, study, model, table, targets, count, seed, peer):
         result["heterogeneous"] = bool(fitted.heterogeneous_)
         if binary:
             logits = np.log(predicted.clip(1e-6) / (1 - predicted).clip(1e-6))[:, None]
-            result["calibration slope"] = LogisticRegression(C=1e6).fit(logits, actual).coef_[0, 0]
+            result["calibration slope"] = LogisticRegression(alpha=1e-6).fit(logits, actual).coef_[0, 0]
         else:
             result["90% coverage"] = np.mean(
                 (columns[f"{target}_lower"] <= actual) & (actual <= columns[f"{target}_upper"])

@@ -106,7 +106,7 @@ def learn(start, parts, chances, inner_steps):
             rows = jax.random.randint(key, (SHOTS,), 0, (weights[chosen] > 0).sum())
             return x[chosen, rows], y[chosen, rows], jnp.full(SHOTS, weights[chosen].sum() / SHOTS)
 
-        return reptile.Episode(*map(draw, keys[1:], parts))
+        return reptile.Episode(*map(draw, keys[1:], parts, strict=False))
 
     def sample(key):
         return jax.vmap(episode)(jax.random.split(key, TASKS))

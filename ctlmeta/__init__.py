@@ -1,39 +1,51 @@
 """Prediction for small studies of people: zero-shot meta-learning and contextualized transfer learning."""
 
-from ctlmeta.deferred import names_on_use
+lazy from ctlmeta.data.columns.arrays import attach_arrays
+lazy from ctlmeta.data.files.reading import read_table
+lazy from ctlmeta.errors import DataWarning, InputError
+lazy from ctlmeta.estimators.archetypes import estimate_archetypes
+lazy from ctlmeta.estimators.ctl.estimator import CTLModel
+lazy from ctlmeta.estimators.network.estimator import ContextualNetwork
+lazy from ctlmeta.estimators.single_kind import (
+    CTLClassifier,
+    CTLRegressor,
+    CTLSurvival,
+    ZeroShotClassifier,
+    ZeroShotRegressor,
+    ZeroShotSurvival,
+)
+lazy from ctlmeta.estimators.sites.combining import combine
+lazy from ctlmeta.estimators.storage.loading import load
+lazy from ctlmeta.estimators.studies import open_study
+lazy from ctlmeta.estimators.upstream.risk_score import RiskScore
+lazy from ctlmeta.estimators.upstream.upstream import Upstream
+lazy from ctlmeta.estimators.zeroshot.estimator import ZeroShotModel
+lazy from ctlmeta.evaluation import compare_arms, compare_sites, evaluate, explain, validate
 
 __version__ = "0.1.0"
-
-# Names load on first use, so that `ctlmeta --help` and `ctlmeta.core` import no more than they need.
-_HOMES = {
-    "CTLClassifier": "estimators.single_kind",
-    "CTLModel": "estimators.ctl.estimator",
-    "CTLRegressor": "estimators.single_kind",
-    "CTLSurvival": "estimators.single_kind",
-    "ContextualNetwork": "estimators.network.estimator",
-    "DataWarning": "errors",
-    "InputError": "errors",
-    "RiskScore": "estimators.upstream.risk_score",
-    "Upstream": "estimators.upstream.upstream",
-    "ZeroShotClassifier": "estimators.single_kind",
-    "ZeroShotModel": "estimators.zeroshot.estimator",
-    "ZeroShotRegressor": "estimators.single_kind",
-    "ZeroShotSurvival": "estimators.single_kind",
-    "attach_arrays": "data.columns.arrays",
-    "combine": "estimators.sites.combining",
-    "compare_arms": "evaluation",
-    "compare_sites": "evaluation",
-    "estimate_archetypes": "estimators.archetypes",
-    "evaluate": "evaluation",
-    "explain": "evaluation",
-    "load": "estimators.storage.loading",
-    "open_study": "estimators.studies",
-    "read_table": "data.files.reading",
-    "validate": "evaluation",
-}
-__all__ = sorted(_HOMES)
-__getattr__ = names_on_use(__name__, _HOMES)
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+__all__ = [
+    "CTLClassifier",
+    "CTLModel",
+    "CTLRegressor",
+    "CTLSurvival",
+    "ContextualNetwork",
+    "DataWarning",
+    "InputError",
+    "RiskScore",
+    "Upstream",
+    "ZeroShotClassifier",
+    "ZeroShotModel",
+    "ZeroShotRegressor",
+    "ZeroShotSurvival",
+    "attach_arrays",
+    "combine",
+    "compare_arms",
+    "compare_sites",
+    "estimate_archetypes",
+    "evaluate",
+    "explain",
+    "load",
+    "open_study",
+    "read_table",
+    "validate",
+]

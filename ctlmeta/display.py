@@ -2,13 +2,13 @@
 
 from typing import Any
 
+lazy from ctlmeta.report.notebook import as_html
+
 
 class Displayed:
     """Jupyter finds these hooks by name. They are the one place from which the lower layers reach the report."""
 
     def _repr_html_(self) -> str | None:
-        from ctlmeta.report.notebook import as_html
-
         return as_html(self)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:

@@ -9,3 +9,5 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     # Linear algebra on small arrays gains nothing from threads, and the workers would fight over cores.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the workers share a GPU, if there is one
+    # Whole fits under `jit` run once or twice, so optimising them costs more than it saves. Members keep their own.
+    os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")

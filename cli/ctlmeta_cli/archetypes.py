@@ -14,6 +14,7 @@ from ctlmeta_cli.flags import Arrays, Data, Json, pairs, study_flags
 from ctlmeta_cli.printing import print_blocks, print_json
 from ctlmeta_cli.running import command
 from ctlmeta_cli.steps import print_next
+lazy from ctlmeta.estimators.studies import load_for, study_archetypes, table_for
 
 app = typer.Typer()
 
@@ -33,8 +34,6 @@ def archetypes(
     as_json: Json = False,
 ) -> None:
     """Count archetypes, from the context or from a fitted model."""
-    from ctlmeta.estimators.studies import load_for, study_archetypes, table_for
-
     if model_file is None:
         estimate = study_archetypes(data, study, epsilon)
     elif (model := load_for(model_file, study)).method == "zeroshot":

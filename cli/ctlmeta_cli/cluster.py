@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
+lazy import jax
+
 from ctlmeta.errors import InputError
 from ctlmeta_cli.printing import print_error
 
@@ -20,8 +22,6 @@ def joined(coordinator: str | None, processes: int | None, process: int | None) 
         yield
         return
     settings = _settings(coordinator, processes, process)
-    import jax
-
     # That service would catch the signal with which a scheduler stops a job.
     jax.config.update("jax_enable_preemption_service", False)
     try:

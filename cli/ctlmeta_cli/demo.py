@@ -9,6 +9,7 @@ from ctlmeta_cli.flags import Json
 from ctlmeta_cli.printing import laid_out, print_json
 from ctlmeta_cli.running import command
 from ctlmeta_cli.steps import print_next, print_written
+lazy from ctlmeta.report.demo import run_demo
 
 app = typer.Typer()
 
@@ -25,8 +26,6 @@ def demo(
 
     They are an unmeasured arm's effect, who benefits, and a small site beside a large one.
     """
-    from ctlmeta.report.demo import run_demo
-
     examples = run_demo(out, seed)
     if as_json:
         return print_json(

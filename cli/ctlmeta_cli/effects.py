@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,6 +13,12 @@ from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelFile, Report, hori
 from ctlmeta_cli.printing import print_blocks, print_json
 from ctlmeta_cli.running import command
 from ctlmeta_cli.steps import print_next, print_written
+lazy from ctlmeta import compare_arms
+lazy from ctlmeta.data.output.csv_output import csv_text, write_csv
+lazy from ctlmeta.estimators.studies import load_for, table_for
+lazy from ctlmeta.evaluation.explaining.effect_checks import checks_behind
+lazy from ctlmeta.report import write_report
+lazy from ctlmeta.report.text.effects import effect_blocks
 
 app = typer.Typer()
 
@@ -46,11 +52,6 @@ def effects(
     """Estimate each arm's effect against the control."""
     piped, files = str(output) == "-", pairs(arrays, "--array", "NAME=FILE.npy")
     check_outputs([None if piped else output, report], [model_file, data, *files.values(), *study["files"]])
-    from ctlmeta.data.output.csv_output import csv_text, write_csv
-    from ctlmeta.estimators.studies import load_for, table_for
-    from ctlmeta.evaluation.explaining.effect_checks import checks_behind
-    from ctlmeta.report.text.effects import effect_blocks
-
     model = load_for(model_file, study)
     if model.method == "network":
         raise InputError(
@@ -58,11 +59,14 @@ def effects(
         )
     table = table_for(model, data, files, study)
     control, times = study.get("control") if control is None else control, horizons(horizon) if horizon else None
-    settings = {"level": level, "by": listed(by or []), "new_study": new_study, "control": control, "horizon": times}
+    settings: dict[str, Any] = {
+        "level": level,
+        "by": listed(by or []),
+        "new_study": new_study,
+        "control": control,
+        "horizon": times,
+    }
     if report:
-        from ctlmeta import compare_arms
-        from ctlmeta.report import write_report
-
         write_report(whole := compare_arms(model, table, **settings), report, f"{model_file.name} on {data.name}")
         result = whole.effects
     else:

@@ -13,6 +13,10 @@ from ctlmeta_cli.help_pages import SPLITS
 from ctlmeta_cli.printing import print_blocks, print_json
 from ctlmeta_cli.running import command
 from ctlmeta_cli.steps import print_next, print_written
+lazy from ctlmeta.estimators.studies import open_study
+lazy from ctlmeta.evaluation import evaluate
+lazy from ctlmeta.report import write_report
+lazy from ctlmeta.report.text.briefs import evaluation_blocks
 
 app = typer.Typer(
     help="Score a method beside tuned baselines, on held-out rows.",
@@ -50,15 +54,11 @@ def _share_or_column(text: str) -> str | float:
 
 
 def _show(result: Any, by: list[str], as_json: bool, report: Path | None, title: str) -> None:
-    from ctlmeta.report.text.briefs import evaluation_blocks
-
     if as_json:
         print_json(result.to_dict())
     else:
         print_blocks(evaluation_blocks(result, by))
     if report:
-        from ctlmeta.report import write_report
-
         write_report(result, report, title=title)
     if not as_json:
         print_written([report])
@@ -90,9 +90,6 @@ def _add(method: str, help: str) -> None:
         test: Test = None,
     ) -> None:
         check_outputs([report], [data, test, *study["files"]])
-        from ctlmeta.estimators.studies import open_study
-        from ctlmeta.evaluation import evaluate
-
         opened = open_study(method, data, study)
         # A study file may serve several methods, so its groups count only where groups or sites are held out.
         kept = study.get("never_hold_out") if method == "zeroshot" or site else None

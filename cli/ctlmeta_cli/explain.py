@@ -11,6 +11,12 @@ from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelFile, Report, pair
 from ctlmeta_cli.printing import print_blocks, print_json
 from ctlmeta_cli.running import command
 from ctlmeta_cli.steps import print_next, print_written
+lazy from ctlmeta.data.output.csv_output import write_csv
+lazy from ctlmeta.estimators.studies import load_for, table_for
+lazy from ctlmeta.evaluation import explanation
+lazy from ctlmeta.report import write_report
+lazy from ctlmeta.report.text.briefs import explanation_blocks
+lazy from ctlmeta.report.text.coefficients import breakdown_tables
 
 app = typer.Typer()
 
@@ -39,12 +45,6 @@ def explain(
     """Show a model's coefficients, and what changes them."""
     files = pairs(arrays, "--array", "NAME=FILE.npy")
     check_outputs([report, coefficients], [model_file, data, *files.values(), *study["files"]])
-    from ctlmeta.data.output.csv_output import write_csv
-    from ctlmeta.estimators.studies import load_for, table_for
-    from ctlmeta.evaluation import explanation
-    from ctlmeta.report.text.briefs import explanation_blocks
-    from ctlmeta.report.text.coefficients import breakdown_tables
-
     model = load_for(model_file, study)
     table = table_for(model, data, files, study)
     result = explanation.explain(model, table, row=row and row - 1, embedding=embedding, show_ids=show_ids, level=level)
@@ -55,8 +55,6 @@ def explain(
     else:
         print_blocks([*(breakdown_tables(result) if row else ()), *explanation_blocks(result)])
     if report:
-        from ctlmeta.report import write_report
-
         write_report(result, report, title=f"{model_file.name} on {data.name}")
     if not as_json:
         print_written([coefficients, report])

@@ -4,7 +4,9 @@ import os
 import sys
 from pathlib import Path
 
-from ctlmeta import deferred
+lazy import jax
+
+from ctlmeta.core import backend
 from ctlmeta.errors import InputError
 
 
@@ -12,7 +14,7 @@ def configure(device: str) -> None:
     """Settings go through the environment, so a mistake in the flags is reported before JAX is imported."""
     if "jax" in sys.modules:
         return
-    deferred.jax_may_wait = True
+    backend.may_wait = True
     usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "ctlmeta")
     os.environ["CTLMETA_CACHE"] = os.environ.get("CTLMETA_CACHE") or (str(usual) if usual.is_absolute() else "off")
     if device == "cpu":
@@ -24,8 +26,6 @@ def configure(device: str) -> None:
 def require(device: str) -> None:
     if device == "auto":
         return
-    import jax
-
     if jax.default_backend() != device:
         extra = {"gpu": "cuda", "tpu": "tpu"}.get(device, "")
         raise InputError(f"JAX finds no {device.upper()}. Install ctlmeta's [{extra}] extra, or use --device cpu.")

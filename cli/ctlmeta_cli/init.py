@@ -18,6 +18,7 @@ from ctlmeta_cli.flags import Data, Json, study_flags
 from ctlmeta_cli.printing import print_blocks, print_json
 from ctlmeta_cli.running import command
 from ctlmeta_cli.steps import print_next
+lazy from ctlmeta.data.drafting import draft_study
 
 app = typer.Typer()
 
@@ -44,8 +45,6 @@ def init(
     check_outputs([output], [data, *study["files"]])
     if output and os.path.isfile(output):
         raise InputError(f"{output} already exists, and may hold your edits. Remove it, or choose another name.")
-    from ctlmeta.data.drafting import draft_study
-
     draft = draft_study(data, study, method, output.parent if output else ".")
     problems = gathered(draft.problems)
     for problem in problems[:_MOST_WARNINGS]:

@@ -15,6 +15,11 @@ from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelFile, horizons, li
 from ctlmeta_cli.printing import print_blocks, print_json
 from ctlmeta_cli.running import command
 from ctlmeta_cli.steps import print_written
+lazy from ctlmeta.data.output.csv_output import csv_text, write_csv
+lazy from ctlmeta.estimators.storage.contents import contents, inventory
+lazy from ctlmeta.estimators.storage.loading import load
+lazy from ctlmeta.estimators.studies import load_for, predict_file, table_for
+lazy from ctlmeta.report.text.benefits import equation_tables
 
 app = typer.Typer()
 
@@ -45,9 +50,6 @@ def predict(
     """Predict each row, with intervals or probabilities."""
     files, output = pairs(arrays, "--array", "NAME=FILE.npy"), None if str(output) == "-" else output
     check_outputs([output], [model_file, data, *files.values(), *study["files"]])
-    from ctlmeta.data.output.csv_output import csv_text, write_csv
-    from ctlmeta.estimators.studies import load_for, predict_file
-
     model = load_for(model_file, study)
     if under is not None and model.method != "zeroshot":
         raise InputError(f"--under needs a zero-shot model, and {model_file} is a {model.method} model.")
@@ -84,9 +86,6 @@ def impute(
     """Draw completed tables for multiple imputation."""
     output = None if str(output) == "-" else output
     check_outputs([output], [model_file, data, *study["files"]])
-    from ctlmeta.data.output.csv_output import csv_text, write_csv
-    from ctlmeta.estimators.studies import load_for, table_for
-
     model = load_for(model_file, study)
     if model.method != "zeroshot":
         raise InputError(f"impute needs a zero-shot model, and {model_file} is a {model.method} model.")
@@ -103,10 +102,6 @@ def impute(
 def equation(model_file: ModelFile, output: Output = None, level: Level = 0.95, as_json: Json = False) -> None:
     """Show a model as a table from which a reader can predict."""
     check_outputs([None if str(output) == "-" else output], [model_file])
-    from ctlmeta.data.output.csv_output import csv_text, write_csv
-    from ctlmeta.estimators.storage.loading import load
-    from ctlmeta.report.text.benefits import equation_tables
-
     model = load(model_file)
     if model.method != "ctl":
         raise InputError(f"equation needs a CTL model, and {model_file} is a {model.method} model.")
@@ -130,9 +125,6 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show what a model file holds."""
-    from ctlmeta.estimators.storage.contents import contents, inventory
-    from ctlmeta.estimators.storage.loading import load
-
     if everything:
         return print_json(contents(model_file))
     summary, held = load(model_file).summary(), inventory(model_file)

@@ -9,6 +9,7 @@ from typing import Any
 from ctlmeta.report.text.cells import Block
 from ctlmeta.report.text.facts import printable
 from ctlmeta.report.text.layout import length, table_lines, wrapped
+lazy from ctlmeta.data.output.plain import plain
 
 _NARROWEST, _WIDEST = 40, 100
 
@@ -18,8 +19,6 @@ def screen_width() -> int:
 
 
 def print_json(result: Any) -> None:
-    from ctlmeta.data.output.plain import plain
-
     print(json.dumps(plain(result), indent=2, ensure_ascii=False))
 
 

@@ -8,6 +8,7 @@ import typer
 from ctlmeta_cli.flags import Json
 from ctlmeta_cli.printing import print_json
 from ctlmeta_cli.running import command
+lazy from ctlmeta.data.simulation import write_simulation
 
 app = typer.Typer()
 
@@ -28,8 +29,6 @@ def simulate(
     as_json: Json = False,
 ) -> None:
     """Write a simulated study, with its truth."""
-    from ctlmeta.data.simulation import write_simulation
-
     files = [str(path) for path in write_simulation(design, output, rows=rows, seed=seed, target_kind=kind)]
     if as_json:
         print_json({"simulated": True, "files": files})

@@ -13,6 +13,15 @@ from ctlmeta_cli.flags import Arrays, Data, Json, Level, ModelOutput, Report, ho
 from ctlmeta_cli.printing import print_blocks, print_json
 from ctlmeta_cli.running import command
 from ctlmeta_cli.steps import print_next, print_written
+lazy import ctlmeta
+lazy from ctlmeta import evaluation
+lazy from ctlmeta.data.output.csv_output import write_csv
+lazy from ctlmeta.estimators.studies import open_frozen, open_sites
+lazy from ctlmeta.evaluation.explaining.site_effects import SiteFindings
+lazy from ctlmeta.report import write_report
+lazy from ctlmeta.report.text.briefs import validation_blocks
+lazy from ctlmeta.report.text.fits import saved
+lazy from ctlmeta.report.text.sites import site_blocks
 
 app = typer.Typer()
 
@@ -43,13 +52,6 @@ def combine(
     """Make one model of several sites' files, and compare them."""
     keys = read_study(study) if study else {}
     check_outputs([output, differences, report], [*(models or ()), study, *study_files(keys)])
-    import ctlmeta
-    from ctlmeta.data.output.csv_output import write_csv
-    from ctlmeta.estimators.studies import open_sites
-    from ctlmeta.evaluation.explaining.site_effects import SiteFindings
-    from ctlmeta.report.text.fits import saved
-    from ctlmeta.report.text.sites import site_blocks
-
     model = ctlmeta.combine(open_sites(models or [], keys), listed(same_units or []) or keys.get("same_units"))
     sites, summary = SiteFindings.of(model, level), model.summary() | {"model": str(output)}
     model.save(output)
@@ -58,8 +60,6 @@ def combine(
     if differences:
         write_csv(differences, sites.effects)
     if report:
-        from ctlmeta.report import write_report
-
         write_report(ctlmeta.compare_sites(model, level), report, title=", ".join(sites.rows))
     if as_json:
         return print_json(summary | {"site_effects": sites.effects})
@@ -86,10 +86,6 @@ def validate(
     """Score a saved model or a published score on new people."""
     files = pairs(arrays, "--array", "NAME=FILE.npy")
     check_outputs([report], [model_file, data, *files.values(), *study["files"]])
-    from ctlmeta import evaluation
-    from ctlmeta.estimators.studies import open_frozen
-    from ctlmeta.report.text.briefs import validation_blocks
-
     model, table, options = open_frozen(model_file, data, files, study)
     times = horizons(horizon) if horizon else None
     result = evaluation.validate(model, table, by=listed(by or []), level=level, horizon=times, **options)
@@ -98,8 +94,6 @@ def validate(
     else:
         print_blocks(validation_blocks(result, listed(by or [])))
     if report:
-        from ctlmeta.report import write_report
-
         write_report(result, report, title=f"{model_file.name} on {data.name}")
     if not as_json:
         steps = [f"to adapt it to these people, train with --upstream earlier={model_file}."] * (

@@ -8,6 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+lazy from rich.console import Console
+lazy from rich.progress import Progress, SpinnerColumn
+
 from ctlmeta import progress
 from ctlmeta.data.output.writing import discard_unfinished
 
@@ -17,9 +20,6 @@ def progress_bars(shown: bool) -> Iterator[None]:
     if not shown:
         yield
         return
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn
-
     bars = Progress(
         SpinnerColumn(),
         *Progress.get_default_columns(),

@@ -9,6 +9,9 @@ from ctlmeta_cli.flags import Data, Json, Level, ModelOutput, study_flags, witho
 from ctlmeta_cli.printing import print_blocks, print_json
 from ctlmeta_cli.running import command
 from ctlmeta_cli.steps import Step, print_next, reading_again
+lazy from ctlmeta.estimators.studies import open_study
+lazy from ctlmeta.evaluation.explaining.effect_checks import any_effects
+lazy from ctlmeta.report.text.fits import fit_blocks, saved
 
 app = typer.Typer(
     help="Fit a model and save it, for the commands below.",
@@ -38,10 +41,6 @@ def _add(method: str, help: str, example: str) -> None:
     @without(*[] if method == "zeroshot" else ["level"])
     def train(data: Data, output: ModelOutput, study: Study, as_json: Json = False, level: Level = 0.9) -> None:
         check_outputs([output], [data, *study["files"]])
-        from ctlmeta.estimators.studies import open_study
-        from ctlmeta.evaluation.explaining.effect_checks import any_effects
-        from ctlmeta.report.text.fits import fit_blocks, saved
-
         opened = open_study(method, data, study)
         model = opened.fit()
         model.save(output)

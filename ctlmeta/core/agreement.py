@@ -18,7 +18,7 @@ class Agreement(NamedTuple):
     misfit: float  # χ² of that slope from one, and of the level from the score's own
 
     @classmethod
-    def of(cls, family: Family, scores: np.ndarray, y: np.ndarray) -> "Agreement":
+    def of(cls, family: Family, scores: np.ndarray, y: np.ndarray) -> Agreement:
         """`scores` is (rows, width), in the family's standard units. A latent family sets their level itself."""
         scores = scores - scores.mean() if family.latent else scores
         level = usual_score(family, y, np.ones(len(y)))

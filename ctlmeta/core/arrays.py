@@ -8,15 +8,16 @@ import dataclasses
 from collections.abc import Callable
 from functools import cache
 from statistics import NormalDist
-from typing import Any, TypeAlias, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 import numpy as np
+lazy import jax
+lazy import jax.numpy as jnp
 
-from ctlmeta.core.backend import is_loaded, jax, jnp, register, tree_map
+from ctlmeta.core.backend import is_loaded, register, tree_map
 
-Array: TypeAlias = Any  # a NumPy array, a JAX array or a tracer
-Tree: TypeAlias = Any  # any pytree of arrays
-Record = TypeVar("Record")
+type Array = Any  # a NumPy array, a JAX array or a tracer
+type Tree = Any  # any pytree of arrays
 
 _BLOCK = 4096  # rows
 _JITTER = 4e-6  # of a diagonal, so that rounding cannot make a system indefinite
@@ -32,7 +33,7 @@ def is_traced(tree: Tree) -> bool:
 
 def alike(tree: Tree) -> Tree:
     """All leaves as JAX arrays if any is being traced, and otherwise all as NumPy arrays."""
-    return tree_map(jnp.asarray if is_traced(tree) else np.asarray, tree)
+    return tree_map(jnp.asarray, tree) if is_traced(tree) else tree_map(np.asarray, tree)
 
 
 def static(**details: Any) -> Any:
@@ -41,7 +42,7 @@ def static(**details: Any) -> Any:
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static,))
-def record(kind: type[Record]) -> type[Record]:
+def record[Record](kind: type[Record]) -> type[Record]:
     """A frozen dataclass that is a pytree."""
     register(kind := dataclasses.dataclass(frozen=True, eq=False)(kind))
     return kind

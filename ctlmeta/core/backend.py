@@ -1,49 +1,40 @@
-"""JAX and Optax for the rest of the core. Predictions run on NumPy, so a command loads these only when it fits."""
+"""What the core needs of JAX before it is loaded. Predictions run on NumPy, so a command loads it only to fit."""
 
 import sys
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any
 
-from ctlmeta import deferred
+lazy import jax
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
+# A command sets this. A program must not, as it could hand a model to JAX before the model's classes are registered.
+may_wait = False
 _waiting: list[type] = []
 
 
 def is_loaded() -> bool:
-    """Until then no array can be one of JAX's."""
-    return "jax" in sys.modules
+    """Until then no array can be one of JAX's. From then on, it knows every registered class."""
+    if loaded := "jax" in sys.modules:
+        _tell_jax()
+    return loaded
 
 
 def register(kind: type) -> None:
     """Make a dataclass a pytree, as soon as there is a JAX to tell."""
     _waiting.append(kind)
-    if is_loaded() or not deferred.jax_may_wait:
-        _register_waiting()
+    if is_loaded() or not may_wait:
+        _tell_jax()
 
 
-def _register_waiting() -> None:
-    from jax.tree_util import register_dataclass
-
+def _tell_jax() -> None:
     while _waiting:
-        register_dataclass(_waiting.pop())
-
-
-if TYPE_CHECKING:
-    import jax
-    import jax.numpy as jnp
-    import optax
-else:
-    jax, jnp, optax = (deferred.Deferred(name, _register_waiting) for name in ("jax", "jax.numpy", "optax"))
-
-__all__ = ["is_loaded", "jax", "jnp", "optax", "precise", "register", "tree_map"]
+        jax.tree_util.register_dataclass(_waiting.pop())
 
 
 def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     """`jax.tree.map`. The tuples and dicts that a prediction passes do not make it load."""
     if is_loaded() or hasattr(tree, "__dataclass_fields__"):
+        _tell_jax()
         return jax.tree.map(function, tree, *others)
     if isinstance(tree, dict):
         return {key: tree_map(function, own, *(each[key] for each in others)) for key, own in tree.items()}
@@ -52,12 +43,12 @@ def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     return None if tree is None else function(tree, *others)
 
 
-def precise(function: Function) -> Function:
+def precise[**Given, Result](function: Callable[Given, Result]) -> Callable[Given, Result]:
     """Accelerators otherwise multiply float32 at much lower precision."""
 
     @wraps(function)
-    def scoped(*arguments: Any, **options: Any) -> Any:
+    def scoped(*arguments: Given.args, **options: Given.kwargs) -> Result:
         with jax.default_matmul_precision("highest"):
             return function(*arguments, **options)
 
-    return cast(Function, scoped)
+    return scoped

@@ -15,7 +15,7 @@ class KaplanMeier(NamedTuple):
     variance: np.ndarray  # Greenwood's, of its logarithm
 
     @classmethod
-    def of(cls, time: np.ndarray, event: np.ndarray) -> "KaplanMeier":
+    def of(cls, time: np.ndarray, event: np.ndarray) -> KaplanMeier:
         times, events = np.unique(time[event == 1], return_counts=True)
         risked = at_risk(time, times)
         survival, variance = np.cumprod(1 - events / risked), np.cumsum(events / risked / (risked - events).clip(1))

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+lazy from jax.experimental.multihost_utils import process_allgather
 
 from ctlmeta.core.arrays import Tree
 from ctlmeta.errors import InputError
@@ -13,10 +14,9 @@ from ctlmeta.errors import InputError
 BY_MEMBER, EVERYWHERE = PartitionSpec("members"), PartitionSpec()
 
 # For loops over small arrays, XLA's library of kernels is faster for products and slower for all else.
-# The other two options halve the compilation, and add about a tenth to the run.
+# The lower level saves a quarter of the compilation, and nothing of the run.
 _CPU_OPTIONS = {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-    "xla_cpu_use_fusion_emitters": False,
     "xla_backend_optimization_level": 1,
 }
 
@@ -39,8 +39,6 @@ def place(tree: Tree, mesh: Mesh, spec: PartitionSpec) -> Tree:
 def require_same_in_every_process(tree: Tree) -> None:
     """Otherwise the members of different fits would be mixed without a sign."""
     if jax.process_count() > 1:
-        from jax.experimental.multihost_utils import process_allgather
-
         marks = process_allgather(np.array([_mark(leaf) for leaf in jax.tree.leaves(tree)], np.float32))
         if not np.allclose(marks, marks[0], rtol=1e-3, atol=1e-3):
             raise InputError("The processes do not agree. Give each the same data, settings and seed.")
@@ -50,7 +48,7 @@ def compiler_options(mesh: Mesh) -> dict[str, Any]:
     return {name: value for name, value in _CPU_OPTIONS.items() if is_cpu(mesh) and _accepted(name, value)}
 
 
-def _mark(leaf: np.ndarray) -> tuple[int, float, float]:
+def _mark(leaf: np.ndarray) -> tuple[Any, ...]:
     """A summary that tells arrays and their orders apart, and allows for machines that round differently."""
     sizes = abs(leaf.ravel().astype(np.float32, copy=False))
     return len(sizes), sizes.sum(), sizes[:: max(len(sizes) // 20, 2)].sum()

@@ -36,7 +36,7 @@ class Adjustment(NamedTuple):
     gaps: np.ndarray  # (cells, rank), from the subgroup's mean inputs to the cell's, in that basis
 
     @classmethod
-    def of(cls, inputs: np.ndarray, cell: np.ndarray, subgroup: np.ndarray) -> "Adjustment":
+    def of(cls, inputs: np.ndarray, cell: np.ndarray, subgroup: np.ndarray) -> Adjustment:
         """`inputs` are standard scores. `subgroup` has that of each cell."""
         centres, overall = (_means(inputs, codes, len(subgroup)) for codes in (cell, subgroup[cell]))
         basis, sizes, axes = np.linalg.svd(inputs - centres[cell], full_matrices=False)
@@ -72,7 +72,7 @@ class Means(NamedTuple):
     covariances: np.ndarray  # (parts, size, size), of the flattened values
     people: np.ndarray  # (subgroups, 2)
 
-    def summed(self, sums: np.ndarray) -> "Means":
+    def summed(self, sums: np.ndarray) -> Means:
         """Of other events, (sums, events)."""
         each = np.kron(np.eye(self.people.size), sums)
         return self._replace(values=self.values @ sums.T, covariances=each @ self.covariances @ each.T)

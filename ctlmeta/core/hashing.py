@@ -9,9 +9,11 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import jax
+lazy import jax.numpy as jnp
+lazy from jax.extend.random import define_prng_impl
 
 from ctlmeta.core.arrays import Array, is_traced, namespace
-from ctlmeta.core.backend import jax, jnp
 
 _GOLDEN = np.uint32(0x9E3779B9)
 
@@ -42,8 +44,6 @@ def _bits(key: Array, width: int, shape: tuple[int, ...]) -> Array:
 
 @cache
 def _generator() -> Any:
-    from jax.extend.random import define_prng_impl
-
     return define_prng_impl(
         key_shape=(2,),
         seed=_seed,
@@ -65,12 +65,12 @@ class Draws(NamedTuple):
     key: Array  # (2,), unsigned
 
     @classmethod
-    def of(cls, key: Array) -> "Draws":
+    def of(cls, key: Array) -> Draws:
         """From a JAX key, or its two words."""
         words = jax.random.key_data(key) if key.dtype != np.uint32 else key
         return cls((words if is_traced(words) else np.asarray(words))[-2:]).part(0)
 
-    def part(self, number: int) -> "Draws":
+    def part(self, number: int) -> Draws:
         return Draws(self._bits((2,), 4 + number))
 
     def seeds(self, count: int) -> Array:

@@ -101,7 +101,7 @@ class _Support(NamedTuple):
     weight: np.ndarray  # (rows, slots)
 
     @classmethod
-    def first_vertex(cls, rows: int, slots: int) -> "_Support":
+    def first_vertex(cls, rows: int, slots: int) -> _Support:
         return cls(np.zeros((rows, slots), int), np.tile(np.eye(1, slots), (rows, 1)))
 
 

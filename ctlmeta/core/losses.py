@@ -1,7 +1,9 @@
 """Plain losses and penalties. Rows are left out by a weight of zero, never by slicing."""
 
+lazy import jax
+lazy import jax.numpy as jnp
+
 from ctlmeta.core.arrays import Array, namespace
-from ctlmeta.core.backend import jax, jnp
 
 
 def squared_loss(score: Array, y: Array) -> Array:

@@ -7,11 +7,13 @@ from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
+lazy import jax
 
 from ctlmeta.core import programs
 from ctlmeta.core.arrays import Tree, alike, is_traced, take
-from ctlmeta.core.backend import jax, precise
+from ctlmeta.core.backend import precise, tree_map
 from ctlmeta.progress import track
+lazy from ctlmeta.core import devices
 
 # What runs at once on a device stays within this much memory, and takes seconds so that progress can be shown.
 _CHUNK_BYTES = 5e8
@@ -44,16 +46,14 @@ def run(
         members, shared = alike((members, shared))
         chunks = _chunks(count, max(1, int(_CHUNK_BYTES / memory)), device_count=1, threads=1)
         found = jax.lax.map(lambda own: batched(function, structure)(own, shared), take(members, chunks))
-        return jax.tree.map(lambda leaf: leaf.reshape(chunks.size, *leaf.shape[2:])[:count], found)
-    from ctlmeta.core import devices  # which imports JAX
-
+        return tree_map(lambda leaf: leaf.reshape(chunks.size, *leaf.shape[2:])[:count], found)
     mesh = devices.mesh()
     devices.require_same_in_every_process((members, shared))
     # XLA keeps hardly more than one core busy with arrays this small, so a lone CPU runs several chunks at once.
     threads = min(os.cpu_count() or 1, _MOST_THREADS) if mesh.size == 1 and devices.is_cpu(mesh) else 1
     most = max(1, int(min(_CHUNK_BYTES / memory / threads, _CHUNK_OPERATIONS / max(operations, 1))))
     chunks = _chunks(count, most, mesh.size, threads)
-    shapes, tree = jax.tree.flatten(jax.tree.map(jax.typeof, (take(members, chunks[0]), shared)))
+    shapes, tree = jax.tree.flatten(tree_map(jax.typeof, (take(members, chunks[0]), shared)))
     program = compiled(function, structure, mesh, tree, tuple(shapes))
     shared = devices.place(shared, mesh, devices.EVERYWHERE)
 
@@ -65,7 +65,7 @@ def run(
             results = [each.result() for each in track([pool.submit(compute, chunk) for chunk in chunks], description)]
         finally:
             pool.shutdown(cancel_futures=True)
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+    return tree_map(lambda *parts: np.concatenate(parts)[:count], *results)
 
 
 @lru_cache(maxsize=128)
@@ -73,8 +73,6 @@ def compiled(
     function: Member, structure: Hashable, mesh: Any, tree: Any, shapes: tuple[Any, ...]
 ) -> Callable[[Tree, Tree], Tree]:
     """Each device runs its share of the members by itself; only the results travel."""
-    from ctlmeta.core import devices
-
     specs, on = (devices.BY_MEMBER, devices.EVERYWHERE), partial(jax.sharding.NamedSharding, mesh)
 
     @precise
@@ -110,4 +108,4 @@ def _single_precision(tree: Tree) -> Tree:
         leaf = leaf if is_traced(leaf) else np.asarray(leaf)
         return leaf.astype(narrow.get(leaf.dtype.kind, leaf.dtype), copy=False)
 
-    return jax.tree.map(narrowed, tree)
+    return tree_map(narrowed, tree)

@@ -12,8 +12,8 @@ from tempfile import NamedTemporaryFile
 from typing import Any
 
 import numpy as np
-
-from ctlmeta.core.backend import jax
+lazy import jax
+lazy from jax.experimental import serialize_executable
 
 _MOST_BYTES = 200_000_000
 _DIGEST = hashlib.sha256().digest_size
@@ -24,8 +24,6 @@ def kept(description: Any, devices: list[Any], compile: Callable[[], Any]) -> An
     # A program that JAX's own cache has loaded cannot be written again.
     if (folder := _folder()) is None or jax.process_count() > 1 or jax.config.values["jax_compilation_cache_dir"]:
         return compile()
-    from jax.experimental import serialize_executable
-
     hardware = [(each.id, each.device_kind, each.client.platform_version) for each in devices]
     settings = sorted(jax.config.values.items()), os.environ.get("XLA_FLAGS")
     name = hashlib.sha256(repr((description, hardware, settings, _installation())).encode())

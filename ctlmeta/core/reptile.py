@@ -16,14 +16,15 @@ Examples
 1.0
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+lazy import jax
+lazy import jax.numpy as jnp
+lazy import optax
+
 from ctlmeta.core import training
 from ctlmeta.core.arrays import Array, Tree
-from ctlmeta.core.backend import jax, jnp, optax
 
 Loss = Callable[[Tree, Tree, Array], Array]
 

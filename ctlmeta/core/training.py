@@ -1,14 +1,14 @@
 """The one training loop."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+lazy import jax
+lazy import jax.numpy as jnp
+lazy import optax
 
 from ctlmeta.core.arrays import Array, Tree, scattered, take
-from ctlmeta.core.backend import jax, jnp, optax
 
 Loss = Callable[[Tree, Tree], Array]
 

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+lazy from sklearn.exceptions import NotFittedError
+lazy from sklearn.utils import InputTags, Tags, TargetTags
 
 from ctlmeta.core.hashing import seed_key
 from ctlmeta.data.checks.codes import Suspect, labelled_suspects, new_suspects, refuse_suspects, suspects
@@ -37,6 +39,7 @@ from ctlmeta.display import Displayed
 from ctlmeta.errors import InputError, suggestion, warn
 from ctlmeta.estimators.storage import container
 from ctlmeta.options import Missing, Options
+lazy from ctlmeta.estimators.storage.schema import describe
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
@@ -88,8 +91,6 @@ class Estimator(Options, Displayed):
         self._require_fitted()
         if reason := next(self.disclosures(), None):
             raise InputError(f"{reason}, and a model file would describe them. Merge or remove those rows.")
-        from ctlmeta.estimators.storage.schema import describe  # which names every model's records
-
         container.write(path, self, describe)
 
     def summary(self) -> dict[str, Any]:
@@ -148,9 +149,7 @@ class Estimator(Options, Displayed):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "state_")
 
-    def __sklearn_tags__(self) -> "Tags":
-        from sklearn.utils import InputTags, Tags, TargetTags
-
+    def __sklearn_tags__(self) -> Tags:
         return Tags(None, TargetTags(required=False), input_tags=InputTags(allow_nan=True, string=True))
 
     def __repr__(self) -> str:
@@ -159,8 +158,6 @@ class Estimator(Options, Displayed):
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
-            from sklearn.exceptions import NotFittedError
-
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def _facts(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+lazy from scipy import special
 
 from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.core.effects import Effect, Means, Spread, event_effect, overall_effect
@@ -13,7 +14,6 @@ from ctlmeta.core.links import IDENTITY
 from ctlmeta.data.columns.roles import as_list, find_column, loose
 from ctlmeta.data.columns.values import Label, find_labels, is_numeric, label_codes, numbers, present
 from ctlmeta.data.targets.target import Target
-from ctlmeta.deferred import special
 from ctlmeta.errors import InputError, listing, warn
 from ctlmeta.estimators.intervals import reach
 
@@ -29,11 +29,11 @@ class Subgroups(NamedTuple):
     codes: np.ndarray  # one past the labels for a row that is in none
 
     @classmethod
-    def whole(cls, rows: int) -> "Subgroups":
+    def whole(cls, rows: int) -> Subgroups:
         return cls(None, [None], np.zeros(rows, int))
 
     @classmethod
-    def of(cls, table: pd.DataFrame, by: Any, later: Collection[str]) -> "Subgroups":
+    def of(cls, table: pd.DataFrame, by: Any, later: Collection[str]) -> Subgroups:
         """A number with many values is split at its median. `later` are the columns that treatment may change."""
         name = str(find_column(by, table, "by"))
         if loose(name) in map(loose, later):
@@ -83,7 +83,7 @@ class Cells(NamedTuple):
     codes: np.ndarray  # of the rows
 
     @classmethod
-    def of(cls, arms: Sequence[Label], arm: np.ndarray, subgroups: Subgroups) -> "Cells":
+    def of(cls, arms: Sequence[Label], arm: np.ndarray, subgroups: Subgroups) -> Cells:
         return cls(arms, subgroups, subgroups.codes * len(arms) + arm)
 
     @property

@@ -1,9 +1,9 @@
 """Student's t over a mixture of errors. It needs SciPy, which `core` does without."""
 
 import numpy as np
+lazy from scipy import special
 
 from ctlmeta.core.effects import Spread
-from ctlmeta.deferred import special
 
 _ROUNDS, _GRID = 3, np.linspace(0, 1, 7)  # of the search for a mixture's quantile
 

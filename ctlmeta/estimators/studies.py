@@ -133,7 +133,7 @@ def open_sites(paths: Sequence[PathLike], study: Study) -> dict[str, Any]:
     """Models to combine, named after their files, and the study's upstreams. Those may map a file's names."""
     entries, files = dict(study.get("upstream") or {}), [Path(each) for each in paths]
     listed = {Path(each).resolve() for each in study_files(study)}
-    if twice := [str(each) for each, count in Counter(each.resolve() for each in files).items() if count > 1]:
+    if twice := [each.name for each, count in Counter(each.resolve() for each in files).items() if count > 1]:
         raise InputError(f"{listing(twice)} is given twice. Each site counts once.")
     stems = Counter([*entries, *(each.stem for each in files)])
     entries |= {

@@ -43,7 +43,7 @@ class Supervised(OutcomeReader):
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"outcomes": {target.name: target.facts for target in self.targets_}}
 
-    def __sklearn_tags__(self) -> "Tags":
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.target_tags.multi_output = True
         return tags

@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from functools import cache, wraps
 from importlib import import_module
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from threadpoolctl import ThreadpoolController
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _WIDE = 1000  # columns, from which products and decompositions gain from threads
 
@@ -19,7 +17,7 @@ def _controller() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def one_blas_thread(function: Function) -> Function:
+def one_blas_thread[Function: Callable[..., Any]](function: Function) -> Function:
     """Unless it is given a wide table. After each small product BLAS threads spin, and slow a fit by half."""
 
     @wraps(function)

@@ -1,20 +1,23 @@
 """Protocols, baselines, metrics and explanation, with results as plain data."""
 
-from ctlmeta.deferred import names_on_use
+lazy from ctlmeta.evaluation.arms import ArmComparison, compare_arms
+lazy from ctlmeta.evaluation.comparison import evaluate
+lazy from ctlmeta.evaluation.explanation import Explanation, explain
+lazy from ctlmeta.evaluation.results import Evaluation
+lazy from ctlmeta.evaluation.scores.verdicts import Verdict
+lazy from ctlmeta.evaluation.sites import SiteComparison, compare_sites
+lazy from ctlmeta.evaluation.validation import Validation, validate
 
-# Names load on first use, as the baselines need scikit-learn.
-_HOMES = {
-    "ArmComparison": "arms",
-    "Evaluation": "results",
-    "Explanation": "explanation",
-    "SiteComparison": "sites",
-    "Validation": "validation",
-    "Verdict": "scores.verdicts",
-    "compare_arms": "arms",
-    "compare_sites": "sites",
-    "evaluate": "comparison",
-    "explain": "explanation",
-    "validate": "validation",
-}
-__all__ = sorted(_HOMES)
-__getattr__ = names_on_use(__name__, _HOMES)
+__all__ = [
+    "ArmComparison",
+    "Evaluation",
+    "Explanation",
+    "SiteComparison",
+    "Validation",
+    "Verdict",
+    "compare_arms",
+    "compare_sites",
+    "evaluate",
+    "explain",
+    "validate",
+]

@@ -42,7 +42,7 @@ class Frozen:
     problem: Problem
 
     @classmethod
-    def of(cls, model: Any, X: Any, y: Any, horizon: Any, options: dict[str, Any]) -> "Frozen":
+    def of(cls, model: Any, X: Any, y: Any, horizon: Any, options: dict[str, Any]) -> Frozen:
         given = model if isinstance(model, Upstream) else Upstream(model)
         if not (given.source.transparent and given.supervised and given.fitted):
             raise InputError("validate takes a fitted ctlmeta model with targets, or a RiskScore.")
@@ -56,7 +56,7 @@ class Frozen:
         return (cls._of_model if given.native else cls._of_score)(upstream, X, y, horizon, options)
 
     @classmethod
-    def _of_model(cls, upstream: Upstream, X: Any, y: Any, horizon: Any, options: dict[str, Any]) -> "Frozen":
+    def _of_model(cls, upstream: Upstream, X: Any, y: Any, horizon: Any, options: dict[str, Any]) -> Frozen:
         model = copy(upstream.model).set_params(**options)
         table = model.read(X)
         for role in ("id", "subject"):
@@ -68,7 +68,7 @@ class Frozen:
         return cls(replace(upstream, model=model), _problem(model, table, outcomes, targets, model.persons(table)))
 
     @classmethod
-    def _of_score(cls, upstream: Upstream, X: Any, y: Any, horizon: Any, options: dict[str, Any]) -> "Frozen":
+    def _of_score(cls, upstream: Upstream, X: Any, y: Any, horizon: Any, options: dict[str, Any]) -> Frozen:
         table = as_table(X)
         score, y = _as_named(upstream.model, table, y)
         upstream, own, stated = replace(upstream, model=score), score.outcome, list(score.survival or ())

@@ -52,7 +52,7 @@ class Participants:
         outcomes: Sequence[Outcome],
         roles: Mapping[str, str],
         otherwise: pd.Series | None = None,
-    ) -> "Participants":
+    ) -> Participants:
         """The groups are the arms, or else the values of `otherwise`."""
         arms = [name for name, role in roles.items() if role in _GROUPING and spelt_in(table, [name])]
         by = select(table, arms)[arms[0]] if arms else otherwise
@@ -79,7 +79,7 @@ class Participants:
     @classmethod
     def of_fitted(
         cls, model: Any, table: pd.DataFrame, y: pd.DataFrame | None, roles: Mapping[str, str]
-    ) -> "Participants":
+    ) -> Participants:
         """For rows from the model's `read`, with their outcomes if there are any."""
         sample, outcomes = Sample(table, model.persons(table).people, lambda: np.empty(0)), []
         if y is not None:

@@ -1,17 +1,44 @@
 """Results as tables, Matplotlib figures and self-contained HTML pages."""
 
-from ctlmeta.deferred import names_on_use
-
-_PLOTS = (
-    "archetypes benefit benefit_calibration calibration coefficients curve decision_curve effects groups map network "
-    "patient risk_groups scores sites survival"
+lazy from ctlmeta.report.page import figures, render, tables, write_report
+lazy from ctlmeta.report.plots import (
+    plot_archetypes,
+    plot_benefit,
+    plot_benefit_calibration,
+    plot_calibration,
+    plot_coefficients,
+    plot_curve,
+    plot_decision_curve,
+    plot_effects,
+    plot_groups,
+    plot_map,
+    plot_network,
+    plot_patient,
+    plot_risk_groups,
+    plot_scores,
+    plot_sites,
+    plot_survival,
 )
-# Matplotlib loads on first use, so that tables in the terminal do not wait for it.
-_HOMES = dict.fromkeys(("figures", "render", "tables", "write_report"), "page")
-_HOMES |= {f"plot_{name}": "plots" for name in _PLOTS.split()}
-__all__ = sorted(_HOMES)
-__getattr__ = names_on_use(__name__, _HOMES)
 
-
-def __dir__() -> list[str]:
-    return __all__
+__all__ = [
+    "figures",
+    "plot_archetypes",
+    "plot_benefit",
+    "plot_benefit_calibration",
+    "plot_calibration",
+    "plot_coefficients",
+    "plot_curve",
+    "plot_decision_curve",
+    "plot_effects",
+    "plot_groups",
+    "plot_map",
+    "plot_network",
+    "plot_patient",
+    "plot_risk_groups",
+    "plot_scores",
+    "plot_sites",
+    "plot_survival",
+    "render",
+    "tables",
+    "write_report",
+]

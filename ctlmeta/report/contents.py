@@ -1,7 +1,7 @@
 """What a report says, and in which order: the finding and one figure, then what a referee asks for."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from ctlmeta.core.ctl.modifiers import ALPHA
 from ctlmeta.evaluation.validation import Validation
@@ -22,7 +22,7 @@ from ctlmeta.report.text.cells import Table
 from ctlmeta.report.text.facts import in_words
 from ctlmeta.report.text.gathering import gathered
 
-Item: TypeAlias = str | list[str] | Table | Plot  # a list is bullets
+type Item = str | list[str] | Table | Plot  # a list is bullets
 
 # The first of these that a report has goes to its top.
 _LEADING = (
@@ -47,7 +47,7 @@ class Contents(NamedTuple):
 
     @classmethod
     @style.styled()
-    def of(cls, result: Result) -> "Contents":
+    def of(cls, result: Result) -> Contents:
         parts = Parts.of(result)
         found = {title: [item for item in make(parts) if item] for title, make in _SECTIONS.items()}
         lead = _lead(parts, [item for items in found.values() for item in items if isinstance(item, Plot)])

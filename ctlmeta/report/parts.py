@@ -1,6 +1,6 @@
 """Every sort of result, taken apart in the same way."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -12,7 +12,7 @@ from ctlmeta.evaluation.participants import Participants
 from ctlmeta.evaluation.results import Evaluation
 from ctlmeta.evaluation.sites import SiteComparison
 
-Result: TypeAlias = Evaluation | Explanation | ArmComparison | SiteComparison | pd.DataFrame  # the last from `effects`
+type Result = Evaluation | Explanation | ArmComparison | SiteComparison | pd.DataFrame  # the last from `effects`
 
 
 class Parts(NamedTuple):
@@ -28,7 +28,7 @@ class Parts(NamedTuple):
     equation: pd.DataFrame | None = None
 
     @classmethod
-    def of(cls, result: Result) -> "Parts":
+    def of(cls, result: Result) -> Parts:
         match result:
             case Evaluation():
                 own = cls.of(result.explanation) if result.explanation else cls(result)

@@ -7,9 +7,10 @@ the figures of a fitted model.
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from matplotlib.axes import Axes
+lazy from matplotlib import pyplot
 
 from ctlmeta.errors import InputError, listing, suggestion
 from ctlmeta.evaluation.explaining.effects import Effects
@@ -30,8 +31,6 @@ from ctlmeta.report import (
 )
 from ctlmeta.report.parts import Parts, Result
 from ctlmeta.report.text.benefits import varying
-
-T = TypeVar("T")
 
 
 def plot_effects(result: Result, target: str | None = None, ax: Axes | None = None) -> Axes:
@@ -218,8 +217,6 @@ def plot_sites(result: Result, term: str | None = None, target: str | None = Non
 def _on(ax: Axes | None, height: float = 3.2) -> Iterator[Axes]:
     with style.styled():
         if ax is None:
-            from matplotlib import pyplot
-
             ax = pyplot.subplots(figsize=(6.5, height), layout="constrained")[1]
         yield ax
 
@@ -232,7 +229,7 @@ def _name(found: Mapping[Any, Any], asked: Any, what: str) -> Any:
     return next(iter(found)) if asked is None else asked
 
 
-def _one(found: Mapping[Any, T], asked: Any, what: str) -> T:
+def _one[T](found: Mapping[Any, T], asked: Any, what: str) -> T:
     return found[_name(found, asked, what)]
 
 

@@ -44,4 +44,4 @@ def test_a_report_never_replaces_an_input(files):
     before = files[1].read_bytes()
     result = run("ctl", files[0], *ROLES, "--test", files[1], "--report", files[1])
     assert (result.exit_code, files[1].read_bytes()) == (2, before)
-    assert "would replace" in result.stderr
+    assert "would replace" in " ".join(result.stderr.split())

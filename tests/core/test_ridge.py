@@ -31,7 +31,7 @@ def test_learned_penalty_and_posterior_match_bayesian_ridge():
 def test_a_fixed_penalty_matches_logistic_regression(classes):
     labels = (SIGNAL + RNG.gumbel(size=(200, 3)))[:, :classes].argmax(axis=1)
     y, family = (np.eye(3)[labels], Categorical(3)) if classes == 3 else (1.0 * labels[:, None], Bernoulli())
-    expected = LogisticRegression(C=0.2, tol=1e-8).fit(X, labels).coef_
+    expected = LogisticRegression(alpha=5.0, tol=1e-8).fit(X, labels).coef_
     np.testing.assert_allclose(fit(y, family, 0.2, ridge.FIXED).weights[0, -1, :, 1:], expected, atol=0.01)
 
 

@@ -10,7 +10,7 @@ from ctlmeta.data.targets.number import Number
 from ctlmeta.data.trials.measures import Groups, Measures, compare_levels
 from ctlmeta.data.trials.roles import find_roles
 from ctlmeta.data.trials.tasks import task_names
-from ctlmeta.estimators.zeroshot.planning import plan_of
+from ctlmeta.estimators.zeroshot.planning import plan_of, with_ranking
 from ctlmeta.options import ZeroShotOptions
 
 RNG = np.random.default_rng(0)
@@ -41,7 +41,8 @@ def prepared(table=TABLE, **settings):
 def tasks_of(**settings):
     options, measures, people = prepared(**settings)
     rows = np.arange(300)
-    tasks = plan_of(options, measures, people, (Number("y"),), Y[:, None], Persons(rows, rows)).tasks
+    plan = plan_of(options, measures, people, (Number("y"),), Y[:, None], Persons(rows, rows))
+    tasks = with_ranking(plan, options, people, Y[:, None]).tasks
     values = tasks.values(people)
     return task_names(measures, tasks), values, tasks.choose(values, Y[:, None], np.ones((300, 1)))
 

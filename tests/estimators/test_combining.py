@@ -138,7 +138,7 @@ def test_a_site_with_another_effect_is_named_and_widens_that_interval_most(combi
     assert not sites.cautions and 'alt="sites: ' in render(sites) and "<table>" in sites._repr_html_()
     own = sites.sites.effects
     twice = own.assign(term=own["term"].mask((own["site"] == "odd") & (own["term"] == "x1"), "X one"))
-    assert "'x1', 'X one'" in replace(sites.sites, effects=twice).cautions[0]
+    assert all(name in replace(sites.sites, effects=twice).cautions[0] for name in ("'x1'", "'X one'"))
     assert "how effects differ between sites" in render(explain(found, NEW[:200]))
 
 

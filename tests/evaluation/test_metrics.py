@@ -48,7 +48,7 @@ def test_binary_scores_match_scikit_learn_with_ties(rng, weights):
     for name, score in {"auc": reference.roc_auc_score, "brier": reference.brier_score_loss}.items():
         assert found[name] == pytest.approx([score(y, p, sample_weight=each) for each in weights])
     assert found["accuracy"][0] == pytest.approx(reference.accuracy_score(y, p > 0.5))
-    slopes = [LogisticRegression(C=1e9, tol=1e-9).fit(logit(p)[:, None], y, each).coef_[0, 0] for each in weights]
+    slopes = [LogisticRegression(alpha=0.0, tol=1e-9).fit(logit(p)[:, None], y, each).coef_[0, 0] for each in weights]
     assert found["calibration_slope"][0] == pytest.approx(slopes[0], abs=1e-4)
     assert found["calibration_slope"][1] == pytest.approx(slopes[1], abs=0.02)
     intercept = optimize.brentq(lambda shift: (y - expit(shift + logit(p))).sum(), -5, 5)

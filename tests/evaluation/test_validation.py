@@ -42,7 +42,7 @@ def bold():
 
 
 def test_an_overconfident_score_ranks_well_and_is_mended_by_recalibration(bold):
-    risk, line = expit(2.5 * X + 0.5), LogisticRegression(C=1e9, tol=1e-9).fit(2.5 * X[:, None], DEAD)
+    risk, line = expit(2.5 * X + 0.5), LogisticRegression(alpha=0.0, tol=1e-9).fit(2.5 * X[:, None], DEAD)
     assert row(bold, "auc")["estimate"] == pytest.approx(roc_auc_score(DEAD, risk))
     assert row(bold, "brier")["estimate"] == pytest.approx(brier_score_loss(DEAD, risk))
     assert row(bold, "total_ratio")["estimate"] == pytest.approx(DEAD.sum() / risk.sum())
@@ -54,7 +54,7 @@ def test_an_overconfident_score_ranks_well_and_is_mended_by_recalibration(bold):
 def test_no_row_helps_with_its_own_recalibration(bold):
     tested = np.zeros(300, int)
     for split in bold.protocol.splits:
-        line = LogisticRegression(C=1e9).fit(X[split.train, None], DEAD[split.train])
+        line = LogisticRegression(alpha=0.0).fit(X[split.train, None], DEAD[split.train])
         found = bold.predictions["death"]["recalibrated"].values[0, split.test]
         np.testing.assert_allclose(found, line.predict_proba(X[split.test, None]), atol=1e-3)
         tested += split.test & ~split.train

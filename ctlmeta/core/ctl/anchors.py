@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctlmeta.core.arrays import Array, bucket, is_traced, namespace, pad, padded_rows, take
-from ctlmeta.core.backend import jax
+from ctlmeta.core.backend import tree_map
 from ctlmeta.core.ctl.basis import Singles
 from ctlmeta.core.ctl.bends import Lines
 from ctlmeta.core.ctl.objective import Anchor
@@ -53,7 +53,7 @@ def fit_anchors(
         fit = fit.by_column(lambda part: part[..., np.cumsum(live) - 1] * live)
         parts.append(as_anchors(fit, own.mean, lines, size))
         aux.append(fit.aux)
-    found = jax.tree.map(lambda *leaves: xp.concatenate(leaves, axis=2), *parts)
+    found = tree_map(lambda *leaves: xp.concatenate(leaves, axis=2), *parts)
     return found._replace(fits=found.fits._replace(aux=tuple(aux)))
 
 

@@ -26,7 +26,7 @@ class Arms(NamedTuple):
         """Each row's arm."""
         return ((x[:, self.columns][:, None] - self.codes) ** 2).sum(axis=2).argmin(axis=1)
 
-    def confounders(self, inputs: Inputs, features: Features, terms: Terms) -> "Confounders":
+    def confounders(self, inputs: Inputs, features: Features, terms: Terms) -> Confounders:
         count = inputs.x.shape[1]
         places, curved = self.places(count, terms), np.append(np.zeros(count, bool), terms.column >= 0)
         values, group = np.hstack([inputs.x, features.expand(inputs)]), np.append(np.arange(count), count + terms.group)
@@ -78,7 +78,7 @@ class Assignment:
     lean: Array  # (indicators, 1 + predictors + features), the straight line that comes closest to those
 
     @classmethod
-    def of(cls, arms: Arms, inputs: Inputs, features: Features, terms: Terms) -> "Assignment":
+    def of(cls, arms: Arms, inputs: Inputs, features: Features, terms: Terms) -> Assignment:
         sample, (rows, predictors) = inputs.rows(spread_sample(len(inputs.x), ridge.CURVATURE_ROWS)), inputs.x.shape
         seen = arms.confounders(sample, features, terms)
         weights, size = fit_propensity(seen, arms.of(sample.x), len(arms.codes)), len(sample.x)

@@ -23,7 +23,7 @@ class Basis:
     leading: int = static(default=0)  # the components along which slopes may vary
 
     @classmethod
-    def of(cls, x: np.ndarray, people: np.ndarray, components: int | None, sparse: bool) -> "Basis":
+    def of(cls, x: np.ndarray, people: np.ndarray, components: int | None, sparse: bool) -> Basis:
         """Ridge on all components of wide predictors equals ridge on the predictors, so nothing is lost.
 
         Predictors that stand out by themselves join the components, which lets a few take large slopes.
@@ -49,7 +49,7 @@ class Basis:
         """Whether the basis is the predictors themselves."""
         return self.slots == self.axes.shape[1]
 
-    def screen(self, x: Array, y: Array, weights: Array, fold: Array) -> "Singles":
+    def screen(self, x: Array, y: Array, weights: Array, fold: Array) -> Singles:
         """Each fold chooses from its own rows. `y` and `weights` are (rows, outputs)."""
         xp = namespace(x, y, weights, fold)
         if self.whole or not self.slots:

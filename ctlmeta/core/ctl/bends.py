@@ -30,7 +30,7 @@ class Lines:
     skewed: Array  # (predictors,), those that are expected to bend
 
     @classmethod
-    def of(cls, features: Features, terms: Terms, sample: Inputs, sources: Sources, basis: Basis) -> "Lines":
+    def of(cls, features: Features, terms: Terms, sample: Inputs, sources: Sources, basis: Basis) -> Lines:
         feature, lean = np.flatnonzero(terms.column >= 0), features.curved(splines.lean, sample)
         column, bend = terms.column[feature], terms.kind[feature] == Kind.BEND
         predictor = np.where(bend, column, np.append(sources.twin, -1)[np.where(bend, -1, column)])
@@ -65,7 +65,7 @@ class Bends:
     variance: Array  # (outputs, curves), of the weights
 
     @classmethod
-    def found(cls, lines: Lines, score: Array, information: Array, variance: Array, noise: Array) -> "Bends":
+    def found(cls, lines: Lines, score: Array, information: Array, variance: Array, noise: Array) -> Bends:
         """By each predictor's Bayes factor against its line, from the likelihood's score and information at zero."""
         xp, marks, prior = namespace(lines, score), 1.0 * lines.predictor, _ALTERNATIVE * noise[:, None]
         gain = prior * information
@@ -77,7 +77,7 @@ class Bends:
         """(outputs, features). Where no predictor is skewed or shows a curve, all are taken to be straight."""
         return lines.skewed.any() | self.shown.any(axis=1, keepdims=True) | ~lines.bend
 
-    def scaled(self, scale: Array) -> "Bends":
+    def scaled(self, scale: Array) -> Bends:
         return replace(self, variance=self.variance * scale[:, None] ** 2)
 
     def total(self, columns: Array, weights: Array) -> Array:

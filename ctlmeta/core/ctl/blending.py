@@ -7,10 +7,10 @@ Only the last kind has slopes that vary, so its gain over the others is the evid
 from typing import NamedTuple
 
 import numpy as np
+lazy import jax
 
 from ctlmeta.core import members
 from ctlmeta.core.arrays import Array, Tree, bucket, in_double, namespace, pad, segment_sum, take
-from ctlmeta.core.backend import jax
 from ctlmeta.core.ctl import phi
 from ctlmeta.core.ctl.objective import Rows
 from ctlmeta.core.families import Aux, Family

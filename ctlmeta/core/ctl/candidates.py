@@ -6,7 +6,7 @@ import numpy as np
 
 from ctlmeta.core import hull, members
 from ctlmeta.core.arrays import Array, Tree, in_double, namespace, pad, record, stack, static, take
-from ctlmeta.core.backend import jax
+from ctlmeta.core.backend import tree_map
 from ctlmeta.core.ctl import objective
 from ctlmeta.core.ctl.basis import Singles
 from ctlmeta.core.ctl.features import Sources, Terms, spread_sample, start_layer
@@ -98,7 +98,7 @@ def train_members(
         operations=len(shared.starts) // LONGER * seen * (6 * most * (features + outputs * predictors) + 200 * width),
         description="Archetypes",
     )
-    model, diverged = in_double(jax.tree.map(lambda leaf: leaf.reshape(FOLDS, count, *leaf.shape[1:]), fitted))
+    model, diverged = in_double(tree_map(lambda leaf: leaf.reshape(FOLDS, count, *leaf.shape[1:]), fitted))
     size, real, layer = 1 + singles.basis.size, candidates.attention.shape[-1], model["encoder"]["e0"]
     model = {
         "encoder": {"e0": layer | {"kernel": layer["kernel"][..., :real]}},
@@ -160,7 +160,7 @@ def _members(
 def _or_anchor(model: Tree, diverged: Array, weights: Array) -> Tree:
     """A member that diverged gives way to its fold's anchor."""
     xp, size = namespace(model, weights), model["population"].shape[-1]
-    plain = jax.tree.map(lambda _: 0.0, model) | {"population": weights[..., :size], "effects": weights[..., size:]}
-    return jax.tree.map(
+    plain = tree_map(lambda _: 0.0, model) | {"population": weights[..., :size], "effects": weights[..., size:]}
+    return tree_map(
         lambda own, other: xp.where(diverged.reshape(*diverged.shape, *[1] * (own.ndim - 2)), other, own), model, plain
     )

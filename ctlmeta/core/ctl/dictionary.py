@@ -23,7 +23,7 @@ class Dictionary:
     fidelity: float  # share of the variance between samples' models that the dictionary reproduces
 
     @classmethod
-    def fit(cls, models: np.ndarray, count: int | str) -> "Dictionary":
+    def fit(cls, models: np.ndarray, count: int | str) -> Dictionary:
         """`models` is (rows, values)."""
         centre, axes, points = coordinates(models)
         if not len(axes):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctlmeta.core.arrays import Array, namespace, pad, softmax, take
-from ctlmeta.core.backend import jax
+from ctlmeta.core.backend import tree_map
 from ctlmeta.core.ctl import priors
 from ctlmeta.core.ctl.anchors import Anchors
 from ctlmeta.core.ctl.basis import Singles
@@ -50,7 +50,7 @@ def likelihoods(heads: Heads, aux: tuple[Aux, ...], scores: Array, rows: Rows) -
     for head, own, weights in zip(heads, aux, rows.weights.T, strict=True):
         family, score, y, judged = head.family, scores[:, head.columns], rows.y[:, head.y_columns], rows.fold < FOLDS
         if family.scaled:
-            own = jax.tree.map(namespace(own, score).minimum, own, family.update(own, score, y, weights * judged, 0.0))
+            own = tree_map(namespace(own, score).minimum, own, family.update(own, score, y, weights * judged, 0.0))
         each = laplace.Likelihood.of(family, own, score, y, weights)
         found += [one._replace(gradient=one.gradient * judged) for one in each]
     return found

@@ -27,7 +27,7 @@ class Inputs(NamedTuple):
     upstream: Array  # (rows, upstream predictions)
 
     @classmethod
-    def of(cls, x: Array, context: Array, gaps: Array = None, upstream: Array = None) -> "Inputs":
+    def of(cls, x: Array, context: Array, gaps: Array = None, upstream: Array = None) -> Inputs:
         xp = namespace(x, context)
         gaps = xp.zeros((len(x), x.shape[1] + context.shape[1]), bool) if gaps is None else gaps
         return cls(
@@ -37,7 +37,7 @@ class Inputs(NamedTuple):
             xp.zeros((len(x), 0)) if upstream is None else upstream[:, None] if upstream.ndim == 1 else upstream,
         )
 
-    def rows(self, index: Array) -> "Inputs":
+    def rows(self, index: Array) -> Inputs:
         return Inputs(*(part[index] for part in self))
 
 
@@ -52,7 +52,7 @@ class Sources(NamedTuple):
     twin: np.ndarray  # the predictor that each context column is too, or −1
 
     @classmethod
-    def plain(cls, inputs: Inputs) -> "Sources":
+    def plain(cls, inputs: Inputs) -> Sources:
         """All context is one modality, and the upstream predictions are another."""
         owner, score_owner = np.zeros(inputs.context.shape[1], int), np.ones(inputs.upstream.shape[1], int)
         return cls(("context", "upstream"), owner, score_owner, np.array([False, True]), np.zeros(2, bool), owner - 1)
@@ -104,9 +104,7 @@ class Features:
     bends: splines.Splines | None = None
 
     @classmethod
-    def place(
-        cls, sample: Inputs, sources: Sources, curved: bool, people: np.ndarray, bent: bool = False
-    ) -> "Features":
+    def place(cls, sample: Inputs, sources: Sources, curved: bool, people: np.ndarray, bent: bool = False) -> Features:
         """`curved` is for the context, and `bent` for the predictors that have no curves as context."""
         often = np.flatnonzero((sample.gaps.sum(axis=0) >= _LEAST_GAPS) & ~held_by_few(sample.gaps, people))
         # The indicators of one column share their gaps, and one flag serves them all.

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+lazy import jax
 
 from ctlmeta.core import training
 from ctlmeta.core.arrays import (
@@ -20,7 +21,7 @@ from ctlmeta.core.arrays import (
     take,
     with_constant,
 )
-from ctlmeta.core.backend import jax, precise
+from ctlmeta.core.backend import precise, tree_map
 from ctlmeta.core.ctl import anchors, blending, candidates, doubt, objective, phi, priors, published
 from ctlmeta.core.ctl.basis import Singles
 from ctlmeta.core.ctl.features import Inputs
@@ -78,7 +79,7 @@ class _Blend(NamedTuple):
     found: Array  # (outcomes,), whether slopes vary
     diverged: Array
 
-    def moved(self, step: Array, design: Array) -> "_Blend":
+    def moved(self, step: Array, design: Array) -> _Blend:
         """By a step in the weights of the population and the features."""
         size = self.params["population"].shape[1]
         own = {
@@ -100,7 +101,7 @@ def _fit_ensemble(
     first = take(rows, slice(min(len(y), HELD_OUT_CLUSTERED if plan.clustered else HELD_OUT)))
     first = in_double(first._replace(x=first.x[:, :size], features=first.features[:, : len(recipe.group)]))
     lead = first._replace(weights=first.weights * (first.fold < FOLDS)[:, None])
-    aux, subjects = jax.tree.map(lambda leaf: leaf.mean(axis=0), anchor.aux), plan.subjects[order[: len(lead.y)]]
+    aux, subjects = tree_map(lambda leaf: leaf.mean(axis=0), anchor.aux), plan.subjects[order[: len(lead.y)]]
 
     def blended(length: Array, forced: Array) -> _Blend:
         trained, diverged = _train(draws, plan, recipe, singles, anchor, rows, length)

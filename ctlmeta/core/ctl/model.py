@@ -111,7 +111,7 @@ class Model:
         """(rows, outputs)"""
         return (self.score_errors(inputs) ** 2).sum(axis=-1) + inputs.x**2 @ self.missed.T
 
-    def with_missed_variation(self, sample: Inputs, spread: Array) -> "Model":
+    def with_missed_variation(self, sample: Inputs, spread: Array) -> Model:
         """Where folds disagree on the variation, all have also shrunk much of it away, which no jackknife sees.
 
         Nor can less be missed than what the model leaves of the `spread` that the rows show.
@@ -122,7 +122,7 @@ class Model:
         missed = namespace(noise).maximum(MISSED * noise**2 / (noise + found + 1e-20), spread - found - noise)
         return replace(self, missed=missed)
 
-    def sketched(self, draws: Draws, exact: Array | None) -> "Model":
+    def sketched(self, draws: Draws, exact: Array | None) -> Model:
         """With a posterior that a file may hold, exact for these predictors; or for None, without one."""
         if self.posterior is None or exact is None:
             return replace(self, posterior=None)
@@ -130,7 +130,7 @@ class Model:
             return self
         return replace(self, posterior=laplace.sketch(draws, self.posterior, 1 + exact))
 
-    def against(self, contrasts: Contrasts | None) -> "Model":
+    def against(self, contrasts: Contrasts | None) -> Model:
         """The same scores, with a slope of zero for each reference label."""
         if contrasts is None:
             return self

@@ -46,7 +46,7 @@ class MainEffects:
     curves: Array
 
     @classmethod
-    def of(cls, x: np.ndarray, context: np.ndarray, gaps: np.ndarray, curves: int, new: np.ndarray) -> "MainEffects":
+    def of(cls, x: np.ndarray, context: np.ndarray, gaps: np.ndarray, curves: int, new: np.ndarray) -> MainEffects:
         """With bends, where the rows allow: between correlated columns a curved effect would pass for a product.
 
         `new` marks the contexts that are no predictor.
@@ -87,7 +87,7 @@ class Null(NamedTuple):
     people: Array
 
     @classmethod
-    def fit(cls, design: Array, lines: int, y: Array, weights: Array, family: Family, subjects: Array) -> "Null":
+    def fit(cls, design: Array, lines: int, y: Array, weights: Array, family: Family, subjects: Array) -> Null:
         """The family has one score column. `subjects` count from zero, and are None where each row is one."""
         xp, aux = namespace(design, y, weights), family.start(y, weights)
         if xp is np and lines > len(y):
@@ -140,7 +140,7 @@ class Screen:
     allowed: Array  # (contexts, predictors), false for a column with itself
 
     @classmethod
-    def of(cls, inputs: Inputs, sources: Sources, terms: Terms, heads: Heads) -> "Screen | None":
+    def of(cls, inputs: Inputs, sources: Sources, terms: Terms, heads: Heads) -> Screen | None:
         """None where they would be a large part of the fit's work. So many rows or pairs leave them little to add."""
         (rows, predictors), contexts = inputs.x.shape, np.flatnonzero(~sources.upstream[sources.owner])
         if not 0 < rows * predictors * len(contexts) * heads[-1].columns.stop <= _MOST_PRODUCTS:

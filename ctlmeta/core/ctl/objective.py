@@ -9,10 +9,11 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+lazy import jax
+lazy import jax.numpy as jnp
 
 from ctlmeta.core import losses, training
 from ctlmeta.core.arrays import Array, Tree
-from ctlmeta.core.backend import jax, jnp
 from ctlmeta.core.ctl import phi
 from ctlmeta.core.families import Aux, Heads
 from ctlmeta.core.families.heads import owners, row_losses

@@ -67,7 +67,7 @@ class Columns(NamedTuple):
     tied: np.ndarray  # as `group`, with each curve in its line's: a strong effect has more room to bend
 
     @classmethod
-    def of(cls, basis: Basis, terms: Terms, power: np.ndarray, lines: Lines) -> "Columns":
+    def of(cls, basis: Basis, terms: Terms, power: np.ndarray, lines: Lines) -> Columns:
         """`power` is the variance of each column of the basis."""
         own = np.where(terms.upstream, len(Kind) + terms.modality, terms.kind)
         kind = np.append(np.full(basis.size, Kind.PREDICTOR), own)
@@ -82,7 +82,7 @@ class Columns(NamedTuple):
         )
 
     @property
-    def local(self) -> "Columns":
+    def local(self) -> Columns:
         return self._replace(usable=self.usable & (self.kind != Kind.SCORE))
 
     @property

@@ -1,11 +1,11 @@
 """CTL as published: one φ with sigmoid weights from a uniform start, the best of its restarts on validation rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+lazy import jax
+lazy import optax
 
 from ctlmeta.core import hull, losses, members, training
 from ctlmeta.core.arrays import (
@@ -21,7 +21,7 @@ from ctlmeta.core.arrays import (
     take,
     with_constant,
 )
-from ctlmeta.core.backend import jax, optax
+from ctlmeta.core.backend import tree_map
 from ctlmeta.core.ctl import phi as functions
 from ctlmeta.core.ctl.basis import is_wide
 from ctlmeta.core.ctl.features import SAMPLE, Inputs, Modalities, Sources, spread_sample
@@ -257,7 +257,7 @@ def _batch(recipe: Restarts, inputs: Inputs, outcomes: Tree, rows: Array, valida
     inputs, (y, weights, fold) = inputs.rows(rows), take(outcomes, rows)
     x = with_constant(inputs.x if recipe.axes is None else inputs.x @ recipe.axes.T)
     batch = Batch(recipe.modalities.contexts(inputs), x, y, weights * ((fold == 0) == validating)[:, None])
-    return jax.tree.map(lambda leaf: pad(leaf, bucket(len(rows), 32)), batch)
+    return tree_map(lambda leaf: pad(leaf, bucket(len(rows), 32)), batch)
 
 
 def _fit_member(

@@ -23,7 +23,7 @@ class Forecast(NamedTuple):
         """The part that more training rows would remove."""
         return self.variance if self.blur is None else (self.variance - self.blur).clip(0)
 
-    def of(self, columns: slice) -> "Forecast":
+    def of(self, columns: slice) -> Forecast:
         mean, variance, blur = (None if each is None else each[:, columns] for each in self[:3])
         return Forecast(mean, variance, blur, self.inputs)
 
@@ -54,7 +54,7 @@ class Family:
         return 1
 
     @property
-    def marginal(self) -> "Family":
+    def marginal(self) -> Family:
         """That of one score column by itself."""
         return self
 

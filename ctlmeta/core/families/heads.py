@@ -40,7 +40,7 @@ class Units(NamedTuple):
 
 def heads_of(families: Sequence[Family]) -> Heads:
     starts, y_starts = np.cumsum([[0, 0], *([each.width, each.columns] for each in families)], axis=0).T.tolist()
-    return tuple(map(Head, families, starts, y_starts))
+    return tuple(map(Head, families, starts, y_starts, strict=False))
 
 
 def owners(heads: Heads) -> np.ndarray:

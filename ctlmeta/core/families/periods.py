@@ -28,7 +28,7 @@ class Clock(NamedTuple):
     ends: np.ndarray
 
     @classmethod
-    def of(cls, time: np.ndarray, event: np.ndarray, people: np.ndarray | None = None) -> "Clock":
+    def of(cls, time: np.ndarray, event: np.ndarray, people: np.ndarray | None = None) -> Clock:
         """The last period runs to the end of follow-up. Rows with NaN are passed over."""
         crowd = LEAST_PEOPLE if people is None else shared_rows(people)
         # Events crowd into the first days of a long follow-up, so ends are blurred on the log scale.
@@ -56,7 +56,7 @@ class Cells(NamedTuple):
     bend: Array
 
     @classmethod
-    def of(cls, survived: Array, last: Array, event: Array, scores: Array) -> "Cells":
+    def of(cls, survived: Array, last: Array, event: Array, scores: Array) -> Cells:
         """`survived` and `last` are baseline hazards: that without an event, and that of an event's period."""
         xp, ratio = namespace(survived, scores), relative(scores)
         own = (last * ratio).clip(1e-12, 60)

@@ -25,7 +25,7 @@ class Likelihood(NamedTuple):
     coupling: Array = None  # (rows, parameters), of a latent family
 
     @classmethod
-    def of(cls, family: Family, aux: Aux, scores: Array, y: Array, weights: Array) -> list["Likelihood"]:
+    def of(cls, family: Family, aux: Aux, scores: Array, y: Array, weights: Array) -> list[Likelihood]:
         gradient, bend = family.derivatives(aux, scores, y)
         coupling = family.coupling(aux, scores, y, weights) if family.latent else None
         return [cls(weights * own, weights * curved, coupling) for own, curved in zip(gradient.T, bend.T, strict=True)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ctlmeta.core import members
 from ctlmeta.core.arrays import Array, alike, bucket, in_double, is_traced, mapped, namespace, pad, stack
-from ctlmeta.core.backend import jax
+from ctlmeta.core.backend import tree_map
 from ctlmeta.core.families import Family
 from ctlmeta.core.linear import ridge
 
@@ -79,7 +79,7 @@ def fit_ridges(rows: Rows, family: Family, jobs: list[Job]) -> ridge.Fit:
         ),
     )
     given = (
-        chosen._replace(stages=padded, noise=jax.tree.map(lambda own: pad(own, *own.shape[:3], wide), chosen.noise)),
+        chosen._replace(stages=padded, noise=tree_map(lambda own: pad(own, *own.shape[:3], wide), chosen.noise)),
         Rows(rows.design, pad(rows.y, problems, tall), pad(rows.weights, problems, tall), pad(rows.fold, tall)),
     )
     if count * stages <= _FEW_STAGES and wide <= _NARROW and tall <= _SHORT and not is_traced(given):

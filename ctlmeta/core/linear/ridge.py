@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctlmeta.core.arrays import Array, inverse_root, mapped, namespace, scan, segment_sum, sigmoid
-from ctlmeta.core.backend import jax
+from ctlmeta.core.backend import tree_map
 from ctlmeta.core.families import Aux, Family
 
 FIXED = 1e6  # a strength at which the data cannot move a variance
@@ -42,10 +42,10 @@ class Fit(NamedTuple):
     draws: Array = None  # (outputs, draws, columns) from the posterior, less its mean
     unsure: Array = None  # (columns,), the variance of the log of the prior's variance
 
-    def by_column(self, function: Callable[[Array], Array]) -> "Fit":
+    def by_column(self, function: Callable[[Array], Array]) -> Fit:
         """With `function` applied to each field whose last axis is the columns."""
         names = "weights", "variance", "uncertainty", "draws", "unsure"
-        return self._replace(**jax.tree.map(function, {name: getattr(self, name) for name in names}))
+        return self._replace(**tree_map(function, {name: getattr(self, name) for name in names}))
 
 
 class _Step(NamedTuple):
@@ -70,7 +70,7 @@ def fit(design: Array, y: Array, weights: Array, stages: Prior, family: Family, 
     `noise` is standard normal, (stages, draws, columns), and becomes the draws.
     """
     xp = namespace(design, y, weights, stages)
-    design, y, weights, stages = jax.tree.map(xp.asarray, (design, y, weights, stages))
+    design, y, weights, stages = tree_map(xp.asarray, (design, y, weights, stages))
     problem = _Problem(design, y, weights, family, _curvature_matrix(design, weights) if family.scaled else None)
 
     def stage(state: Fit, given: tuple[Prior, Array]) -> tuple[Fit, Fit]:

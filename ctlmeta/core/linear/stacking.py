@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+lazy import jax
+lazy import jax.numpy as jnp
+
 from ctlmeta.core import losses, training
 from ctlmeta.core.arrays import Array
-from ctlmeta.core.backend import jax, jnp
 from ctlmeta.core.families import Aux, Family
 
 _STEPS, _RATE = 80, 0.3

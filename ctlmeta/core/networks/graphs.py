@@ -8,7 +8,7 @@ import numpy as np
 
 from ctlmeta.core import members, training
 from ctlmeta.core.arrays import Array, Tree, bucket, namespace, pad, record, stack, static, take
-from ctlmeta.core.backend import jax
+from ctlmeta.core.backend import tree_map
 from ctlmeta.core.ctl import phi
 from ctlmeta.core.ctl.features import Terms, start_layer
 from ctlmeta.core.families import Gaussian
@@ -164,7 +164,7 @@ def _trial(kind: str, fitted: objective.Fitted, rows: objective.Rows) -> _Trial:
     if not usable.reshape(FOLDS, -1).any(axis=1).all():
         return _Trial(Graphs(None, None), np.full(len(z), np.inf))
     member_fold = np.repeat(np.arange(FOLDS), len(usable) // FOLDS)[usable]
-    layer, population, deviations, _ = jax.tree.map(lambda leaf: leaf[usable].astype(float), fitted)
+    layer, population, deviations, _ = tree_map(lambda leaf: leaf[usable].astype(float), fitted)
     # An edge that most members have dropped is exactly zero, and one that they hold level is exactly level.
     population = population * (np.median(abs(population), axis=0) > ZERO)
     deviations = deviations * (np.median(abs(deviations).max(axis=1), axis=0) > ZERO)

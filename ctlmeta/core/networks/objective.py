@@ -8,10 +8,10 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+lazy import jax.numpy as jnp
 
 from ctlmeta.core import losses, training
 from ctlmeta.core.arrays import Array, Tree, namespace, segment_sum
-from ctlmeta.core.backend import jnp
 from ctlmeta.core.ctl import phi
 
 SYMMETRIC = ("correlation", "markov")

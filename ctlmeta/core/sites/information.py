@@ -39,7 +39,7 @@ class Information(NamedTuple):
         centred = self.products / self.products[:, :1, :1].clip(1e-30) - means[:, None] * means[..., None]
         return np.einsum("okl,ol->ok", centred, self.estimate[:, : len(self.lines)])
 
-    def quadratic(self, output: int) -> "Quadratic":
+    def quadratic(self, output: int) -> Quadratic:
         curvature = np.diag(np.append(np.zeros(len(self.lines)), self.squares[output]))
         curvature[: len(self.lines), : len(self.lines)] = definite(self.products[output])
         return Quadratic(curvature, curvature @ self.estimate[output] - self.gradient[output])
@@ -51,7 +51,7 @@ class Quadratic(NamedTuple):
     curvature: np.ndarray
     pull: np.ndarray
 
-    def mapped(self, onto: np.ndarray, factor: float = 1.0, level: float = 0.0) -> "Quadratic":
+    def mapped(self, onto: np.ndarray, factor: float = 1.0, level: float = 0.0) -> Quadratic:
         """In other weights v, where the score is `level` plus `factor` times that of w = `onto` v, roughly."""
         pull = self.pull / factor + self.curvature[:, 0] * level / factor**2
         return Quadratic(onto.T @ self.curvature @ onto / factor**2, onto.T @ pull)

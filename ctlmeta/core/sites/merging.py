@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctlmeta.core.arrays import Tree, pad, take
-from ctlmeta.core.backend import jax
+from ctlmeta.core.backend import tree_map
 from ctlmeta.core.ctl import anchors, blending, doubt, phi, priors
 from ctlmeta.core.ctl.bends import Bends
 from ctlmeta.core.ctl.model import Info, Model
@@ -171,7 +171,7 @@ def _varying(sites: list[Site], size: int) -> Tree:
         own = site.share * site.outputs @ archetypes @ _predictors(site, size)
         parts.append((layer | {"kernel": kernel[..., 1:], "bias": layer["bias"] + kernel[..., 0]}, own))
     count, hidden = np.max([layer["readout"].shape[-2:] for layer, _ in parts], axis=0).tolist()
-    layers = jax.tree.map(
+    layers = tree_map(
         lambda *leaves: np.concatenate(leaves, axis=1), *(_widened(each, count, hidden) for each, _ in parts)
     )
     archetypes = np.concatenate([pad(own, *own.shape[:2], count) for _, own in parts], axis=1)

@@ -119,7 +119,7 @@ class Apart(NamedTuple):
     root: np.ndarray  # of their errors
 
     @classmethod
-    def of(cls, site: Quadratic, lines: np.ndarray, centre: np.ndarray, free: np.ndarray, unit: float) -> "Apart":
+    def of(cls, site: Quadratic, lines: np.ndarray, centre: np.ndarray, free: np.ndarray, unit: float) -> Apart:
         """Weights that are not among the `free` lines stay at the `centre`."""
         covariance = _inverse(site, lines, unit * _WEAK * free * np.where(np.arange(len(lines)) == 0, 100, 1))
         variances, axes = np.linalg.eigh(covariance)

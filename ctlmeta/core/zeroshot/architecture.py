@@ -8,6 +8,7 @@ import numpy as np
 
 from ctlmeta.core.arrays import Array, Tree, namespace
 from ctlmeta.core.ctl import phi
+lazy from ctlmeta.core.zeroshot.learner import BaseLearner, ContextualLearner
 
 CONTEXTUAL = phi.Form("none", "linear")
 
@@ -22,8 +23,6 @@ class Architecture:
 
     def module(self, groups: int, published: bool = False) -> Any:
         """Flax is imported only to train."""
-        from ctlmeta.core.zeroshot.learner import BaseLearner, ContextualLearner
-
         if self.learner == "ctl":
             return ContextualLearner(groups)
         return BaseLearner(groups, self.widths, self.embedding_size, self.activation, self.dropout, published)

@@ -1,15 +1,16 @@
 """Zero-shot meta-learning: episodes drawn from post measures, then training on the target."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+lazy import jax
+lazy import jax.numpy as jnp
+lazy import optax
+lazy from jax.flatten_util import ravel_pytree
 
 from ctlmeta.core import losses, reptile, training
 from ctlmeta.core.arrays import Array, Tree, namespace
-from ctlmeta.core.backend import jax, jnp, optax
 from ctlmeta.core.hashing import quick_key
 from ctlmeta.core.zeroshot.architecture import Architecture
 
@@ -96,8 +97,6 @@ def sample_episode(key: Array, tasks: Tasks, member: Member, shots: int, groups:
 
 def fit_member(member: Member, tasks: Tasks, structure: Structure) -> training.Result:
     """Meta-train on the post measures, then train on the target where it is known."""
-    from jax.flatten_util import ravel_pytree
-
     learner, room = structure.architecture.module(len(member.unmeasured), structure.published), structure.groups
     optimizer = {"adam": optax.adam, "sgd": _clipped_sgd}[structure.optimizer](member.learning_rate)
     start_key, meta_key, final_key = jax.random.split(quick_key(member.seed), 3)

@@ -75,9 +75,7 @@ class Sampling(NamedTuple):
     spreads: np.ndarray  # (cells, events, events)
 
     @classmethod
-    def of(
-        cls, outputs: Sequence[Output], adjustment: Adjustment, subjects: np.ndarray, gaps: np.ndarray
-    ) -> "Sampling":
+    def of(cls, outputs: Sequence[Output], adjustment: Adjustment, subjects: np.ndarray, gaps: np.ndarray) -> Sampling:
         """The estimand is the population's, so nobody's unseen noise counts. `gaps` is from `gap_shares`."""
         cell, cells = adjustment.cell, len(adjustment.gaps)
         residuals = adjustment.residuals(np.column_stack([each.values for each in outputs]))
@@ -123,7 +121,7 @@ def _with_shared(
     chances = np.array([0.0, 1.0]) if level.chances is None else level.chances
     of_levels = np.stack([level.covariance] * 2) if level.covariances is None else level.covariances
 
-    def exposures(pairs: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    def exposures(pairs: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """To the groups' levels, and to the independent errors of the slopes and of the family's own parameters."""
         slopes, errors = ((weights[:, None] * each).reshape(len(sampling), -1) for each in zip(*pairs, strict=True))
         of_family = errors.sum(axis=1, keepdims=True) * np.tile(own, (len(weights), 1))

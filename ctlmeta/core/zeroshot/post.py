@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+lazy import jax
 
 from ctlmeta.core.arrays import Array, namespace, record, stack
-from ctlmeta.core.backend import jax
 from ctlmeta.core.families import Gaussian
 from ctlmeta.core.linear import ridge
 from ctlmeta.core.linear.regressions import fit_columns, prior
@@ -52,7 +52,7 @@ class PostModel:
     counts: Array  # (groups, post), rows with each measure
 
     @classmethod
-    def fit(cls, people: People, weights: Array, groups: int, stages: list[ridge.Prior]) -> "PostModel":
+    def fit(cls, people: People, weights: Array, groups: int, stages: list[ridge.Prior]) -> PostModel:
         xp, design = namespace(people, weights), pre_design(people, groups)
         values, present = xp.nan_to_num(people.post), weights[:, None] * ~xp.isnan(people.post)
         fit = fit_columns(design, values, present, Gaussian(), stages)

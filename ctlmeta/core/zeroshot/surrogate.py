@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctlmeta.core.arrays import Array, namespace, segment_sum, stack, take
-from ctlmeta.core.backend import jax
+from ctlmeta.core.backend import tree_map
 from ctlmeta.core.families import Aux, Family
 from ctlmeta.core.folds import FOLDS, deal
 from ctlmeta.core.hashing import Draws
@@ -128,7 +128,7 @@ def fit_surrogate(
 
 def blended(fits: ridge.Fit) -> ridge.Fit:
     """Of jobs and stages, for each job."""
-    return jax.tree.map(lambda leaf: namespace(leaf).tensordot(leaf, STAGE_WEIGHTS, (1, 0)), fits)
+    return tree_map(lambda leaf: namespace(leaf).tensordot(leaf, STAGE_WEIGHTS, (1, 0)), fits)
 
 
 def with_level(

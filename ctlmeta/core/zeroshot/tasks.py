@@ -30,7 +30,7 @@ class Tasks:
     ranked: int | None = static(default=None)  # how many of the most correlated to keep
 
     @classmethod
-    def place(cls, people: People, earlier: np.ndarray, ratio: np.ndarray, usable: np.ndarray, outputs: int) -> "Tasks":
+    def place(cls, people: People, earlier: np.ndarray, ratio: np.ndarray, usable: np.ndarray, outputs: int) -> Tasks:
         paired = np.flatnonzero(earlier >= 0)
         allowed = np.tile(np.append(usable, usable[paired]), (outputs, 1))
         raw = cls(paired, earlier[paired], ratio[paired], 0.0, 1.0, None, allowed)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+lazy from scipy import special
 
 from ctlmeta.data.columns.scaling import Scaling
-from ctlmeta.deferred import special
 
 CHANCE = 1e-3  # that real values would give some column of a table one of these patterns
 

@@ -74,13 +74,13 @@ def _far(name: str, shift: float, spread: float, widening: float, rows: int, bey
         if near and pattern.search(loose(name)) and spread < 0.35 and 0.6 < widening < 1.5:
             return True
     large = shift > max(np.log(_LARGE_FACTOR) + 0.2 * spread * (not beyond), 2.3 * spread + 3.7 * sampling)
-    return large or shift > max(np.log(_SMALL_FACTOR if spread < _TIGHT else 6.5), 10 * spread)
+    return bool(large or shift > max(np.log(_SMALL_FACTOR if spread < _TIGHT else 6.5), 10 * spread))
 
 
 def _far_for_a_few(shift: float, spread: float, is_score: bool) -> bool:
     """One patient may well have ten times the usual creatinine, a tenth of the platelets, or the least score."""
     if spread < _TIGHT:
-        return abs(shift) > np.log(_SMALL_FACTOR) and (shift > 0 or not is_score)
+        return bool(abs(shift) > np.log(_SMALL_FACTOR)) and (shift > 0 or not is_score)
     return abs(shift) > max(np.log(11 if shift > 0 else 15), 9 * spread) and (
         shift > 0 or not (is_score or spread > 0.4)
     )

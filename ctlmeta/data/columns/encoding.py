@@ -39,7 +39,7 @@ class Encoding:
         max_missing: float = 1,
         people: np.ndarray | None = None,
         y: np.ndarray | None = None,
-    ) -> "Encoding":
+    ) -> Encoding:
         """Learn from training rows. Columns that are constant, too empty or too telling are dropped and named.
 
         `people` has a code for each row. `y` (rows, outputs) helps to tell real extremes from slips.
@@ -112,7 +112,7 @@ class Encoding:
         scores[gaps] = 0
         return scores, gaps
 
-    def flipped(self, column: str) -> "Encoding":
+    def flipped(self, column: str) -> Encoding:
         """With the indicator of a column of two labels on the other one."""
         own, (center, _, low, high, *_) = (
             np.arange(len(self.gappy)) == self.places[column].start,
@@ -122,7 +122,7 @@ class Encoding:
         scaling = replace(self.scaling, center=np.where(own, 1 - center, center), **ends)
         return replace(self, labels=self.labels | {column: self.labels[column][::-1]}, scaling=scaling)
 
-    def opened(self) -> "Encoding":
+    def opened(self) -> Encoding:
         """See `Scaling.opened`."""
         return replace(self, scaling=self.scaling.opened())
 

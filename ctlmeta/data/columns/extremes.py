@@ -23,7 +23,7 @@ class Tails(NamedTuple):
     most: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Tails":
+    def of(cls, values: np.ndarray) -> Tails:
         """The range grows from the central 95% in steps, so a long tail is inside it and a lone 9999 is not."""
         ordered = np.sort(values, axis=0)
         count, columns = (~np.isnan(values)).sum(axis=0), np.arange(values.shape[1])

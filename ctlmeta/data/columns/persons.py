@@ -33,7 +33,7 @@ class Persons(NamedTuple):
     people: np.ndarray
 
     @classmethod
-    def of(cls, table: pd.DataFrame, options: Options) -> "Persons":
+    def of(cls, table: pd.DataFrame, options: Options) -> Persons:
         subject = find_subject(table, options)
         subjects = subject_codes(table, subject) if subject else _indexed_people(table)
         if subject and _PLACE.fullmatch(loose(subject)):

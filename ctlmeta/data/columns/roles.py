@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from sklearn.utils import check_array
 
 from ctlmeta.data.limits import check_size
 from ctlmeta.errors import InputError, listing, suggestion
@@ -43,8 +44,6 @@ def as_table(data: Any) -> pd.DataFrame:
     """A DataFrame with unique text names. The columns of an array are named x0, x1, …"""
     data = as_pandas(data)
     if not isinstance(data, pd.DataFrame):
-        from sklearn.utils import check_array
-
         values = check_array(data, dtype=None, ensure_all_finite=False, input_name="X")
         data = pd.DataFrame(values, columns=range(values.shape[1]), copy=False)
     check_size(*data.shape)

@@ -25,7 +25,7 @@ class Scaling:
     open_ended: np.ndarray  # nothing showed whether an effect goes on past the limits
 
     @classmethod
-    def fit(cls, values: np.ndarray, people: np.ndarray, y: np.ndarray | None = None) -> "Scaling":
+    def fit(cls, values: np.ndarray, people: np.ndarray, y: np.ndarray | None = None) -> Scaling:
         """`values` is (rows, columns) and `y` (rows, outputs), NaN where missing. Each column needs a value.
 
         A column in which too few people differ from the rest counts as constant, as its mean would give them away.
@@ -38,13 +38,13 @@ class Scaling:
         return cls._around(values, tails, center, spread, kept, np.where(straight, _STRAIGHT_REACH, 0.5))
 
     @classmethod
-    def of_outcome(cls, values: np.ndarray, kept: bool) -> "Scaling":
+    def of_outcome(cls, values: np.ndarray, kept: bool) -> Scaling:
         """Of one column. With `kept`, isolated values lie within the limits."""
         tails = Tails.of(values[:, None])
         return cls._around(values[:, None], tails, *_inlying_moments(values[:, None], tails), np.array([kept]), 0.5)
 
     @classmethod
-    def pooled(cls, parts: "Sequence[Scaling]", rows: Any) -> "Scaling":
+    def pooled(cls, parts: Sequence[Scaling], rows: Any) -> Scaling:
         """Of the same columns in several tables together."""
         center, scale, low, high, positive, open_ended = np.array(
             [list(vars(each).values()) for each in parts], float
@@ -64,7 +64,7 @@ class Scaling:
         spread: np.ndarray,
         kept: np.ndarray,
         reach: np.ndarray | float,
-    ) -> "Scaling":
+    ) -> Scaling:
         low, high = np.where(kept, tails.least, tails.low), np.where(kept, tails.most, tails.high)
         # The floor keeps a rare category from getting a huge standard score.
         least = (high - low) / 12
@@ -95,12 +95,12 @@ class Scaling:
         """The rows whose limited scores `opened` would change."""
         return (((scores <= self.low) | (scores >= self.high)) & self.open_ended).any(axis=1)
 
-    def opened(self) -> "Scaling":
+    def opened(self) -> Scaling:
         """Without the limits past which an effect may go on."""
         low, high = np.where(self.open_ended, -_FARTHEST, self.low), np.where(self.open_ended, _FARTHEST, self.high)
         return replace(self, low=low, high=high)
 
-    def take(self, columns: np.ndarray | int) -> "Scaling":
+    def take(self, columns: np.ndarray | int) -> Scaling:
         return Scaling(*(getattr(self, each.name)[columns] for each in fields(self)))
 
 

@@ -107,7 +107,7 @@ def _parse_distinct(column: pd.Series) -> np.ndarray:
     return np.append(parse(pd.Series(distinct, dtype=object)).to_numpy(float), np.nan)[codes]
 
 
-def row_name(column: pd.Series, position: int) -> str:
+def row_name(column: pd.Series, position: int | np.integer) -> str:
     """Counts from the index where it is the default one, which stays true after rows are left out."""
     label = column.index[position]
     return f"data row {label + 1}" if column.index.dtype.kind == "i" and not column.index.name else f"row '{label}'"

@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 import pandas as pd
 import pyarrow as pa
+lazy from pyarrow import parquet
 
 from ctlmeta.data.files import labelled
 from ctlmeta.data.files.delimited import read_delimited
@@ -89,8 +90,6 @@ def _unzipped(file: BinaryIO, size: int) -> bytes:
 
 
 def _read_parquet(content: bytes, text: TextColumns) -> pd.DataFrame:
-    from pyarrow import parquet
-
     file = parquet.ParquetFile(pa.BufferReader(content))
     check_size(file.metadata.num_rows, file.metadata.num_columns)
     nested = [field.name for field in file.schema_arrow if pa.types.is_nested(field.type)]

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+lazy import pyreadstat
 
 from ctlmeta.data.files.value_labels import Codebook, ValueLabels
 from ctlmeta.data.limits import check_size
-from ctlmeta.deferred import pyreadstat
 from ctlmeta.errors import InputError
 
 READERS = {

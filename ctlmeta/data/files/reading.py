@@ -44,7 +44,7 @@ class _Read(NamedTuple):
     shaping: dict[str, Any]
     labels: ValueLabels
 
-    def spread(self, table: pd.DataFrame, sources: Mapping[str, str], **shaping: Any) -> "_Read":
+    def spread(self, table: pd.DataFrame, sources: Mapping[str, str], **shaping: Any) -> _Read:
         """With a table in which some columns have become several."""
         labels = {name: self.labels[source] for name, source in sources.items() if source in self.labels}
         spread = list(dict.fromkeys([*self.shaping.get("spread", ()), *sources.values()]))

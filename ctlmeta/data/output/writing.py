@@ -43,7 +43,8 @@ def _check_writable(path: Path) -> None:
     if is_stream(path):
         return
     try:
-        path.exists()  # a name that is too long fails here
+        with suppress(FileNotFoundError):
+            path.stat()  # a name that is too long fails here
         probe = _beside(path)
         probe.touch(exist_ok=False)
         probe.unlink()

@@ -140,7 +140,12 @@ def _in_doubt(first: pd.Series, rest: pd.DataFrame, ids: pd.Series) -> bool:
         return False
     if named and _starts_low(first):
         return True
-    return is_row_number_name(str(first.name)) and _counts_rows(first) and not found.all() and found.sum() < len(first)
+    return (
+        is_row_number_name(str(first.name))
+        and _counts_rows(first)
+        and not found.all()
+        and int(found.sum()) < len(first)
+    )
 
 
 def _positions(ids: pd.Series, keys: Iterable) -> np.ndarray:

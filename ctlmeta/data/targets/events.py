@@ -23,7 +23,7 @@ class Event(NamedTuple):
     labels: tuple[Label, ...] = ()  # those that mean the event, where the user said
 
     @classmethod
-    def named(cls, given: Any, columns: Sequence[str]) -> "Event":
+    def named(cls, given: Any, columns: Sequence[str]) -> Event:
         """From "status", "status=2" or "status=1,2"."""
         if not isinstance(given, str) or "=" not in given or loose(given) in map(loose, columns):
             return cls(str(find_column(given, columns, "event")))

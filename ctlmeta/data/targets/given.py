@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from sklearn.utils import check_array
 
 from ctlmeta.data.columns.roles import as_pandas
 from ctlmeta.data.limits import check_limit
@@ -17,8 +18,6 @@ def as_targets(y: Any, table: pd.DataFrame) -> pd.DataFrame:
     if isinstance(y, pd.Series):
         y = y.to_frame("y" if y.name in (None, "") else y.name)
     elif not isinstance(y, pd.DataFrame):
-        from sklearn.utils import check_array
-
         dtype = object if isinstance(y, list) else None
         values = check_array(y, dtype=dtype, ensure_2d=False, ensure_all_finite=False, input_name="y")
         values = values.reshape(len(values), -1)

@@ -86,7 +86,7 @@ class Target:
         """Under another site's words for its columns and labels."""
         return replace(self, name=column(self.name), labels=tuple(map(label, self.labels)))
 
-    def pooled(self, sites: "Sites", inputs: int) -> tuple[Self, families.Aux, np.ndarray]:
+    def pooled(self, sites: Sites, inputs: int) -> tuple[Self, families.Aux, np.ndarray]:
         """For all the sites: the target, its family's parameters, and what each site's own add to its scores.
 
         The combined model has so many `inputs`.

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+lazy from scipy import special
 
 from ctlmeta.core.zeroshot.post import People
 from ctlmeta.data.columns.encoding import Encoding
@@ -15,7 +16,6 @@ from ctlmeta.data.columns.values import MISSING_WORDS, Label, find_labels, label
 from ctlmeta.data.limits import check_limit
 from ctlmeta.data.trials.diary import Diary
 from ctlmeta.data.trials.roles import Roles
-from ctlmeta.deferred import special
 from ctlmeta.errors import InputError, listing, suggestion, warn
 
 
@@ -24,7 +24,7 @@ class Groups(NamedTuple):
     labels: tuple[Label, ...]
 
     @classmethod
-    def of(cls, column: pd.Series, exact: bool) -> "Groups":
+    def of(cls, column: pd.Series, exact: bool) -> Groups:
         name, labels = str(column.name), find_labels(column, exact=exact, blank_only=True)
         check_limit("groups", len(labels), f"Is '{name}' the right column?")
         if len(labels) < 2:
@@ -58,7 +58,7 @@ class Residuals:
     means: np.ndarray  # (labels + 1, features); the last row, for no label, is zero
 
     @classmethod
-    def fit(cls, column: pd.Series, features: np.ndarray, exempt: np.ndarray, people: np.ndarray) -> "Residuals":
+    def fit(cls, column: pd.Series, features: np.ndarray, exempt: np.ndarray, people: np.ndarray) -> Residuals:
         labels = find_labels(column)
         check_limit("categories in a column", len(labels), f"'{column.name}' must be a category to residualize by.")
         rare = rare_labels(column, labels, people)
@@ -92,7 +92,7 @@ class Measures:
         max_missing: float,
         people: np.ndarray,
         y: np.ndarray,
-    ) -> "Measures":
+    ) -> Measures:
         """Learn from every group's rows. `y` has the targets that are known, and NaN."""
         table = roles.diary.extend(table) if roles.diary else table
         check_limit("pre inputs", len(roles.pre))
@@ -142,7 +142,7 @@ class Measures:
             pre, post = pre - pre_means * ~gaps, post - post_means
         return People(group, pre, post)
 
-    def opened(self) -> "Measures":
+    def opened(self) -> Measures:
         """See `Scaling.opened`."""
         return replace(self, pre=self.pre.opened(), post=self.post.opened())
 

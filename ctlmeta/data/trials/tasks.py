@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+lazy from sklearn.feature_selection import mutual_info_classif, mutual_info_regression
 
 from ctlmeta.core.zeroshot.post import People
 from ctlmeta.core.zeroshot.tasks import Tasks, correlations
@@ -53,8 +54,6 @@ def _unchanged(people: People, groups: int) -> np.ndarray:
 
 
 def _mutual_information(y: np.ndarray, known: np.ndarray, values: np.ndarray) -> np.ndarray:
-    from sklearn.feature_selection import mutual_info_classif, mutual_info_regression
-
     merit = np.zeros((y.shape[1], values.shape[1]))
     for output, task in np.ndindex(merit.shape):
         rows = known[:, output] & ~np.isnan(values[:, task])

@@ -24,6 +24,7 @@ from ctlmeta.estimators.upstream.readings import Local
 from ctlmeta.estimators.upstream.sources import Signals
 from ctlmeta.estimators.upstream.upstream import Upstream, as_upstreams
 from ctlmeta.options import ContextOptions
+lazy from ctlmeta.estimators.sites.combining import combinations_of
 
 _WIDE = 200  # features from which a modality of named columns is reduced
 _WHOLE_MATRIX = 10_000  # the most entries that the paper recipe reads as they are
@@ -52,7 +53,7 @@ class Modality:
     sites: tuple[str, ...] = ()  # the upstreams of which this one is the combination
     whole: bool = False  # the model reads every entry, and `axes` serve only baselines and explanations
 
-    def fitted(self, table: pd.DataFrame, people: np.ndarray, y: np.ndarray | None, published: bool) -> "Modality":
+    def fitted(self, table: pd.DataFrame, people: np.ndarray, y: np.ndarray | None, published: bool) -> Modality:
         """As `published`, an array or an upstream's output stays whole where it may."""
         modality, kind = self, "wide"
         if self.encoding and len(self.encoding.gappy) <= _WIDE:
@@ -78,7 +79,7 @@ class Modality:
             return [f"{self.name} component {number}" for number in range(1, len(self.axes) + 1)]
         return self.encoding.names if self.encoding else []
 
-    def reduced(self) -> "Modality":
+    def reduced(self) -> Modality:
         return replace(self, whole=False)
 
     @property
@@ -139,7 +140,7 @@ class Contexts:
         y: np.ndarray | None = None,
         targets: Sequence[Target] = (),
         predictors: Encoding | None = None,
-    ) -> "Contexts":
+    ) -> Contexts:
         upstreams = as_upstreams(options.upstream)
         if shared := [name for name in upstreams if name in columns]:
             raise InputError(f"{listing(shared)} names both a context and an upstream. Rename one.")
@@ -225,10 +226,10 @@ class Contexts:
         }
         return {n: each for n, each in same.items() if not any(each.name in other.sites for other in same.values())}
 
-    def reduced(self) -> "Contexts":
+    def reduced(self) -> Contexts:
         return Contexts(tuple(each.reduced() for each in self.modalities))
 
-    def local(self) -> "Contexts":
+    def local(self) -> Contexts:
         """The modalities that no upstream model made, as baselines and tests read them."""
         return Contexts(tuple(each.reduced() for each in self.modalities if not each.upstream))
 
@@ -239,7 +240,7 @@ class Contexts:
         context = self.transform(table)
         return Inputs(x, context.values, np.hstack([gaps, context.gaps]), context.scores)
 
-    def opened(self) -> "Contexts":
+    def opened(self) -> Contexts:
         """See `Scaling.opened`."""
         opened = (replace(each, encoding=each.encoding and each.encoding.opened()) for each in self.modalities)
         return Contexts(tuple(opened))
@@ -263,8 +264,6 @@ def _with_combinations(
     modalities: list[Modality], targets: Sequence[Target], options: ContextOptions
 ) -> list[Modality]:
     """A site that is in a combination keeps only its predictions."""
-    from ctlmeta.estimators.sites.combining import combinations_of  # which builds contexts itself
-
     added = combinations_of(
         {each.name: each.upstream for each in modalities if each.upstream}, targets, options.same_units
     )

@@ -31,7 +31,7 @@ class Scored(NamedTuple):
     def columns(self) -> slice:
         return self.model.heads[self.number].columns
 
-    def rows(self, rows: np.ndarray | slice) -> "Scored":
+    def rows(self, rows: np.ndarray | slice) -> Scored:
         return self._replace(table=self.table.iloc[rows], inputs=self.inputs.rows(rows), scores=self.scores[rows])
 
     def predicted(self, shift: np.ndarray | float = 0.0, aux: Aux | None = None) -> Predicted:
@@ -60,7 +60,7 @@ class Scored(NamedTuple):
         sizes = variance**0.5 + 1e-6
         return np.stack([high - low for low, high in self.steps(sizes)], axis=1) / (2 * sizes[..., None])
 
-    def blocks(self) -> Iterator["Scored"]:
+    def blocks(self) -> Iterator[Scored]:
         """A few rows at a time, as their errors have many parts."""
         size = max(_BLOCK_VALUES // (1000 + 20 * self.inputs.x.shape[1] + 100 * len(self.model.posterior)), 1)
         return (self.rows(slice(start, start + size)) for start in range(0, len(self.scores), size))

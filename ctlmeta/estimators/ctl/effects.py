@@ -23,7 +23,7 @@ class Evidence(NamedTuple):
     y: np.ndarray | None  # the family's
 
     @classmethod
-    def of(cls, under: list[Scored], arm: np.ndarray, outcomes: pd.DataFrame | None, optimism: float) -> "Evidence":
+    def of(cls, under: list[Scored], arm: np.ndarray, outcomes: pd.DataFrame | None, optimism: float) -> Evidence:
         target, table = under[0].target, under[0].table
         y = None if outcomes is None else target.encode(outcomes, table)
         if outcomes is None or y is None or not ((arm >= 0) & ~np.isnan(y[:, 0])).any():
@@ -112,7 +112,7 @@ def _modelled(
 
 def _model_mean(scored: Scored, among: np.ndarray) -> tuple[Mean, np.ndarray, np.ndarray, np.ndarray]:
     """The mean of what is expected, with a root (rank, events) of the model's errors in it; then the same of scores."""
-    expected, root, level_root = scored.expected(), 0.0, 0.0
+    expected, root, level_root = scored.expected(), np.zeros(()), np.zeros(())
     for own in scored.rows(among).blocks():
         errors = own.errors()
         gains = own.gains((errors**2).sum(axis=2))

@@ -51,13 +51,13 @@ class Term(NamedTuple):
     def own(self) -> np.ndarray:
         return self.center + self.scale * self.values
 
-    def hinges(self, knots: np.ndarray) -> Iterator["Term"]:
+    def hinges(self, knots: np.ndarray) -> Iterator[Term]:
         inner = np.unique(knots[1:-1])
         inner = inner[np.linspace(0, len(inner) - 1, _HINGES + 2).round().astype(int)][1:-1]
         for knot in dict.fromkeys(self._rounded(self.center + self.scale * each) for each in inner):
             yield Term(f"max({self._less(knot)}, 0)", (self.own - knot).clip(0) / self.scale, 0.0, self.scale)
 
-    def centred(self) -> "Term":
+    def centred(self) -> Term:
         """Near its mean, unless it is yes or no."""
         middle = 0.0 if np.isin(self.own.round(6), (0, 1, round(self.center, 6))).all() else self._rounded(self.center)
         return Term(
@@ -86,7 +86,7 @@ def fit_equations(
     lines = sorted(lines, key=lambda each: each.place)
     hinges = list(_hinges(model, named, width))
     errors, found = model.score_errors(inputs), []
-    spreads = model.straight(inputs)[..., 1:].std(axis=0) if model.info.heterogeneous.any() else np.zeros(0)
+    spreads = model.straight(inputs)[..., 1:].std(axis=0) if model.info.heterogeneous.any() else np.zeros((0, 0))
     for own in scored:
         fitted, each = [], []
         for column in range(own.columns.start, own.columns.stop):

@@ -72,7 +72,7 @@ class Predictor:
             return slopes
         return slopes + self.model.params["effects"][:, -inputs.upstream.shape[1] :] @ self._through(table)
 
-    def with_whole_errors(self, table: pd.DataFrame) -> "Predictor":
+    def with_whole_errors(self, table: pd.DataFrame) -> Predictor:
         """A slope's own weight and what passes through an upstream trade off, so their sum is surer than either."""
         if (root := self.model.posterior) is None or not (count := len(self.contexts.score_owner)):
             return self
@@ -108,7 +108,7 @@ class CTLState:
     @classmethod
     def of(
         cls, targets: tuple[Target, ...], predictor: Predictor, count: int | str, table: pd.DataFrame, inputs: Inputs
-    ) -> "CTLState":
+    ) -> CTLState:
         """With the dictionary and the modality weights, from a sample of the training rows."""
         encoding, slopes, scores = (
             predictor.predictors,
@@ -128,11 +128,11 @@ class CTLState:
         archetypes = np.concatenate([intercepts[..., None], units.own_slopes(targets, encoding, corners)], axis=2)
         return cls(targets, predictor, found, archetypes, modality_shares(predictor.scores, predictor.contexts, inputs))
 
-    def with_equations(self, table: pd.DataFrame, inputs: Inputs, references: Mapping[str, Any]) -> "CTLState":
+    def with_equations(self, table: pd.DataFrame, inputs: Inputs, references: Mapping[str, Any]) -> CTLState:
         scored = self.predictor.scored(self.targets, table, inputs)
         return replace(self, equations=fit_equations(scored, self.predictor.predictors, self.contexts, references))
 
-    def with_treatment(self, treatment: Treatment | None, assignment: Assignment | None, inputs: Inputs) -> "CTLState":
+    def with_treatment(self, treatment: Treatment | None, assignment: Assignment | None, inputs: Inputs) -> CTLState:
         if treatment is None or assignment is None:
             return self
         treatment = replace(treatment, arms=assignment.arms, propensity=assignment.weights)
@@ -140,7 +140,7 @@ class CTLState:
         chances = propensities(assignment.weights, replace(self, treatment=treatment).confounders(sample))
         return replace(self, treatment=replace(treatment, shares=chances.mean(axis=0), overlap=overlap(chances)))
 
-    def discreet(self, key: np.ndarray) -> "CTLState":
+    def discreet(self, key: np.ndarray) -> CTLState:
         """The exact posterior would show the rows' cross-products. Only risks and benefits need one at all."""
         exact = self.treatment.arms.columns if self.treatment and self.treatment.arms else np.zeros(0, int)
         needed = len(exact) or any(each.family.latent or each.family.shares for each in self.targets)

@@ -17,6 +17,8 @@ from ctlmeta.estimators.ctl.treatment import Treatment
 from ctlmeta.estimators.supervised import Supervised
 from ctlmeta.estimators.threads import one_blas_thread
 from ctlmeta.options import check_level
+lazy from ctlmeta.estimators.ctl.effects import Evidence, effect_rows
+lazy from ctlmeta.estimators.effects import Cells, all_subgroups, effect_table
 
 if TYPE_CHECKING:
     from ctlmeta.estimators.ctl.effects import Evidence
@@ -84,9 +86,6 @@ class Treated(Supervised):
         by
             A column whose subgroups get rows too, with a test of interaction.
         """
-        from ctlmeta.estimators.ctl.effects import effect_rows  # SciPy loads only here
-        from ctlmeta.estimators.effects import Cells, all_subgroups, effect_table
-
         check_level(level)
         refuse_other_order(X, y=y)
         table, treatment = self.read(X), self._treatment()
@@ -121,10 +120,8 @@ class Treated(Supervised):
 
     def evidence(
         self, table: pd.DataFrame, y: pd.DataFrame | None, horizon: Any = None
-    ) -> tuple[Study, list["Evidence"]]:
+    ) -> tuple[Study, list[Evidence]]:
         """Who of these rows from `read` got which arm, and for each target what they show of its effect."""
-        from ctlmeta.estimators.ctl.effects import Evidence
-
         treatment, under = self._treatment(), self.under_arms(table, self._at(horizon))
         arm, seen = treatment.codes(table), self.state_.confounders(under[0][0].inputs)
         outcomes = None if y is None else self.read_outcomes(table, y)

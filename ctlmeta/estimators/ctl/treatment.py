@@ -33,7 +33,7 @@ class Treatment:
     overlap: Array = None  # (arms, arms), in those rows
 
     @classmethod
-    def find(cls, table: pd.DataFrame, column: str, control: Any, people: np.ndarray, exact: bool) -> "Treatment":
+    def find(cls, table: pd.DataFrame, column: str, control: Any, people: np.ndarray, exact: bool) -> Treatment:
         """With `exact`, letter case tells labels apart."""
         if (count := table[column].nunique()) > 3 * MOST_ARMS or (
             count := len(labels := find_labels(table[column], exact=exact))

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+lazy from scipy import special
 
 from ctlmeta.core.ctl.contrasts import Contrasts
 from ctlmeta.core.sites import information, merging, pooling
 from ctlmeta.data.columns.persons import Persons
 from ctlmeta.data.targets.target import heads_of
-from ctlmeta.deferred import special
 from ctlmeta.estimators.ctl.equation import named_lines
 from ctlmeta.estimators.ctl.fitted import CTLState
 from ctlmeta.estimators.sites.records import LEVEL, Differences, design_of, likelihoods_of, places_of
@@ -30,7 +30,7 @@ class _Terms(NamedTuple):
     width: int  # of the design
 
     @classmethod
-    def of(cls, state: CTLState, references: Mapping[str, Any]) -> "_Terms":
+    def of(cls, state: CTLState, references: Mapping[str, Any]) -> _Terms:
         model, predictors = state.predictor.model, state.predictor.predictors
         width = model.params["population"].shape[1] + model.params["effects"].shape[1]
         found, contrasts = named_lines(model, np.zeros((0, width)), predictors, state.contexts, references)

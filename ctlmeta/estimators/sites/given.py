@@ -164,7 +164,7 @@ def _refuse_twice(sites: list[Given]) -> None:
 
 @prefixed(None)
 def refuse_unlike(sites: list[Given], vouched: Columns) -> None:
-    """A column must be labels at every site or numbers at every site, and numbers in the largest one's units."""
+    """A column must be labels at every site or numbers at every site, and numbers in the same units."""
     first: dict[str, tuple[Given, Scaling | None]] = {}
     for site in sites:
         for name, own in _columns(site):
@@ -174,17 +174,8 @@ def refuse_unlike(sites: list[Given], vouched: Columns) -> None:
                     f"'{name}' is labels in one of '{model.name}' and '{site.name}', numbers in the other. {_REMEDY}"
                 )
             if own and scaling and model is not site:
-                values = _like(own)[:, None]
-                try:
-                    refuse_other_units(
-                        [name],
-                        values,
-                        Scaling(*(np.array([each]) for each in vars(scaling).values())),
-                        vouched,
-                        f"'{model.name}'",
-                    )
-                except InputError as error:
-                    raise InputError(f"In '{site.name}': {error}") from None
+                _refuse_other_units(name, (site, own), (model, scaling), vouched)
+                _refuse_other_units(name, (model, scaling), (site, own), vouched)
             elif (
                 name in site.table
                 and model is not site
@@ -192,6 +183,15 @@ def refuse_unlike(sites: list[Given], vouched: Columns) -> None:
                 and _strangers(model.table[name], site.table[name])
             ):
                 raise InputError(f"'{model.name}' and '{site.name}' share no label of '{name}'. {_REMEDY}")
+
+
+def _refuse_other_units(name: str, one: tuple[Given, Scaling], other: tuple[Given, Scaling], vouched: Columns) -> None:
+    """The check is not symmetric."""
+    expected = Scaling(*(np.array([each]) for each in vars(other[1]).values()))
+    try:
+        refuse_other_units([name], _like(one[1])[:, None], expected, vouched, f"'{other[0].name}'")
+    except InputError as error:
+        raise InputError(f"In '{one[0].name}': {error}") from None
 
 
 def _columns(site: Given) -> Iterator[tuple[str, Scaling | None]]:

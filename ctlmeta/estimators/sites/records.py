@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+lazy from scipy import special
 
 from ctlmeta.core import ctl
 from ctlmeta.core.anonymity import LEAST_PEOPLE, held_by_few
@@ -19,7 +20,6 @@ from ctlmeta.data.columns.arrays import holds_arrays
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.persons import Persons
 from ctlmeta.data.columns.values import Label, find_labels, label_codes
-from ctlmeta.deferred import special
 from ctlmeta.errors import prefixed
 from ctlmeta.estimators.context.contexts import Contexts
 
@@ -112,7 +112,7 @@ def likelihoods_of(model: ctl.Model, scores: np.ndarray, y: np.ndarray, weights:
 
 
 def summary_of(
-    predictor: "Predictor",
+    predictor: Predictor,
     table: pd.DataFrame,
     asked: list[str],
     rows: tuple[ctl.Inputs, np.ndarray, np.ndarray],

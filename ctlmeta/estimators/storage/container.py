@@ -57,7 +57,7 @@ def read(path: PathLike, builder: Callable[[int], Callable[[Record], Any]]) -> A
         raise
     except OSError as error:
         raise InputError(f"Cannot read the model file {path}: {error}") from None
-    except (safetensors.SafetensorError, LookupError, TypeError, ValueError, AttributeError, RecursionError):
+    except safetensors.SafetensorError, LookupError, TypeError, ValueError, AttributeError, RecursionError:
         raise InputError(f"{path} is not a ctlmeta model file, or is cut short. `ctlmeta train` makes one.") from None
 
 

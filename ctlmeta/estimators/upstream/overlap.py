@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+lazy from scipy import special
 
 from ctlmeta.core import moments
 from ctlmeta.core.ctl.features import spread_sample
 from ctlmeta.data.columns.encoding import Encoding
 from ctlmeta.data.columns.roles import loose, spelt_in
 from ctlmeta.data.columns.scaling import Scaling
-from ctlmeta.deferred import special
 from ctlmeta.errors import prefixed
 from ctlmeta.estimators.base import LEAST_ROWS
 from ctlmeta.estimators.upstream.upstream import Upstream, as_upstreams
@@ -41,7 +41,7 @@ class Footprint(NamedTuple):
     encodings: tuple[Encoding, ...]
 
     @classmethod
-    def of(cls, model: Any) -> "Footprint":
+    def of(cls, model: Any) -> Footprint:
         if model.method == "zeroshot":
             return cls(model.origin_.rows, (model.measures_.post, model.measures_.pre))
         contexts = (each.encoding for each in model.contexts_.modalities if each.encoding)
@@ -58,9 +58,9 @@ class Footprint(NamedTuple):
             return Overlap.WHOLE
         return _judged(self._distance(table))
 
-    def beside(self, other: "Footprint", false_alarms: float = FALSE_ALARMS) -> Overlap:
+    def beside(self, other: Footprint, false_alarms: float = FALSE_ALARMS) -> Overlap:
         """With the rows of another fit. Neither says how its columns are correlated, so this finds less."""
-        own, theirs = self._moments(), other._moments()  # noqa: SLF001
+        own, theirs = self._moments(), other._moments()
         if not (shared := [name for name in own if name in theirs]):
             return Overlap.NONE
         first, second = (Scaling(*map(np.array, zip(*map(each.get, shared), strict=True))) for each in (own, theirs))

@@ -25,14 +25,14 @@ from ctlmeta.estimators.upstream.terms import Term, parse_term
 KEYS = ("coefficients", "intercept", "link", "target", "event", "survival", "exposure", "fill")
 
 
-def _time(score: "RiskScore") -> Target:
+def _time(score: RiskScore) -> Target:
     column, _, labels = (score.event or "").partition("=")
     happened, times = tuple(map(str.strip, labels.split(","))) if labels else (), tuple(score.survival or ())
     return Time(score.target, event=column.strip(), happened=happened, horizons=times, ends=times)
 
 
 # What a score with each link predicts, and the arguments that only it takes.
-_LINKS: dict[str, tuple[Callable[["RiskScore"], Target], tuple[str, ...]]] = {
+_LINKS: dict[str, tuple[Callable[[RiskScore], Target], tuple[str, ...]]] = {
     "identity": (lambda score: Number(score.target), ()),
     "logit": (lambda score: Classes(score.target.partition("=")[0].strip(), (0, 1)), ()),
     "log": (lambda score: Count(score.target, exposure=score.exposure), ("exposure",)),
@@ -148,7 +148,7 @@ class RiskScore:
                 sentences.append(f"{lead} {', '.join(f'{value} {word} {key}' for key, value in given.items())}.")
         return " ".join(sentences)
 
-    def adapted(self, table: pd.DataFrame, people: np.ndarray) -> "RiskScore":
+    def adapted(self, table: pd.DataFrame, people: np.ndarray) -> RiskScore:
         """Checked against a table's labels, and with its means for gaps. Neither tells of one or two people."""
         rows, others = self._read(table), {}
         for column, named in self._labels.items():
@@ -233,7 +233,7 @@ def _finite(given: Any, name: str) -> float:
     try:
         if np.isfinite(value := float(given)):
             return value
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(f"A score's {name} must be a number, not {given!r}.")
 

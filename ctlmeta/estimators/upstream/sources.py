@@ -6,6 +6,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
+lazy from sklearn.base import clone
+lazy from sklearn.utils.validation import NotFittedError, check_is_fitted
 
 from ctlmeta.data.columns.values import label_codes
 from ctlmeta.data.targets.kinds import nameless
@@ -34,7 +36,7 @@ class Source:
     reading: Reading | None = None
 
     @staticmethod
-    def of(model: Any, output: str, reading: Reading | None) -> "Source":
+    def of(model: Any, output: str, reading: Reading | None) -> Source:
         other = Learner if hasattr(model, "fit") else Function
         sort = Native if isinstance(model, Estimator) else Published if isinstance(model, RiskScore) else other
         return sort(model, output, reading)
@@ -78,8 +80,6 @@ class Source:
         """The fields of its `Upstream` that follow from the training rows."""
         if self.fitted:
             return {}
-        from sklearn.base import clone
-
         return {"model": clone(self.model).fit(rows)}
 
     def signals(self, rows: pd.DataFrame, name: str) -> Signals:
@@ -170,8 +170,6 @@ class Learner(Source):
 
     @property
     def fitted(self) -> bool:
-        from sklearn.utils.validation import NotFittedError, check_is_fitted
-
         try:
             check_is_fitted(self.model)
         except NotFittedError:

@@ -45,12 +45,12 @@ class Term(NamedTuple):
     """A column, one of its labels, or an operation on other terms."""
 
     operation: str = ""
-    parts: tuple["Term", ...] = ()
+    parts: tuple[Term, ...] = ()
     number: float = 0.0
     column: str = ""
     label: str | None = None
 
-    def leaves(self) -> Iterator["Term"]:
+    def leaves(self) -> Iterator[Term]:
         yield from (leaf for part in self.parts for leaf in part.leaves()) if self.parts else [self]
 
     def values(self, table: pd.DataFrame) -> np.ndarray:

@@ -103,7 +103,7 @@ class Upstream:
         found = {own: table[local] for own in named for local in spelt_in(table, [self.local(own)])}
         return table.assign(**{own: self.relabelled(own, column) for own, column in found.items()})
 
-    def ready(self, name: str, table: pd.DataFrame, local: Local) -> "Upstream":
+    def ready(self, name: str, table: pd.DataFrame, local: Local) -> Upstream:
         """Checked, and with what it takes from the training rows: an unsupervised model that is unfitted, its fit."""
         if self.output not in OUTPUTS:
             raise InputError(f"The output of upstream '{name}' must be one of {listing(OUTPUTS)}, not '{self.output}'.")
@@ -150,7 +150,7 @@ class Upstream:
             raise InputError(f"{error} If names differ, map them in the upstream's `columns`.") from None
         return rows.assign(**{each: self.relabelled(each, rows[each]) for each in self.labels or () if each in rows})
 
-    def storable(self) -> "Upstream":
+    def storable(self) -> Upstream:
         described = Foreign(getattr(self.model, "__name__", type(self.model).__name__))
         return self if self.source.transparent else replace(self, model=described)
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy import special
 
 from ctlmeta.core.zeroshot.rehearsal import rehearse
 from ctlmeta.core.zeroshot.surrogate import Training
 from ctlmeta.data.columns.values import Label
 from ctlmeta.data.trials.measures import Measures
-from ctlmeta.deferred import special
 from ctlmeta.errors import listing
 
 _MOST_HIDDEN = 12

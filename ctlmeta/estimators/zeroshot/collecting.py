@@ -32,7 +32,7 @@ class FewerMeasures(Measures):
         return people._replace(post=np.where(self.kept, people.post, np.nan))
 
 
-def why_unranked(model: "ZeroShotModel") -> str | None:
+def why_unranked(model: ZeroShotModel) -> str | None:
     if not model.model_.own_post:
         return "The paper recipe does not read a person's own post measures. Use the default recipe to rank them."
     if not all(each.evidence for each in model.model_.surrogates):
@@ -42,7 +42,7 @@ def why_unranked(model: "ZeroShotModel") -> str | None:
     return None
 
 
-def worth_collecting(model: "ZeroShotModel", X: Any, level: float, most: int) -> pd.DataFrame:
+def worth_collecting(model: ZeroShotModel, X: Any, level: float, most: int) -> pd.DataFrame:
     """See `ZeroShotModel.worth_collecting`."""
     check_level(level)
     if not isinstance(most, Integral) or most < 1:
@@ -66,7 +66,7 @@ def worth_collecting(model: "ZeroShotModel", X: Any, level: float, most: int) ->
 
 
 def _steps(
-    model: "ZeroShotModel", owners: np.ndarray, names: np.ndarray, most: int
+    model: ZeroShotModel, owners: np.ndarray, names: np.ndarray, most: int
 ) -> Iterator[tuple[np.ndarray, str | None, bool]]:
     """The post features so far, the measure that came last, and whether it clearly helped."""
     ranked, kept = list(islice(best_first(model.model_.surrogates, model.model_.post, owners), most + 1)), owners < 0
@@ -84,7 +84,7 @@ def _sources(measures: Measures) -> np.ndarray:
     return np.array([made.get(name, name) for name in measures.post.columns], object)[measures.post.owners]
 
 
-def _unmeasured(model: "ZeroShotModel", present: np.ndarray) -> np.ndarray:
+def _unmeasured(model: ZeroShotModel, present: np.ndarray) -> np.ndarray:
     """(targets, groups). Where no group at hand lacks a target, the one whose post measures moved most stands in."""
     hidden = model.model_.info.unmeasured & present
     for own, surrogate in zip(hidden, model.model_.surrogates, strict=True):
@@ -93,7 +93,7 @@ def _unmeasured(model: "ZeroShotModel", present: np.ndarray) -> np.ndarray:
     return hidden
 
 
-def _reduced(model: "ZeroShotModel", kept: np.ndarray, hidden: np.ndarray) -> "ZeroShotModel":
+def _reduced(model: ZeroShotModel, kept: np.ndarray, hidden: np.ndarray) -> ZeroShotModel:
     measures, pure, reduced = model.measures_, model.model_, copy(model)
     earlier, own = (measures.earlier(names) for names in (measures.post.names, [each.name for each in model.targets_]))
     surrogates = tuple(
@@ -109,7 +109,7 @@ def _reduced(model: "ZeroShotModel", kept: np.ndarray, hidden: np.ndarray) -> "Z
 
 
 def _scored(
-    model: "ZeroShotModel", table: pd.DataFrame, group: np.ndarray, hidden: np.ndarray, level: float
+    model: ZeroShotModel, table: pd.DataFrame, group: np.ndarray, hidden: np.ndarray, level: float
 ) -> pd.DataFrame:
     means, rows = model.group_means(table, level=level).set_index(["target", "group"]), []
     for (target, predicted), lacking in zip(model.predicted(table), hidden, strict=True):

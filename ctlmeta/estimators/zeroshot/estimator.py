@@ -8,11 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+lazy import jax
 
 from ctlmeta.core import zeroshot
 from ctlmeta.core.anonymity import LEAST_PEOPLE
 from ctlmeta.core.arrays import Array, Tree, take
-from ctlmeta.core.backend import jax
+from ctlmeta.core.backend import tree_map
 from ctlmeta.core.families import Forecast
 from ctlmeta.core.zeroshot import People
 from ctlmeta.core.zeroshot.groups import Output
@@ -238,7 +239,7 @@ class ZeroShotModel(ZeroShotOptions, Supervised):
         state, (center, scale) = self.state_, output_units(self._of_means)
 
         def apply(params: Tree, inputs: People) -> Array:
-            params, inputs = jax.tree.map(jax.numpy.asarray, (params, inputs))
+            params, inputs = tree_map(jax.numpy.asarray, (params, inputs))
             model = state.with_params(params)
             return center + scale * model.forecast(inputs).mean
 

@@ -65,7 +65,7 @@ class Gaps:
         return found._replace(predicted=np.where(np.isnan(found.actual), found.predicted, found.actual))
 
 
-def impute(model: "ZeroShotModel", X: Any, y: Any, count: int, control: Any, new_study: bool) -> pd.DataFrame:
+def impute(model: ZeroShotModel, X: Any, y: Any, count: int, control: Any, new_study: bool) -> pd.DataFrame:
     """See `ZeroShotModel.impute`."""
     if isinstance(count, bool) or not isinstance(count, Integral) or not 2 <= count <= MOST_TABLES:
         raise InputError(f"m is the number of completed tables, from 2 to {MOST_TABLES:,}; not {count!r}.")
@@ -94,7 +94,7 @@ def impute(model: "ZeroShotModel", X: Any, y: Any, count: int, control: Any, new
     return pd.concat([original, *tables]).set_axis(rows).reset_index()
 
 
-def _own_outcomes(model: "ZeroShotModel", table: pd.DataFrame, new_study: bool) -> pd.DataFrame:
+def _own_outcomes(model: ZeroShotModel, table: pd.DataFrame, new_study: bool) -> pd.DataFrame:
     names = outcome_columns(model.targets_)
     found = {name: table[column] for name in names for column in spelt_in(table, [name])}
     if (absent := [name for name in names if name not in found]) and not new_study:
@@ -102,7 +102,7 @@ def _own_outcomes(model: "ZeroShotModel", table: pd.DataFrame, new_study: bool) 
     return pd.DataFrame(found, table.index).reindex(columns=names)
 
 
-def _column_names(model: "ZeroShotModel", table: pd.DataFrame, outcomes: pd.DataFrame) -> dict[str, str]:
+def _column_names(model: ZeroShotModel, table: pd.DataFrame, outcomes: pd.DataFrame) -> dict[str, str]:
     """A change or an increase is not the column that it was taken from, so it gets one of its own."""
     if model.outcome == "level":
         return {name: next(iter(spelt_in(table, [name])), name) for name in outcomes}
@@ -129,7 +129,7 @@ def _shared(
     return shared_errors(rng, count, surrogate.level.covariance[score], moves, group)
 
 
-def _goals(model: "ZeroShotModel", table: pd.DataFrame, y: Any, group: np.ndarray, asked: Any) -> dict[str, list[Goal]]:
+def _goals(model: ZeroShotModel, table: pd.DataFrame, y: Any, group: np.ndarray, asked: Any) -> dict[str, list[Goal]]:
     """For each target, the differences from the control that involve an unmeasured group. Of a lone group, its mean."""
     unmeasured, labels = model.model_.info.unmeasured, model.groups_
     control = find_control(model.measures_, group, ~unmeasured.any(axis=0), asked, model.control)

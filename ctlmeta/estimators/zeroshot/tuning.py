@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from sklearn.metrics import roc_auc_score
 
 from ctlmeta.core.arrays import Array
 from ctlmeta.core.hashing import Draws
@@ -104,8 +105,6 @@ def split_error(predicted: np.ndarray, y: np.ndarray, trained: np.ndarray, hidde
     """
     rows = hidden > 0
     if ranked and len(np.unique(y[rows])) == 2:
-        from sklearn.metrics import roc_auc_score
-
         return 2 * (1 - roc_auc_score(y[rows], predicted[rows], sample_weight=hidden[rows]))
     spread = masked_mean((y - masked_mean(y, trained)) ** 2, trained) + 1e-9
     return masked_mean((predicted - y) ** 2, hidden) / spread
@@ -124,7 +123,7 @@ def _score(draws: Draws, options: ZeroShotOptions, plan: Plan, lessons: Lessons,
     # AUC is blind to a group's level, which the default is to get right.
     ranked = split.shares & (options.recipe == "paper")
     each = model.apply(people.pre, people.group).T, y.T, split.weights.T, hidden.T, ranked
-    return float(np.mean(list(map(split_error, *each))))
+    return float(np.mean(list(map(split_error, *each, strict=True))))
 
 
 def _without_hidden(options: ZeroShotOptions, plan: Plan, lessons: Lessons, splits: _Splits) -> Lessons:

@@ -35,7 +35,7 @@ class TreatmentFindings:
     @classmethod
     def of(
         cls, model: Any, rows: tuple[pd.DataFrame, Any], sample: pd.DataFrame, contexts: pd.DataFrame, by: Any
-    ) -> "TreatmentFindings":
+    ) -> TreatmentFindings:
         """`rows` are all of them, with their outcomes if there are any."""
         (control, *arms), effects, benefits, refusals = model.treatment_.labels, pd.DataFrame(), [], []
         try:

@@ -53,7 +53,7 @@ class GroupFindings:
     @classmethod
     def of(
         cls, model: Any, table: pd.DataFrame, y: pd.DataFrame | None, subjects: np.ndarray, level: float, by: Any
-    ) -> "GroupFindings":
+    ) -> GroupFindings:
         measures, labels = model.measures_, list(map(str, model.groups_))
         codes = measures.codes(select(table, [measures.group])[measures.group])
         observed, values, anova, survival = None if y is None else model.read_outcomes(table, y), [], {}, []

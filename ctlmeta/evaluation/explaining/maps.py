@@ -23,7 +23,7 @@ class ModelMap:
     influence: pd.Series  # the share of the models' variance that goes with each context, largest first
 
     @classmethod
-    def of(cls, models: np.ndarray, contexts: pd.DataFrame, embedding: str, seed: int) -> "ModelMap":
+    def of(cls, models: np.ndarray, contexts: pd.DataFrame, embedding: str, seed: int) -> ModelMap:
         """`models` is (rows, coefficients), in comparable units."""
         centred = models - models.mean(axis=0)
         total = centred.var(axis=0).sum()

@@ -20,7 +20,7 @@ class Features(NamedTuple):
     names: list[str]
     scale: np.ndarray  # from standard scores to own units
 
-    def without(self, index: int) -> "Features":
+    def without(self, index: int) -> Features:
         kept = np.arange(len(self.names)) != index
         return Features(self.values[:, kept], self.gaps[:, kept], np.array(self.names)[kept].tolist(), self.scale[kept])
 

@@ -24,7 +24,7 @@ class Bent(NamedTuple):
     steps: np.ndarray  # to coefficient × (value − mean), to make that the effect of going from the mean to the value
 
     @classmethod
-    def of(cls, model: Any, table: pd.DataFrame, shape: tuple[int, ...]) -> "Bent":
+    def of(cls, model: Any, table: pd.DataFrame, shape: tuple[int, ...]) -> Bent:
         if model.method != "ctl" or not any(model.curved_.values()):
             return cls(np.zeros(shape), np.zeros(shape))
         pure, inputs = model.model_, model.inputs(table)

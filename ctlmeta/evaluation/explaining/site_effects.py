@@ -18,7 +18,7 @@ class SiteFindings:
     arms: list[str]  # the terms of the treatment
 
     @classmethod
-    def of(cls, model: Any, level: float = 0.95) -> "SiteFindings":
+    def of(cls, model: Any, level: float = 0.95) -> SiteFindings:
         effects, own = model.site_effects(level), model.treatment_
         ratios = {name: target.family.ratio_name for target in model.targets_ for name in target.output_names}
         subjects = {

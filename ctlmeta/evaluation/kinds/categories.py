@@ -35,7 +35,7 @@ class Categories(Outcome):
 
     @property
     def rarest(self) -> float:
-        return np.unique(self.values[self.known], return_counts=True)[1].min()
+        return int(np.unique_counts(self.values[self.known]).counts.min())
 
     @property
     def events(self) -> dict[int, str]:

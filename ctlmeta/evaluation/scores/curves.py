@@ -51,7 +51,7 @@ def risk_calibration(time: np.ndarray, event: np.ndarray, risk: np.ndarray, hori
             curve = KaplanMeier.of(time[inside], event[inside])
             observed, ends = 1 - curve.at(horizon), 1 - curve.bounds(horizon, Z)[::-1]
             if np.isnan(ends[0]):
-                ends = wilson(observed, (event[inside] + (time[inside] >= horizon) > 0).sum(), Z)
+                ends = wilson(float(observed), (event[inside] + (time[inside] >= horizon) > 0).sum(), Z)
             rows.append((risk[inside].mean(), observed, *ends))
     return pd.DataFrame(rows, columns=_BINNED)
 

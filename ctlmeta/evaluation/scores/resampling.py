@@ -16,7 +16,7 @@ class Estimate(NamedTuple):
     lower: float
     upper: float
 
-    def within(self, reach: float) -> "Estimate":
+    def within(self, reach: float) -> Estimate:
         """With no bound further from zero than is possible."""
         return Estimate(self.value, *np.clip([self.lower, self.upper], -reach, reach).tolist())
 
@@ -34,7 +34,7 @@ class Resampling:
     @classmethod
     def draw(
         cls, rng: np.random.Generator, subjects: np.ndarray, units: np.ndarray | None = None, inflation: float = 1
-    ) -> "Resampling":
+    ) -> Resampling:
         draws = int(np.clip(_CELLS // len(subjects), 50, 1000))
         # Exponential weights (the Bayesian bootstrap) never drop a rare class from a draw.
         parts = [np.ones((1, len(subjects))), rng.exponential(size=(draws, subjects.max() + 1))[:, subjects]]
@@ -42,11 +42,11 @@ class Resampling:
             parts.append(units != np.arange(units.max() + 1)[:, None])
         return cls(np.vstack(parts), draws, subjects, units, inflation)
 
-    def within(self) -> "Resampling":
+    def within(self) -> Resampling:
         """For statements about these very groups or sites, and no others."""
         return replace(self, units=None)
 
-    def margin(self, rows: np.ndarray) -> "Margin":
+    def margin(self, rows: np.ndarray) -> Margin:
         """For scores of the marked rows."""
         units = None if self.units is None else 1 + self.draws + np.unique(self.units[rows])
         return Margin(self.draws, len(np.unique(self.subjects[rows])), units, self.inflation)

@@ -27,10 +27,6 @@ _LEAST_EVENTS = 0.5  # that a rate is taken from, so that none is zero
 _FARTHEST = 30.0  # that a new row's log rate may lie above every training row's
 
 
-# scikit-learn 1.10 names logistic regression's penalty alpha, and warns of its inverse, C.
-_HAS_ALPHA = "alpha" in linear_model.LogisticRegression().get_params()
-
-
 def _log_likelihood(model: Any, x: np.ndarray, y: np.ndarray) -> float:
     """As "neg_log_loss", whose checks of its input take as long as the fits."""
     return np.log(model.predict_proba(x)[np.arange(len(y)), np.searchsorted(model.classes_, y)].clip(1e-16)).mean()
@@ -38,17 +34,18 @@ def _log_likelihood(model: Any, x: np.ndarray, y: np.ndarray) -> float:
 
 def _ridge(classes: bool, splits: Splits, rows: int, seed: int) -> Any:
     if classes:
-        penalties = np.logspace(4, -2, 13)
-        grid = {"alphas": penalties} if _HAS_ALPHA else {"Cs": 1 / penalties, "use_legacy_attributes": False}
         return linear_model.LogisticRegressionCV(
-            **grid, l1_ratios=(0,), cv=splits, scoring=_log_likelihood, max_iter=300
+            alphas=np.logspace(4, -2, 13), l1_ratios=(0,), cv=splits, scoring=_log_likelihood, max_iter=300
         )
     return linear_model.RidgeCV(_PENALTIES)
 
 
 def _line(classes: bool, splits: Splits, rows: int, seed: int) -> Any:
-    faint = {"alpha": _FAINT / rows} if _HAS_ALPHA else {"C": 1 / _FAINT}
-    return linear_model.LogisticRegression(**faint, max_iter=300) if classes else linear_model.LinearRegression()
+    return (
+        linear_model.LogisticRegression(alpha=_FAINT / rows, max_iter=300)
+        if classes
+        else linear_model.LinearRegression()
+    )
 
 
 def _searched(models: tuple[Any, Any], grid: Callable[[int], dict[str, list[Any]]], **fixed: Any) -> Callable[..., Any]:

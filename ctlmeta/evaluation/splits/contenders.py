@@ -15,8 +15,10 @@ from ctlmeta.evaluation.splits.problem import NETWORK
 from ctlmeta.evaluation.splits.upstreams import counterpart
 from ctlmeta.options import ZeroShotOptions
 
-MEAN, LOCAL = "mean", "contextualized, no transfer"
-UNCHANGED, RECALIBRATED = "unchanged", "recalibrated"
+MEAN = "mean"
+LOCAL = "contextualized, no transfer"
+UNCHANGED = "unchanged"
+RECALIBRATED = "recalibrated"
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ class HeldOut:
     aucs: list[tuple[str, float, float]] = field(default_factory=list)  # the same of the AUC, where there is one
 
     @classmethod
-    def empty(cls, outcome: Outcome, repeats: int) -> "HeldOut":
+    def empty(cls, outcome: Outcome, repeats: int) -> HeldOut:
         rows = len(outcome.values)
         values, bounds = (np.full((repeats, rows, width), np.nan) for width in (outcome.width, 2))
         return cls(values, bounds, np.zeros((2, rows)), values[0].copy())

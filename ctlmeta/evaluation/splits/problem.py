@@ -32,7 +32,7 @@ class Problem:
     absent: tuple[str, ...]  # the columns that that table lacks
 
     @classmethod
-    def of(cls, model: Any, X: Any, y: Any, test: Any = None) -> "Problem":
+    def of(cls, model: Any, X: Any, y: Any, test: Any = None) -> Problem:
         if not isinstance(model, Estimator):
             raise InputError(f"evaluate takes a ctlmeta estimator, not a {type(model).__name__}.")
         refuse_other_order(X, y=y)

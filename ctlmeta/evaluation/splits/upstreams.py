@@ -33,7 +33,7 @@ class _Rows(NamedTuple):
     scored: Sequence[pd.DataFrame]
     trained: pd.DataFrame
 
-    def renamed(self, upstream: Upstream) -> "_Rows":
+    def renamed(self, upstream: Upstream) -> _Rows:
         return _Rows(list(map(upstream.renamed, self.scored)), upstream.renamed(self.trained))
 
     def seen_by(self, upstream: Upstream) -> Overlap:

@@ -16,14 +16,14 @@ DRIVING = 0.05  # of the variance of benefits
 _MOST_TERMS, _MOST_SENTENCES = 60, 3
 
 
-def varying(checks: "BenefitChecks | None") -> pd.DataFrame:
+def varying(checks: BenefitChecks | None) -> pd.DataFrame:
     """The rows of `calibration` for the benefits that the model let differ between people. The others say nothing."""
     if checks is None or checks.calibration.empty:
         return pd.DataFrame(columns=["target", "group"])
     return checks.calibration.groupby(["target", "group"], sort=False).filter(lambda part: len(part) > 1)
 
 
-def calibration_tables(checks: "BenefitChecks | None") -> Iterator[Table]:
+def calibration_tables(checks: BenefitChecks | None) -> Iterator[Table]:
     for target, part in varying(checks).groupby("target", sort=False):
         rows = [
             [
@@ -39,7 +39,7 @@ def calibration_tables(checks: "BenefitChecks | None") -> Iterator[Table]:
         yield Table(title, ["Arm", "Group", "Rows", "Predicted", "Observed (95% interval)"], rows)
 
 
-def policy_tables(checks: "BenefitChecks | None") -> Iterator[Table]:
+def policy_tables(checks: BenefitChecks | None) -> Iterator[Table]:
     for target, part in varying(checks).groupby("target", sort=False):
         assert checks
         yield _policies(str(target), checks.policies[checks.policies["target"] == target], _size(part))
@@ -65,7 +65,7 @@ def _policies(target: str, policies: pd.DataFrame, like: float) -> Table:
     return Table(f"{target}: treating by the model", header, list(map(cells, policies.itertuples())), note)
 
 
-def benefit_sentences(found: "TreatmentFindings | None") -> Iterator[str]:
+def benefit_sentences(found: TreatmentFindings | None) -> Iterator[str]:
     for own in _spreads(found)[:_MOST_SENTENCES]:
         drivers = ", ".join(map(str, _drivers(own).index))
         yield (
@@ -76,7 +76,7 @@ def benefit_sentences(found: "TreatmentFindings | None") -> Iterator[str]:
         )
 
 
-def benefit_tables(found: "TreatmentFindings | None") -> Iterator[Table]:
+def benefit_tables(found: TreatmentFindings | None) -> Iterator[Table]:
     rows = [
         [
             own["target"],
@@ -97,7 +97,7 @@ def benefit_tables(found: "TreatmentFindings | None") -> Iterator[Table]:
         yield Table(f"Each person's predicted effect against {found.control}", header, rows, note)
 
 
-def _spreads(found: "TreatmentFindings | None") -> list[dict[str, Any]]:
+def _spreads(found: TreatmentFindings | None) -> list[dict[str, Any]]:
     """Of the benefits that differ between people."""
     return [each.to_dict() for each in (found.benefits if found else ()) if each.drivers.any()]
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 _FURTHEST = 20.0  # log ratio
 
@@ -14,7 +14,7 @@ class Table(NamedTuple):
     note: str = ""
 
 
-Block: TypeAlias = str | Table  # a paragraph, or a table
+type Block = str | Table  # a paragraph, or a table
 
 
 class Bounded(str):

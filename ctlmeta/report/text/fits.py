@@ -6,18 +6,16 @@ from typing import Any
 from ctlmeta.errors import listing
 from ctlmeta.report.text.cells import Block
 from ctlmeta.report.text.facts import in_words, targets_of
+lazy from ctlmeta.report.text.effects import effect_sentences
+lazy from ctlmeta.report.text.groups import group_tables
 
 
 def fit_blocks(summary: Mapping[str, Any], checks: Sequence[Any]) -> Iterator[Block]:
     """`summary` may have `effects` and `group_means`. `checks` are those of a zero-shot model."""
     effects = summary.get("effects", ())
     if len(effects):
-        from ctlmeta.report.text.effects import effect_sentences  # which needs SciPy, as the effects did
-
         yield from effect_sentences(effects)
     if "group_means" in summary:
-        from ctlmeta.report.text.groups import group_tables
-
         yield from group_tables(summary["group_means"], differences=not len(effects))
     yield from notes_in_brief(summary["notes"], checks)
     if summary.get("tuned"):

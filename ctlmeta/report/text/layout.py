@@ -81,5 +81,5 @@ def _parts(widths: list[int], width: int, labels: int) -> list[list[int]]:
 
 
 def _row(cells: Sequence[str], widths: Sequence[int]) -> Iterator[str]:
-    for line in zip_longest(*map(wrapped, cells, widths), fillvalue=""):
+    for line in zip_longest(*map(wrapped, cells, widths, strict=True), fillvalue=""):
         yield _GAP.join(text + " " * (own - length(text)) for text, own in zip(line, widths, strict=True)).rstrip()

@@ -27,13 +27,13 @@ if TYPE_CHECKING:
 _MOST_ROWS, _MOST_SENTENCES = 12, 4
 
 
-def site_blocks(sites: "SiteFindings", notes: Sequence[str]) -> Iterator[Block]:
+def site_blocks(sites: SiteFindings, notes: Sequence[str]) -> Iterator[Block]:
     yield from site_sentences(sites)
     yield from notes
     yield from site_effect_tables(sites)
 
 
-def site_sentences(sites: "SiteFindings") -> Iterator[str]:
+def site_sentences(sites: SiteFindings) -> Iterator[str]:
     """Of a treatment, if there is one."""
     rows = sites.effects[(sites.effects["site"] == ALL) & sites.effects["term"].isin(sites.arms)]
     for row in rows.head(_MOST_SENTENCES).itertuples():
@@ -52,7 +52,7 @@ def site_estimate(row: Any, measure: str, like: float | None = None) -> str:
     return ratio(*as_ratios(*ends)) if measure else interval(*ends, True, like)
 
 
-def site_effect_tables(sites: "SiteFindings | None") -> Iterator[Table]:
+def site_effect_tables(sites: SiteFindings | None) -> Iterator[Table]:
     for target, measure in sites.ratios.items() if sites else ():
         assert sites
         common, rows = sites.combined(target), []
@@ -70,7 +70,7 @@ def site_effect_tables(sites: "SiteFindings | None") -> Iterator[Table]:
         yield Table(f"{target}: how effects differ between sites", header, rows, note)
 
 
-def size_table(sites: "SiteFindings") -> Table:
+def size_table(sites: SiteFindings) -> Table:
     rows = [[name, f"{count:,}"] for name, count in sites.rows.items()]
     return Table("Sites", ["Site", "Rows"], rows, "Only each site can describe its own people.")
 
