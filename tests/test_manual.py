@@ -18,7 +18,8 @@ from ctlmeta_cli.main import app
 
 ROOT = Path(__file__).parents[1]
 QUESTIONS = [f"docs/{name}.md" for name in ("zeroshot", "new-trial", "ctl", "benefit", "survival", "sites")]
-OTHERS = ["README.md", *(f"docs/{name}.md" for name in ("reports", "upstream", "jax", "scikit-learn"))]
+OTHERS = ["README.md", *(f"docs/{name}.md" for name in ("reports", "upstream"))]
+OTHERS += [pytest.param(f"docs/{name}.md", marks=pytest.mark.slow) for name in ("jax", "scikit-learn")]
 DECIMAL = r"\d+\.\d+"
 
 
@@ -89,6 +90,7 @@ def test_every_link_leads_to_a_file_and_heading():
                 assert heading in anchors, (page, file, heading)
 
 
+@pytest.mark.slow
 def test_reptile_beats_joint_training_on_sine_waves():
     errors = runpy.run_path(str(ROOT / "examples/sine_waves.py"))["errors"]
     assert errors["Reptile"] < 0.7 * errors["joint training"]

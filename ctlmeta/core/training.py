@@ -18,7 +18,7 @@ _ROWS_FOR_STEPS = 700  # the steps double with each fourfold of these rows
 
 class State(NamedTuple):
     params: Tree
-    optimizer_state: optax.OptState
+    optimizer_state: Tree
 
 
 class Result(NamedTuple):

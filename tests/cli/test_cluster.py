@@ -64,6 +64,7 @@ def test_two_processes_of_two_devices_give_one_devices_model_and_the_first_write
     np.testing.assert_allclose(shared.coefficients(COHORT.table), alone.coefficients(COHORT.table), atol=2e-3)
 
 
+@pytest.mark.slow
 def test_a_lost_process_ends_the_run_with_an_error(start, port, tmp_path):
     first, _ = start(flags(port, 0)), start(flags(port, 1), DYING)
     assert "Another process was lost" in first.communicate(timeout=120)[1]

@@ -30,6 +30,7 @@ def folder(tmp_path, monkeypatch):
     TABLE.to_csv("all.csv", index=False)
 
 
+@pytest.mark.slow
 def test_all_kinds_in_one_model():
     flags = '--event time=event=2 --horizon 365,730 --ordinal "rating=poor,fair,good,very good,excellent"'
     for text in (run(f"{TRAIN} {flags} --count visits --exposure person_years"), run("inspect model.ctlm")):

@@ -1,6 +1,5 @@
 """Whole fits as pure functions. All tests of a method share one table, and so its compilations."""
 
-import os
 from functools import cache
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -71,6 +70,7 @@ def assert_alike(problem, found, expected):
 
 
 @each_method
+@pytest.mark.slow
 def test_a_fit_under_jit_equals_the_eager_one_and_ignores_rows_without_weight(name):
     problem, model = fitted(name)
 
@@ -146,6 +146,7 @@ def test_a_plan_keeps_nothing_of_the_outcomes_so_they_may_change_their_units(nam
     assert_alike(problem, (problem.predict(other) + 7) / 1000, problem.predict(model))
 
 
+@pytest.mark.slow
 def test_wide_predictors_give_the_same_under_jit_where_no_empty_slot_is_skipped():
     rng = np.random.default_rng(3)
     x, context = rng.normal(size=(64, 320)), rng.normal(size=(64, 2))
@@ -160,6 +161,7 @@ def test_wide_predictors_give_the_same_under_jit_where_no_empty_slot_is_skipped(
 
 
 @pytest.mark.parametrize("name", ["default", "zero-shot"])
+@pytest.mark.slow
 def test_times_and_scales_give_the_same_chances_under_jit_and_vmap(name):
     method, _, inputs, y, truth = PROBLEMS[name]()
     scores, clock = (y[0] - truth.mean()) / truth.std(), Clock(np.linspace(0.1, 2, 20))
@@ -172,8 +174,6 @@ def test_times_and_scales_give_the_same_chances_under_jit_and_vmap(name):
         return method.chances(model, *inputs, np.array([2.5, 10])), method.chances(model, *inputs, outcome=1)
 
     assert [each.shape for each in jax.eval_shape(jax.vmap(run), KEYS, WEIGHTS)] == [(2, ROWS, 2), (2, ROWS, 3)]
-    if not os.environ.get("CTLMETA_ALL_CHECKS"):
-        return  # Tracing takes a tenth of the time of compiling.
     expected = np.stack([np.hstack(run(*each)) for each in zip(KEYS, WEIGHTS, strict=True)])
     np.testing.assert_allclose(np.dstack(jax.jit(jax.vmap(run))(KEYS, WEIGHTS)), expected, atol=0.005, equal_nan=False)
     assert np.corrcoef(expected[0, :, 0], truth)[0, 1] > 0.7

@@ -85,7 +85,9 @@ def test_it_has_the_slopes_and_errors_of_least_squares_on_the_pooled_rows(combin
     assert "no clear difference" in combined.summary()["notes"][0]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "kind", ["binary", "time", *(pytest.param(each, marks=pytest.mark.slow) for each in ("classes", "count", "scale"))]
+)
 def test_each_kind_predicts_as_the_pooled_rows_do(kind, tmp_path):
     y, settings = KINDS[kind]
     both = [fit(TABLES[name], y, **settings) for name in "ab"]

@@ -67,6 +67,7 @@ def test_great_doubt_widens_an_interval_at_both_ends():
     assert (np.diff(lower) <= 0).all() and (np.diff(upper) > 0).all()
 
 
+@pytest.mark.slow
 def test_intervals_cover_counts_with_more_zeros_than_the_likelihood_expects():
     train, new = (with_value(cohort(seed, rate=30, dispersion=0.1)[0], 0, rows=100) for seed in range(2))
     lower, upper = fitted(train, real="*").predict_interval(new).T
@@ -89,6 +90,7 @@ def test_rate_ratios_and_both_kinds_of_interval_match_planted_truth(rate, disper
 
 
 @pytest.mark.parametrize("dispersion", [0, 1])
+@pytest.mark.slow
 def test_effects_that_are_constant_on_the_log_scale_are_seldom_called_modified(model, dispersion):
     tables = [cohort(seed, dispersion=dispersion)[0] for seed in range(200)]
     tests = pd.concat([modifier_tests(model, each, each[["visits"]], np.arange(ROWS)) for each in tables])
@@ -164,6 +166,7 @@ def test_the_paper_recipe_finds_rate_ratios_at_a_large_rate():
     assert model.predict(table).mean() == pytest.approx(truth.mean().mean(), rel=0.06)
 
 
+@pytest.mark.slow
 def test_zero_shot_fills_in_an_unmeasured_groups_counts():
     table, truth = cohort()
     hidden = table.index % 4 == 3

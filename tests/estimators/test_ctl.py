@@ -68,6 +68,7 @@ def test_constant_effects_tie_ridge_and_are_reported_as_constant(model):
     assert "No heterogeneity" in fitted.summary()["notes"][0]
 
 
+@pytest.mark.slow
 def test_a_predictor_that_is_also_context_keeps_its_whole_slope(model):
     cohort = simulate_cohort(archetypes=1)
     fitted = clone(model).set_params(context=["c[1-4]", "x[1-4]"]).fit(cohort.table, cohort.table["y"])
@@ -149,6 +150,7 @@ def test_the_gradient_of_the_pure_function_is_the_coefficients(model):
     np.testing.assert_allclose(slopes, model.coefficients(rows)[X] * TRAIN.table[X].std(ddof=0), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_mixed_outcomes_with_gaps_share_their_subtypes():
     def outcomes(cohort):
         score = (cohort.truth[X] * cohort.table[X]).sum(axis=1).to_numpy()

@@ -28,6 +28,7 @@ def population():
 
 
 @pytest.mark.parametrize("encoder", ["mlp", "linear"])
+@pytest.mark.slow
 def test_other_encoders_find_the_variation(encoder, population):
     model = fit(encoder=encoder, n_archetypes=3)
     assert error(model) < 0.7 * population
@@ -44,6 +45,7 @@ def test_l1_gives_exact_zeros_where_the_lasso_does():
     np.testing.assert_allclose(theta["intercept"] + (theta[X] * TEST.table[X]).sum(axis=1), model.predict(TEST.table))
 
 
+@pytest.mark.slow
 def test_distance_matching_ties_model_distances_to_context_distances():
     def agreement(strength):
         model = fit(distance_matching=strength, n_archetypes=6)

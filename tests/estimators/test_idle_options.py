@@ -32,6 +32,7 @@ def test_a_default_spelt_another_way_is_not_refused():
     CTLRegressor(l1_ratio=1).check_options()
 
 
+@pytest.mark.slow
 def test_tuning_searches_only_what_the_learner_has():
     model = ZeroShotRegressor(**ROLES[ZeroShotRegressor], learner="ctl", tune=1).fit(TABLE, TABLE["endurance"])
     assert "epsilon" in model.tuning_

@@ -53,6 +53,7 @@ def test_edges_are_in_own_units():
     np.testing.assert_allclose(scaled * units[:, None] / units, plain, atol=0.02)
 
 
+@pytest.mark.slow
 def test_a_network_is_an_upstream_and_travels_in_the_file(tmp_path):
     def outcome(table):
         return table["v1"] * np.tanh(2 * table["c1"]) + 0.3 * np.random.default_rng(0).normal(size=len(table))
@@ -65,6 +66,7 @@ def test_a_network_is_an_upstream_and_travels_in_the_file(tmp_path):
     np.testing.assert_array_equal(load(tmp_path / "model.ctlm").predict(TEST), model.predict(TEST))
 
 
+@pytest.mark.slow
 def test_the_papers_pipeline_passes_whole_networks_from_one_published_phi_to_another(tmp_path):
     network = clone(MODEL).set_params(recipe="paper").fit(TRAIN)
     found, (params, apply) = network.networks(TEST), network.to_jax()

@@ -1,7 +1,6 @@
 """Censored times, ordered scales and rates against planted truth. The tables share one shape, and so compilations."""
 
 import json
-import os
 
 import jax
 import numpy as np
@@ -91,7 +90,7 @@ def models():
 
 
 each_method = pytest.mark.parametrize("method", ["ctl", "zeroshot"])
-slow = pytest.mark.skipif(not os.environ.get("CTLMETA_ALL_CHECKS"), reason="slow; CTLMETA_ALL_CHECKS=1 runs it")
+slow = pytest.mark.slow
 
 
 def test_coefficients_are_the_planted_log_ratios(models):
@@ -299,6 +298,7 @@ def test_a_measured_arm_has_its_own_events_over_its_own_exposure(models):
     np.testing.assert_allclose(found["mean"].drop(found.index[1]), expected)
 
 
+@pytest.mark.slow
 def test_short_follow_up_shows_an_effect_that_no_post_measure_does():
     errors = []
     for table in (cohort(seed, direct=2.5) for seed in range(3)):

@@ -56,6 +56,7 @@ def test_an_upstream_of_the_same_outcome_is_kept_and_its_slopes_are_reported(sam
     np.testing.assert_allclose(theta["intercept"] + (theta[X] * TEST.table[X]).sum(axis=1), model.predict(TEST.table))
 
 
+@pytest.mark.slow
 def test_another_outcome_lends_its_subtypes_and_a_useless_upstream_gets_little_weight(local):
     other = simulate_cohort(1000, outcome=1, draw=3, **SHAPE).table
     useless = Upstream(lambda c: jnp.sin(50 * c), inputs=C[-2:])
@@ -103,6 +104,7 @@ def test_a_file_carries_its_upstream_and_no_row(same, tmp_path):
     assert sizes[1] == pytest.approx(sizes[0], rel=0.02)
 
 
+@pytest.mark.slow
 def test_foreign_upstreams_help_and_load_says_what_it_needs(local, tmp_path):
     foreign = {"line": LinearRegression().fit(FAR.table[X], FAR.table["y"]), "axes": PCA(2).fit(FAR.table[C])}
     model = fit(**foreign)
@@ -113,6 +115,7 @@ def test_foreign_upstreams_help_and_load_says_what_it_needs(local, tmp_path):
     assert error(load(tmp_path / "model.ctlm", upstream=foreign)) == error(model)
 
 
+@pytest.mark.slow
 def test_a_precomputed_matrix_is_a_modality(local, tmp_path):
     def with_scans(cohort):
         np.save(tmp_path / "scans.npy", np.einsum("ni,j->nij", cohort.truth[X], [1.0, -2.0, 0.5]))
@@ -206,6 +209,7 @@ def labelled():
         ),
     ],
 )
+@pytest.mark.slow
 def test_labels_spelt_otherwise_give_the_same_outcome_and_whole_coefficients(labelled, spelling, labels):
     def fitted(spelling, labels=None):
         near = clinical(NEAR, *spelling)

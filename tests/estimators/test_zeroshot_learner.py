@@ -15,6 +15,7 @@ def level_error(model):
     return abs((model.predict_under(TABLE, "diet") - TRUTH["endurance"])[HIDDEN].mean())
 
 
+@pytest.mark.slow
 def test_reptile_learns_the_level_that_the_base_learner_alone_cannot():
     alone = ZeroShotRegressor(**ROLES, recipe="paper", meta_iterations=0).fit(TABLE, Y)
     paper = ZeroShotRegressor(**ROLES, recipe="paper").fit(TABLE, Y)
@@ -23,6 +24,7 @@ def test_reptile_learns_the_level_that_the_base_learner_alone_cannot():
     np.testing.assert_allclose(paper.predict(TABLE)[HIDDEN], paper.predict_under(TABLE, "diet")[HIDDEN])
 
 
+@pytest.mark.slow
 def test_the_settings_of_the_appendix_reach_the_learner():
     settings = {"width": [12, 6, 4], "embedding_size": 16, "activation": "relu", "optimizer": "adam", "l1": 1e-4}
     settings |= {"scaling": "normalize", "tasks_per_iteration": 2, "shots": 5, "inner_steps": 2, "dropout": 0.05}

@@ -125,6 +125,7 @@ def test_which_upstreams_are_refitted():
         evaluate(model, COHORT, y)
 
 
+@pytest.mark.slow
 def test_a_network_that_flips_with_context_beats_one_for_all():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(200, 4)), columns=["a", "b", "d", "c"])
@@ -153,6 +154,7 @@ def test_the_verdict_counts_groups_not_people(errors, expected):
     assert (verdict.within.upper < 0) == (expected != "worse")
 
 
+@pytest.mark.slow
 def test_compilations_do_not_grow_with_folds_groups_or_targets(monkeypatch):
     compiled, programs = members.compiled, set()
     monkeypatch.setattr(members, "compiled", lambda *key: programs.add(key) or compiled(*key))
@@ -184,6 +186,7 @@ def test_hidden_group_means_are_set_beside_the_real_ones():
     assert evaluate(model, numbered, table["endurance"], baselines="mean").hidden_means["group"].dtype.kind == "i"
 
 
+@pytest.mark.slow
 def test_an_upstream_of_the_same_outcome_is_a_baseline_as_it_is():
     far = simulate_cohort(354, predictors=8, contexts=4, draw=1).table
     upstream = ctl().fit(far, far["y"])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctlmeta.core.arrays import Array, bucket, is_traced, namespace, pad, padded_rows, take
+from ctlmeta.core.arrays import Array, is_traced, namespace, pad, padded_rows, take
 from ctlmeta.core.backend import tree_map
 from ctlmeta.core.ctl.basis import Singles
 from ctlmeta.core.ctl.bends import Lines
@@ -31,19 +31,15 @@ def fit_anchors(
 ) -> Anchors:
     """Every stage of every outcome, in each fold.
 
-    `read` gives the design of some rows. `outcomes` are y, its weights and the folds, padded and in this `order`.
+    `read` gives the design of some rows. `outcomes` are y, its weights and the folds, in this `order`.
     """
     (y, weights, fold), size = outcomes, 1 + singles.basis.size
     xp, columns = namespace(outcomes, stages), stages[0].scale.shape[1]
     usable = pad(xp.concatenate([xp.ones((FOLDS, 1)), singles.usable(size)], axis=1), FOLDS, columns, fill=1)
     # Empty slots come last, and get no weight. Where their number is known, the solver is spared them.
     live = np.ones(columns, bool) if is_traced(usable) else usable.any(axis=0)
-    design = padded_rows(
-        lambda rows: lines.leaned(read(rows)[:, live], live[:size].sum(), size),
-        order,
-        len(y),
-        bucket(int(live.sum()), 16),
-    )
+    shape = regressions.padded_shape(len(order), int(live.sum()))
+    design = padded_rows(lambda rows: lines.leaned(read(rows)[:, live], live[:size].sum(), size), order, *shape)
     parts, aux = [], []
     for number, (head, own) in enumerate(zip(heads, stages, strict=True)):
         kept = own if live.all() else _among(own, live)

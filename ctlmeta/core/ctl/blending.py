@@ -48,14 +48,15 @@ def held_out_scores(anchor_weights: Array, trained: Tree, rows: Rows) -> Array:
 def weigh(family: Family, counts: Array, varying: np.ndarray, judged: Judged) -> stacking.Stack:
     """Two stacks: without the `varying` candidates, and with them. `counts` are the candidates' prior counts."""
     (scores, y, weights, aux), xp = judged, namespace(counts, judged)
-    tall, constant = bucket(len(y), 32), counts * ~varying
+    tall, constant = bucket(len(y), 1024), counts * ~varying
     mean = masked_mean(scores[xp.argmax(constant)], weights[:, None], axis=0)
     scores = xp.concatenate([scores, xp.broadcast_to(mean, (1, *scores.shape[1:]))])
-    shared = stacking.HeldOut(pad(scores, len(scores), tall), pad(y, tall), pad(weights, tall), aux)
-    priors = pad(xp.stack([constant, counts]), 2, len(scores), fill=MEAN_COUNT)
-    shares, offsets, losses = in_double(
-        members.run(stacking.fit_member, priors, shared, family, description="Blending")
-    )
+    # The run is far shorter than a compilation, so most fits are padded to one shape.
+    count, room = len(scores), bucket(len(scores), 16)
+    shared = stacking.HeldOut(pad(scores, room, tall), pad(y, tall), pad(weights, tall), aux)
+    priors = pad(pad(xp.stack([constant, counts]), 2, count, fill=MEAN_COUNT), 2, room)
+    stacks = in_double(members.run(stacking.fit_member, priors, shared, family, description="Blending"))
+    shares, offsets, losses = stacks._replace(weights=stacks.weights[:, :count])
     blends = xp.tensordot(shares, scores, 1) + offsets[:, None]
     offsets = offsets + xp.stack([family.shift(aux, each, y, weights) for each in blends])
     return stacking.Stack(shares[:, :-1], offsets + shares[:, -1:] * mean, losses[:, : len(y)])

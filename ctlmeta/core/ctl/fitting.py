@@ -221,7 +221,7 @@ def _anchored(
     """The anchors, then the members' rows in this order. Each is as large as the table, so one waits for the other."""
     tall, xp = bucket(len(order), 32), namespace(inputs, order)
     read = inputs if recipe.features.bends else inputs._replace(x=inputs.upstream)  # spares a copy of wide predictors
-    padded = tuple(pad(each[order], tall) for each in outcomes)
+    ordered = take(outcomes, order)
 
     def x(rows: Array) -> Array:
         return with_constant(singles.reduce(inputs.x[rows]))
@@ -232,9 +232,10 @@ def _anchored(
     def design(rows: Array) -> Array:
         return xp.concatenate([x(rows), features(rows)], axis=1).astype(np.float32)
 
-    anchored = anchors.fit_anchors(design, order, padded, plan.heads, recipe.stages, singles, recipe.lines)
+    anchored = anchors.fit_anchors(design, order, ordered, plan.heads, recipe.stages, singles, recipe.lines)
     sizes = (x, bucket(1 + recipe.basis.size)), (features, bucket(len(recipe.group), 16))
-    return anchored, objective.Rows(*(padded_rows(each, order, tall, wide) for each, wide in sizes), *padded)
+    columns = (padded_rows(each, order, tall, wide) for each, wide in sizes)
+    return anchored, objective.Rows(*columns, *(pad(each, tall) for each in ordered))
 
 
 def _train(

@@ -60,9 +60,13 @@ def prior(
     )
 
 
+def padded_shape(rows: int, columns: int) -> tuple[int, int]:
+    """A short table's time goes to its columns, so its rows are padded freely, to spare compilations."""
+    return bucket(rows, 512 if 128 < rows <= 512 else 128), bucket(columns, 16 if columns <= _NARROW else 32)
+
+
 def padded_design(design: Array) -> Array:
-    rows, columns = design.shape
-    return pad(design.astype(np.float32), bucket(rows, 32), bucket(columns, 16))
+    return pad(design.astype(np.float32), *padded_shape(*design.shape))
 
 
 def fit_ridges(rows: Rows, family: Family, jobs: list[Job]) -> ridge.Fit:

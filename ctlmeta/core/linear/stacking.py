@@ -29,10 +29,15 @@ class Stack(NamedTuple):
 
 
 def fit_member(prior: Array, held_out: HeldOut, family: Family) -> Stack:
-    """The most probable convex weights under a Dirichlet prior. A prior count of zero bars a candidate."""
+    """The most probable convex weights under a Dirichlet prior. A prior count of zero bars a candidate.
+
+    One whose scores are all zero is padding.
+    """
     scores, y, weights, aux = held_out
     each = family.loss(aux, scores, y)
-    aux = family.update(aux, scores[jnp.argmin(each @ weights)], y, weights, 0.0)
+    aux = family.update(
+        aux, scores[jnp.argmin(jnp.where(scores.any(axis=(1, 2)), each @ weights, jnp.inf))], y, weights, 0.0
+    )
     prior = _earned(prior, each, weights)
     means = losses.masked_mean(scores, weights[None, :, None], axis=1)
 
