@@ -61,6 +61,7 @@ def test_every_kind_has_its_option_and_its_metrics():
     assert {family.name for family in FAMILIES} <= set(BY_KIND)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name, text in SOURCES.items() if ">>> " in text])
 def test_the_examples_in_docstrings_run(name):
     failed, tried = doctest.testmod(import_module(name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")))

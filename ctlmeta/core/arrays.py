@@ -49,7 +49,7 @@ def record[Record](kind: type[Record]) -> type[Record]:
 
 
 def softmax(logits: Array, axis: int = -1) -> Array:
-    if namespace(logits) is jnp:
+    if namespace(logits) is not np:
         return jax.nn.softmax(logits, axis=axis)
     raised = np.exp(logits - logits.max(axis=axis, keepdims=True))
     return raised / raised.sum(axis=axis, keepdims=True)
@@ -113,7 +113,7 @@ def bucket(size: int, least: int = 8) -> int:
 def pad(array: Array, *sizes: int, fill: float = 0) -> Array:
     """Extend the leading axes to `sizes`."""
     shape, corner = sizes + array.shape[len(sizes) :], tuple(slice(size) for size in array.shape)
-    if namespace(array) is jnp:
+    if namespace(array) is not np:
         return jnp.full(shape, fill, array.dtype).at[corner].set(array)
     padded = np.full(shape, fill, dtype=array.dtype)
     padded[corner] = array
@@ -122,7 +122,7 @@ def pad(array: Array, *sizes: int, fill: float = 0) -> Array:
 
 def padded_rows(function: Callable[[Array], Array], order: Array, tall: int, wide: int) -> Array:
     """`function(order)`, padded and in single precision. NumPy goes block by block, to spare a long table's copies."""
-    if namespace(order) is jnp:
+    if namespace(order) is not np:
         return pad(function(order).astype(jnp.float32), tall, wide)
     # JAX on a CPU takes an array that starts at a multiple of 64 bytes without copying it.
     spare = np.zeros(tall * wide + 16, np.float32)
@@ -134,7 +134,7 @@ def padded_rows(function: Callable[[Array], Array], order: Array, tall: int, wid
 
 
 def segment_sum(values: Array, segments: Array, count: int) -> Array:
-    if namespace(values, segments) is jnp:
+    if namespace(values, segments) is not np:
         return jax.ops.segment_sum(values, segments, count)
     if values.ndim == 1:
         return np.bincount(segments, values, count)
@@ -146,7 +146,7 @@ def segment_sum(values: Array, segments: Array, count: int) -> Array:
 
 def scan(step: Callable[[Tree, Tree], tuple[Tree, Tree]], state: Tree, items: Tree) -> tuple[Tree, Tree]:
     """`jax.lax.scan`, or for NumPy arrays a plain loop."""
-    if namespace(state, items) is jnp:
+    if namespace(state, items) is not np:
         return jax.lax.scan(step, state, items)
     results, lengths = [], list[int]()
     tree_map(lambda leaf: lengths.append(len(leaf)), items)
@@ -158,7 +158,7 @@ def scan(step: Callable[[Tree, Tree], tuple[Tree, Tree]], state: Tree, items: Tr
 
 def mapped(function: Callable[..., Tree], *items: Tree) -> Tree:
     """`jax.vmap` over the leading axis, or for NumPy arrays a plain loop."""
-    if namespace(items) is jnp:
+    if namespace(items) is not np:
         return jax.vmap(function)(*items)
     return scan(lambda _, own: (None, function(*own)), None, items)[1]
 

@@ -54,6 +54,7 @@ def flags(port, number):
     return f"--coordinator 127.0.0.1:{port} --processes 2 --process {number}"
 
 
+@pytest.mark.slow
 def test_two_processes_of_two_devices_give_one_devices_model_and_the_first_writes_it(start, port, tmp_path):
     processes = [start(flags(port, number), JAX_NUM_CPU_DEVICES="2") for number in range(2)]
     (first, errors), (second, _) = (process.communicate(timeout=120) for process in processes)

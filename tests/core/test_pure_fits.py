@@ -88,7 +88,9 @@ def test_a_fit_under_jit_equals_the_eager_one_and_ignores_rows_without_weight(na
         np.testing.assert_array_equal(run(KEYS[0], problem.plan, problem.inputs, y, WEIGHTS[0])[1], found)
 
 
-@each_method
+@pytest.mark.parametrize(
+    "name", ["default", *(pytest.param(own, marks=pytest.mark.slow) for own in list(PROBLEMS)[1:])]
+)
 def test_vmap_over_keys_outcomes_and_weights_equals_a_loop(name):
     problem, _ = fitted(name)
 

@@ -159,6 +159,7 @@ def test_files_and_pure_functions_give_the_log_linear_model(model, tmp_path):
     np.testing.assert_allclose(jax.jit(apply)(params, model.inputs(table))[:, 0], scores, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_paper_recipe_finds_rate_ratios_at_a_large_rate():
     table, truth = cohort(rate=1e6, dispersion=0.05)
     model = fitted(table, recipe="paper")

@@ -35,6 +35,7 @@ def test_other_encoders_find_the_variation(encoder, population):
     assert model.subtypes(TEST.table).shape[1] == len(model.archetypes_) == 3
 
 
+@pytest.mark.slow
 def test_l1_gives_exact_zeros_where_the_lasso_does():
     table = TRAIN.table
     y = table["x1"] - 0.5 * table["x2"] + 0.5 * RNG.normal(size=400)
