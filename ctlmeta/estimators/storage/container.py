@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Mapping, Set
+from functools import cache
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from ctlmeta.data.output.writing import PathLike, write_bytes
 from ctlmeta.errors import InputError
 
 FORMAT = 2
+_version = cache(version)
 
 
 class Record(NamedTuple):
@@ -30,7 +32,7 @@ Describer = Callable[[Any], Record | None]
 
 
 def library_versions() -> dict[str, str]:
-    return {"ctlmeta": __version__} | {name: version(name) for name in ("jax", "flax", "optax", "numpy")}
+    return {"ctlmeta": __version__} | {name: _version(name) for name in ("jax", "flax", "optax", "numpy")}
 
 
 def write(path: PathLike, model: Any, describe: Describer) -> None:
