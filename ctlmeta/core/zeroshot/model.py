@@ -43,11 +43,13 @@ class Model:
         The fewer post measures a person has, the more of the step they take.
         """
         xp = namespace(self, people)
-        without = self.outlook(people._replace(post=xp.full_like(people.post, np.nan)))
-        own = self.outlook(people) if self.own_post else without
-        learned = self._valid(self.meta.apply(people.pre, people.group))
+        blank = people._replace(post=xp.full_like(people.post, np.nan))
+        own = self.outlook(people if self.own_post else blank)
         lacking = xp.where(xp.isnan(people.post).all(axis=1, keepdims=True) | (not self.own_post), 1.0, own.missing)
-        return own, lacking * self.meta_share * (learned - without.mean)
+        if xp is np and not np.any(lacking * self.meta_share):
+            return own, np.zeros_like(own.mean)
+        without = self.outlook(blank) if self.own_post else own
+        return own, lacking * self.meta_share * (self._valid(self.meta.apply(people.pre, people.group)) - without.mean)
 
     def forecast(self, people: People) -> Forecast:
         """Intervals are calibrated on the surrogate, so a step away from it adds to the variance."""
