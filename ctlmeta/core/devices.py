@@ -15,10 +15,10 @@ BY_MEMBER, EVERYWHERE = PartitionSpec("members"), PartitionSpec()
 
 # For loops over small arrays, XLA's library of kernels is faster for products and slower for all else.
 # The lower level saves a quarter of the compilation, and nothing of the run.
-_CPU_OPTIONS = {
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-    "xla_backend_optimization_level": 1,
-}
+_LIBRARY = "xla_cpu_experimental_ynn_fusion_type"
+_CPU_OPTIONS = {_LIBRARY: "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT", "xla_backend_optimization_level": 1}
+# Over a long table's many steps, that library's scratch space scatters across gigabytes of the heap.
+_MANY_VALUES = 50_000_000
 
 
 def mesh() -> Mesh:
@@ -44,8 +44,10 @@ def require_same_in_every_process(tree: Tree) -> None:
             raise InputError("The processes do not agree. Give each the same data, settings and seed.")
 
 
-def compiler_options(mesh: Mesh) -> dict[str, Any]:
-    return {name: value for name, value in _CPU_OPTIONS.items() if is_cpu(mesh) and _accepted(name, value)}
+def compiler_options(mesh: Mesh, values: int) -> dict[str, Any]:
+    """For a program that is given so many `values`."""
+    options = _CPU_OPTIONS | ({_LIBRARY: ""} if values > _MANY_VALUES else {})
+    return {name: value for name, value in options.items() if is_cpu(mesh) and _accepted(name, value)}
 
 
 def _mark(leaf: np.ndarray) -> tuple[Any, ...]:

@@ -81,7 +81,9 @@ def compiled(
         if mesh.size > 1:
             fit = jax.shard_map(fit, mesh=mesh, in_specs=specs, out_specs=specs[0], check_vma=False)
         program = jax.jit(fit, in_shardings=tuple(map(on, specs)), out_shardings=on(devices.EVERYWHERE))
-        return program.lower(*tree.unflatten(shapes)).compile(devices.compiler_options(mesh))
+        return program.lower(*tree.unflatten(shapes)).compile(
+            devices.compiler_options(mesh, sum(each.size for each in shapes))
+        )
 
     # Only the core's own source is known not to have changed.
     if not function.__module__.startswith(f"{__package__}."):
