@@ -17,8 +17,6 @@ BY_MEMBER, EVERYWHERE = PartitionSpec("members"), PartitionSpec()
 # The lower level saves a quarter of the compilation, and nothing of the run.
 _LIBRARY = "xla_cpu_experimental_ynn_fusion_type"
 _CPU_OPTIONS = {_LIBRARY: "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT", "xla_backend_optimization_level": 1}
-# Over a long table's many steps, that library's scratch space scatters across gigabytes of the heap.
-_MANY_VALUES = 50_000_000
 
 
 def mesh() -> Mesh:
@@ -44,9 +42,9 @@ def require_same_in_every_process(tree: Tree) -> None:
             raise InputError("The processes do not agree. Give each the same data, settings and seed.")
 
 
-def compiler_options(mesh: Mesh, values: int) -> dict[str, Any]:
-    """For a program that is given so many `values`."""
-    options = _CPU_OPTIONS | ({_LIBRARY: ""} if values > _MANY_VALUES else {})
+def compiler_options(mesh: Mesh, long: bool) -> dict[str, Any]:
+    """Over the many steps of a `long` training, the library's scratch space would scatter across gigabytes of heap."""
+    options = _CPU_OPTIONS | ({_LIBRARY: ""} if long else {})
     return {name: value for name, value in options.items() if is_cpu(mesh) and _accepted(name, value)}
 
 

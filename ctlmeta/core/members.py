@@ -1,5 +1,6 @@
 """The one driver. Folds, restarts, penalties, targets and held-out groups all run here as members."""
 
+import gc
 import os
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
@@ -32,13 +33,16 @@ def run(
     memory: float = 1,
     operations: float = 1,
     description: str = "Fitting",
+    long: bool = False,
 ) -> Tree:
     """Compute `function(member, shared, structure)` for each entry along the leading axis of `members`.
 
     Only `function` and `structure` are static, so both must be hashable and equal from call to call for
     the compilation to be reused. `memory` (bytes) and `operations` are rough costs of one member, and
-    set how many run at once. The result is a tree of NumPy arrays with a leading member axis, whole in
-    every process. Under a caller's `jit` or `vmap` the members join the caller's program instead.
+    set how many run at once. `long` marks thousands of steps on a large table.
+
+    The result is a tree of NumPy arrays with a leading member axis, whole in every process. Under a caller's `jit`
+    or `vmap` the members join the caller's program instead.
     """
     members, shared = _single_precision(members), _single_precision(shared)
     count, memory = len(jax.tree.leaves(members)[0]), max(memory, 1)
@@ -54,7 +58,7 @@ def run(
     most = max(1, int(min(_CHUNK_BYTES / memory / threads, _CHUNK_OPERATIONS / max(operations, 1))))
     chunks = _chunks(count, most, mesh.size, threads)
     shapes, tree = jax.tree.flatten(tree_map(jax.typeof, (take(members, chunks[0]), shared)))
-    program = compiled(function, structure, mesh, tree, tuple(shapes))
+    program = compiled(function, structure, mesh, tree, tuple(shapes), long)
     shared = devices.place(shared, mesh, devices.EVERYWHERE)
 
     def compute(chunk: np.ndarray) -> Tree:
@@ -65,12 +69,15 @@ def run(
             results = [each.result() for each in track([pool.submit(compute, chunk) for chunk in chunks], description)]
         finally:
             pool.shutdown(cancel_futures=True)
+    # JAX lets go of the table's arrays only at a collection.
+    shared = None
+    gc.collect(0)
     return tree_map(lambda *parts: np.concatenate(parts)[:count], *results)
 
 
 @lru_cache(maxsize=128)
 def compiled(
-    function: Member, structure: Hashable, mesh: Any, tree: Any, shapes: tuple[Any, ...]
+    function: Member, structure: Hashable, mesh: Any, tree: Any, shapes: tuple[Any, ...], long: bool
 ) -> Callable[[Tree, Tree], Tree]:
     """Each device runs its share of the members by itself; only the results travel."""
     specs, on = (devices.BY_MEMBER, devices.EVERYWHERE), partial(jax.sharding.NamedSharding, mesh)
@@ -81,14 +88,14 @@ def compiled(
         if mesh.size > 1:
             fit = jax.shard_map(fit, mesh=mesh, in_specs=specs, out_specs=specs[0], check_vma=False)
         program = jax.jit(fit, in_shardings=tuple(map(on, specs)), out_shardings=on(devices.EVERYWHERE))
-        return program.lower(*tree.unflatten(shapes)).compile(
-            devices.compiler_options(mesh, sum(each.size for each in shapes))
-        )
+        return program.lower(*tree.unflatten(shapes)).compile(devices.compiler_options(mesh, long))
 
     # Only the core's own source is known not to have changed.
     if not function.__module__.startswith(f"{__package__}."):
         return compile()
-    return programs.kept((function.__module__, function.__name__, structure, tree, shapes), list(mesh.devices), compile)
+    return programs.kept(
+        (function.__module__, function.__name__, structure, tree, shapes, long), list(mesh.devices), compile
+    )
 
 
 def batched(function: Member, structure: Hashable) -> Callable[[Tree, Tree], Tree]:

@@ -19,6 +19,7 @@ LONGER, LONGER_ROWS = 3, 700  # times the steps, once they have shown that slope
 HULL_TOLERANCE, HULL_ROWS = 0.1, 500
 _GENTLE = 0.3  # logits this small keep the softmax nearly linear, so slopes are linear in an upstream's output
 _START_DEVIATIONS = 0.1
+_LONG_ROWS = 150_000
 
 
 class Recipe(NamedTuple):
@@ -97,6 +98,7 @@ def train_members(
         memory=60 * seen * width + 8 * tall,
         operations=len(shared.starts) // LONGER * seen * (6 * most * (features + outputs * predictors) + 200 * width),
         description="Archetypes",
+        long=tall > _LONG_ROWS,
     )
     model, diverged = in_double(tree_map(lambda leaf: leaf.reshape(FOLDS, count, *leaf.shape[1:]), fitted))
     size, real, layer = 1 + singles.basis.size, candidates.attention.shape[-1], model["encoder"]["e0"]
