@@ -14,7 +14,7 @@ from ctlmeta.errors import InputError
 BY_MEMBER, EVERYWHERE = PartitionSpec("members"), PartitionSpec()
 
 # For loops over small arrays, XLA's library of kernels is faster for products and slower for all else.
-# The lower level saves a quarter of the compilation, and nothing of the run.
+# The lower level saves up to a quarter of the compilation, and does not slow the run.
 _LIBRARY = "xla_cpu_experimental_ynn_fusion_type"
 _CPU_OPTIONS = {_LIBRARY: "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT", "xla_backend_optimization_level": 1}
 

@@ -102,7 +102,9 @@ def test_labels_come_back_as_given(make, labels):
     predicted = fitted.predict(TABLE).tolist()
     assert {(type(label), label) for label in predicted} == {(type(label), label) for label in labels}
     assert np.mean([label == labels[int(high)] for label, high in zip(predicted, HIGH.fillna(0), strict=True)]) > 0.6
-    assert list(fitted.predict_table(TABLE))[2:4] == [f"endurance_prob_{label}" for label in labels]
+    bounds = [f"endurance_risk_{label}_{end}" for label in labels for end in ("lower", "upper")]
+    expected = [f"endurance_prob_{label}" for label in labels] + bounds * (fitted.method == "ctl")
+    assert list(fitted.predict_table(TABLE))[2:] == expected
 
 
 @pytest.mark.parametrize("cases", [1, 2])

@@ -5,7 +5,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from fnmatch import translate
-from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -178,7 +177,6 @@ def is_row_number_name(name: str) -> bool:
     return is_unnamed(name) or bool(_ROW_NUMBER.fullmatch(name))
 
 
-@lru_cache(maxsize=4096)
 def is_id_name(name: str) -> bool:
     return bool(_PERSON.fullmatch(name) or _ROW_LABEL.search(name)) and not is_row_number_name(name)
 
