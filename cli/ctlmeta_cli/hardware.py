@@ -24,8 +24,10 @@ def configure(device: str) -> None:
 
 
 def require(device: str) -> None:
-    if device == "auto":
+    """An accelerator that is asked for by name runs even the smallest fit."""
+    if device in ("auto", "cpu"):
         return
     if jax.default_backend() != device:
-        extra = {"gpu": "cuda", "tpu": "tpu"}.get(device, "")
+        extra = "cuda" if device == "gpu" else device
         raise InputError(f"JAX finds no {device.upper()}. Install ctlmeta's [{extra}] extra, or use --device cpu.")
+    jax.config.update("jax_default_device", device)

@@ -5,6 +5,7 @@ under a caller's `jit` or `vmap` they trace.
 """
 
 import dataclasses
+import math
 from collections.abc import Callable
 from functools import cache
 from statistics import NormalDist
@@ -19,12 +20,18 @@ from ctlmeta.core.backend import is_loaded, register, tree_map
 type Array = Any  # a NumPy array, a JAX array or a tracer
 type Tree = Any  # any pytree of arrays
 
-_BLOCK = 4096  # rows
+_BLOCK, _TRIANGLE_BLOCK = 4096, 16  # rows
 _JITTER = 4e-6  # of a diagonal, so that rounding cannot make a system indefinite
 
 
 def namespace(*trees: Tree) -> Any:
-    return jnp if is_loaded() and any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
+    if not is_loaded() or all(type(each) is np.ndarray for each in trees):
+        return np
+    return (
+        jnp
+        if any(type(leaf) is not np.ndarray and isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees))
+        else np
+    )
 
 
 def is_traced(tree: Tree) -> bool:
@@ -52,7 +59,8 @@ def softmax(logits: Array, axis: int = -1) -> Array:
     if namespace(logits) is not np:
         return jax.nn.softmax(logits, axis=axis)
     raised = np.exp(logits - logits.max(axis=axis, keepdims=True))
-    return raised / raised.sum(axis=axis, keepdims=True)
+    raised /= raised.sum(axis=axis, keepdims=True)
+    return raised
 
 
 def sigmoid(logits: Array) -> Array:
@@ -72,8 +80,20 @@ def _normal_table() -> tuple[np.ndarray, np.ndarray]:
 
 def inverse_root(system: Array) -> Array:
     """The inverse Cholesky factor of `system` + I."""
-    system = _steadied(system)
-    return _inverse_triangle(np.linalg.cholesky(system)) if namespace(system) is np else _inverse_factor(system)
+    if namespace(system) is not np:
+        return _inverse_factor(_steadied(system))
+    # Columns of zeros at the end, such as padding, leave the identity as it is.
+    root, size = np.eye(len(system), dtype=system.dtype), extent(system.diagonal())
+    try:
+        lower = np.linalg.cholesky(_steadied(system[:size, :size]))
+    except np.linalg.LinAlgError:
+        return root * np.nan  # as JAX has it
+    # By blocks of rows, as NumPy has no triangular solver and its general one does eight times the work.
+    for start in range(0, size, _TRIANGLE_BLOCK):
+        own = slice(start, min(start + _TRIANGLE_BLOCK, size))
+        root[own, own] = block = np.linalg.inv(lower[own, own])
+        root[own, :start] = -block @ (lower[own, :start] @ root[:start, :start])
+    return root
 
 
 def root_of(system: Array) -> Array:
@@ -82,16 +102,7 @@ def root_of(system: Array) -> Array:
 
 
 def _steadied(system: Array) -> Array:
-    identity = namespace(system).eye(len(system), dtype=system.dtype)
-    return system * (1 + _JITTER * identity) + identity
-
-
-def _inverse_triangle(lower: np.ndarray) -> np.ndarray:
-    """By halves, as NumPy has no triangular solver and its general one does eight times the work."""
-    if (half := len(lower) // 2) < 24:
-        return np.linalg.inv(lower)
-    first, second = _inverse_triangle(lower[:half, :half]), _inverse_triangle(lower[half:, half:])
-    return np.block([[first, 0 * lower[:half, half:]], [-second @ lower[half:, :half] @ first, second]])
+    return system + namespace(system).diag(1 + _JITTER * system.diagonal())
 
 
 def _inverse_factor(system: Array) -> Array:
@@ -102,6 +113,11 @@ def _inverse_factor(system: Array) -> Array:
         return jax.lax.linalg.triangular_solve(root, jnp.eye(len(root), dtype=root.dtype), left_side=True, lower=True)
 
     return jax.lax.platform_dependent(system, cpu=jax.custom_batching.sequential_vmap(inverse), default=inverse)
+
+
+def extent(values: np.ndarray) -> int:
+    """How many entries there are up to the last that is not zero."""
+    return int(np.flatnonzero(values).max(initial=-1)) + 1
 
 
 def bucket(size: int, least: int = 8) -> int:
@@ -137,11 +153,33 @@ def segment_sum(values: Array, segments: Array, count: int) -> Array:
     if namespace(values, segments) is not np:
         return jax.ops.segment_sum(values, segments, count)
     if values.ndim == 1:
-        return np.bincount(segments, values, count)
+        return np.bincount(segments, values, count).astype(np.result_type(values, 1.0), copy=False)
     order, (present, sizes) = np.argsort(segments, kind="stable"), np.unique(segments, return_counts=True)
     sums = np.zeros((count, *values.shape[1:]))
     sums[present] = np.add.reduceat(values[order], np.cumsum(sizes) - sizes)
     return sums
+
+
+def segment_sums(values: Array, segments: Array) -> Array:
+    """Within each row of `values`, into as many places as it has."""
+    count, size = values.shape
+    places = size * namespace(segments).arange(count)[:, None] + segments
+    return segment_sum(values.ravel(), places.ravel(), values.size).reshape(count, size)
+
+
+def product(left: Array, right: Array) -> Array:
+    """`left @ right` for a matrix `right`, as one large product and not many small ones."""
+    *lead, size = left.shape
+    return (left.reshape(math.prod(lead), size) @ right).reshape(*lead, right.shape[1])
+
+
+def repeat(step: Callable[[Array, Tree], Tree], state: Tree, times: Array) -> Tree:
+    """`jax.lax.fori_loop` from zero, or for NumPy arrays a plain loop."""
+    if namespace(state, times) is not np:
+        return jax.lax.fori_loop(0, times, step, state)
+    for number in range(times):
+        state = step(number, state)
+    return state
 
 
 def scan(step: Callable[[Tree, Tree], tuple[Tree, Tree]], state: Tree, items: Tree) -> tuple[Tree, Tree]:

@@ -1,7 +1,9 @@
-"""What the core needs of JAX before it is loaded. Predictions run on NumPy, so a command loads it only to fit."""
+"""What the core needs of JAX before it is loaded. Predictions and small fits run on NumPy, and need not load it."""
 
+import dataclasses
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import wraps
 from typing import Any
 
@@ -32,15 +34,24 @@ def _tell_jax() -> None:
 
 
 def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
-    """`jax.tree.map`. The tuples and dicts that a prediction passes do not make it load."""
-    if is_loaded() or hasattr(tree, "__dataclass_fields__"):
-        _tell_jax()
+    """`jax.tree.map`, which does not make JAX load."""
+    if is_loaded():
         return jax.tree.map(function, tree, *others)
     if isinstance(tree, dict):
-        return {key: tree_map(function, own, *(each[key] for each in others)) for key, own in tree.items()}
+        return {key: tree_map(function, tree[key], *(each[key] for each in others)) for key in sorted(tree)}
     if isinstance(tree, tuple | list):
         return getattr(tree, "_make", type(tree))(tree_map(function, *own) for own in zip(tree, *others, strict=True))
+    if type(tree) in _waiting:
+        names = [each.name for each in dataclasses.fields(tree) if not each.metadata.get("static")]
+        parts = ({name: getattr(each, name) for name in names} for each in (tree, *others))
+        return dataclasses.replace(tree, **tree_map(function, *parts))
     return None if tree is None else function(tree, *others)
+
+
+def leaves(tree: Any) -> list[Any]:
+    found: list[Any] = []
+    tree_map(found.append, tree)
+    return found
 
 
 def precise[**Given, Result](function: Callable[Given, Result]) -> Callable[Given, Result]:
@@ -48,7 +59,7 @@ def precise[**Given, Result](function: Callable[Given, Result]) -> Callable[Give
 
     @wraps(function)
     def scoped(*arguments: Given.args, **options: Given.kwargs) -> Result:
-        with jax.default_matmul_precision("highest"):
+        with jax.default_matmul_precision("highest") if is_loaded() else nullcontext():
             return function(*arguments, **options)
 
     return scoped

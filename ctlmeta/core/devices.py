@@ -42,10 +42,8 @@ def require_same_in_every_process(tree: Tree) -> None:
             raise InputError("The processes do not agree. Give each the same data, settings and seed.")
 
 
-def compiler_options(mesh: Mesh, long: bool) -> dict[str, Any]:
-    """Over the many steps of a `long` training, the library's scratch space would scatter across gigabytes of heap."""
-    options = _CPU_OPTIONS | ({_LIBRARY: ""} if long else {})
-    return {name: value for name, value in options.items() if is_cpu(mesh) and _accepted(name, value)}
+def compiler_options(mesh: Mesh) -> dict[str, Any]:
+    return {name: value for name, value in _CPU_OPTIONS.items() if is_cpu(mesh) and _accepted(name, value)}
 
 
 def _mark(leaf: np.ndarray) -> tuple[Any, ...]:

@@ -12,7 +12,7 @@ lazy import jax
 
 from ctlmeta.core import programs
 from ctlmeta.core.arrays import Tree, alike, is_traced, take
-from ctlmeta.core.backend import precise, tree_map
+from ctlmeta.core.backend import is_loaded, leaves, precise, tree_map
 from ctlmeta.progress import track
 lazy from ctlmeta.core import devices
 
@@ -20,12 +20,15 @@ lazy from ctlmeta.core import devices
 _CHUNK_BYTES = 5e8
 _CHUNK_OPERATIONS = 1e11
 _MOST_THREADS = 4
+# Compiled code is about twice as fast as NumPy. Below this, the ten fits of an evaluation would not repay compiling.
+_COMPILED_OPERATIONS = 2e10
+_HEAP_BYTES = 30_000_000
 
-Member = Callable[[Tree, Tree, Any], Tree]
+Members = Callable[[Tree, Tree, Any], Tree]
 
 
 def run(
-    function: Member,
+    function: Members,
     members: Tree,
     shared: Tree,
     structure: Hashable = None,
@@ -33,32 +36,47 @@ def run(
     memory: float = 1,
     operations: float = 1,
     description: str = "Fitting",
-    long: bool = False,
+    portable: bool = False,
 ) -> Tree:
-    """Compute `function(member, shared, structure)` for each entry along the leading axis of `members`.
+    """Compute `function(members, shared, structure)`, in chunks along the leading axis of `members`.
 
     Only `function` and `structure` are static, so both must be hashable and equal from call to call for
     the compilation to be reused. `memory` (bytes) and `operations` are rough costs of one member, and
-    set how many run at once. `long` marks thousands of steps on a large table.
+    set how many run at once. A `portable` function also runs on NumPy, and does so where compiling would not pay.
 
     The result is a tree of NumPy arrays with a leading member axis, whole in every process. Under a caller's `jit`
     or `vmap` the members join the caller's program instead.
     """
     members, shared = _single_precision(members), _single_precision(shared)
-    count, memory = len(jax.tree.leaves(members)[0]), max(memory, 1)
+    count, memory = len(leaves(members)[0]), max(memory, 1)
     if is_traced((members, shared)):
         members, shared = alike((members, shared))
         chunks = _chunks(count, max(1, int(_CHUNK_BYTES / memory)), device_count=1, threads=1)
-        found = jax.lax.map(lambda own: batched(function, structure)(own, shared), take(members, chunks))
+        found = jax.lax.map(lambda own: function(own, shared, structure), take(members, chunks))
         return tree_map(lambda leaf: leaf.reshape(chunks.size, *leaf.shape[2:])[:count], found)
+    if portable and count * operations < _COMPILED_OPERATIONS and not _devices_chosen():
+        # Once glibc has freed a block this large it keeps smaller ones, and no longer maps each step's arrays anew.
+        np.empty(_HEAP_BYTES, np.uint8)
+        chunks = _chunks(count, max(1, int(_CHUNK_BYTES / memory)), device_count=1, threads=1)
+        with np.errstate(all="ignore"):  # divergence is a status
+            results = [function(take(members, chunk), shared, structure) for chunk in track([*chunks], description)]
+    else:
+        results = _on_devices(function, members, shared, structure, memory, operations, description)
+        gc.collect(0)  # JAX lets go of the table's arrays only at a collection
+    return tree_map(lambda *parts: np.concatenate(parts)[:count], *results)
+
+
+def _on_devices(
+    function: Members, members: Tree, shared: Tree, structure: Hashable, memory: float, operations: float, name: str
+) -> list[Tree]:
     mesh = devices.mesh()
     devices.require_same_in_every_process((members, shared))
     # XLA keeps hardly more than one core busy with arrays this small, so a lone CPU runs several chunks at once.
     threads = min(os.cpu_count() or 1, _MOST_THREADS) if mesh.size == 1 and devices.is_cpu(mesh) else 1
     most = max(1, int(min(_CHUNK_BYTES / memory / threads, _CHUNK_OPERATIONS / max(operations, 1))))
-    chunks = _chunks(count, most, mesh.size, threads)
+    chunks = _chunks(len(leaves(members)[0]), most, mesh.size, threads)
     shapes, tree = jax.tree.flatten(tree_map(jax.typeof, (take(members, chunks[0]), shared)))
-    program = compiled(function, structure, mesh, tree, tuple(shapes), long)
+    program = compiled(function, structure, mesh, tree, tuple(shapes))
     shared = devices.place(shared, mesh, devices.EVERYWHERE)
 
     def compute(chunk: np.ndarray) -> Tree:
@@ -66,40 +84,36 @@ def run(
 
     with ThreadPoolExecutor(threads) as pool:
         try:
-            results = [each.result() for each in track([pool.submit(compute, chunk) for chunk in chunks], description)]
+            return [each.result() for each in track([pool.submit(compute, chunk) for chunk in chunks], name)]
         finally:
             pool.shutdown(cancel_futures=True)
-    # JAX lets go of the table's arrays only at a collection.
-    shared = None
-    gc.collect(0)
-    return tree_map(lambda *parts: np.concatenate(parts)[:count], *results)
 
 
 @lru_cache(maxsize=128)
+@precise
 def compiled(
-    function: Member, structure: Hashable, mesh: Any, tree: Any, shapes: tuple[Any, ...], long: bool
+    function: Members, structure: Hashable, mesh: Any, tree: Any, shapes: tuple[Any, ...]
 ) -> Callable[[Tree, Tree], Tree]:
     """Each device runs its share of the members by itself; only the results travel."""
     specs, on = (devices.BY_MEMBER, devices.EVERYWHERE), partial(jax.sharding.NamedSharding, mesh)
 
-    @precise
     def compile() -> Any:
-        fit = batched(function, structure)
+        def fit(members: Tree, shared: Tree) -> Tree:
+            return function(members, shared, structure)
+
         if mesh.size > 1:
             fit = jax.shard_map(fit, mesh=mesh, in_specs=specs, out_specs=specs[0], check_vma=False)
         program = jax.jit(fit, in_shardings=tuple(map(on, specs)), out_shardings=on(devices.EVERYWHERE))
-        return program.lower(*tree.unflatten(shapes)).compile(devices.compiler_options(mesh, long))
+        return program.lower(*tree.unflatten(shapes)).compile(devices.compiler_options(mesh))
 
     # Only the core's own source is known not to have changed.
     if not function.__module__.startswith(f"{__package__}."):
         return compile()
-    return programs.kept(
-        (function.__module__, function.__name__, structure, tree, shapes, long), list(mesh.devices), compile
-    )
+    return programs.kept((function.__module__, function.__name__, structure, tree, shapes), list(mesh.devices), compile)
 
 
-def batched(function: Member, structure: Hashable) -> Callable[[Tree, Tree], Tree]:
-    return lambda members, shared: jax.vmap(lambda member: function(member, shared, structure))(members)
+def _devices_chosen() -> bool:
+    return is_loaded() and (jax.default_device.value is not None or jax.distributed.is_initialized())
 
 
 def _chunks(count: int, most: int, device_count: int, threads: int) -> np.ndarray:

@@ -9,7 +9,7 @@ import jax, numpy as np
 from ctlmeta.core import members
 
 def weighted(member, shared, _):
-    return {"value": member * shared, "device": jax.lax.axis_index("members") + 0 * member}
+    return {"value": member[:, None] * shared, "device": jax.lax.axis_index("members") + 0 * member}
 
 found = members.run(weighted, np.arange(7), np.arange(2.0))
 assert found["value"].tolist() == np.outer(range(7), range(2)).tolist()

@@ -60,7 +60,7 @@ def test_members_give_the_same_in_chunks_and_compile_once():
 
     def power(member, shared, exponent):
         traces.append(exponent)
-        return {"value": (member * shared) ** exponent}
+        return {"value": (member[:, None] * shared) ** exponent}
 
     for shared in (np.arange(3.0), np.arange(3.0) + 1):
         found = members.run(power, np.arange(7.0), shared, 2, memory=2e8)
@@ -81,7 +81,7 @@ def test_stacking_finds_planted_weights_and_respects_a_bar():
     y = 0.7 * scores[0] + 0.3 * scores[2] + 0.3 * RNG.normal(size=(2000, 1))
     priors = np.array([[1.0, 1.0, 1.0], [1.0, 1.0, 0.0]])
     held_out = stacking.HeldOut(scores, y, np.ones(2000), Gaussian().start(y, np.ones(2000)))
-    found = members.run(stacking.fit_member, priors, held_out, Gaussian())
+    found = stacking.fit(priors, held_out, Gaussian())
     np.testing.assert_allclose(found.weights[0], [0.7, 0, 0.3], atol=0.03)
     assert found.weights[1, 2] == 0
 

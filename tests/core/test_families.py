@@ -100,6 +100,13 @@ def test_derivatives_are_those_of_the_loss_and_the_slope_is_that_of_the_mean(cas
     np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
 
 
+def test_members_each_with_their_own_parameters_get_their_own_derivatives(case):
+    family, aux, scores, y = sample(case)
+    both = [(aux, scores), (jax.tree.map(lambda leaf: 1.5 * leaf, aux), scores / 2)]
+    found = family.derivatives(*jax.tree.map(lambda *leaves: np.stack(leaves), *both), y)
+    np.testing.assert_allclose(np.swapaxes(found, 0, 1), [family.derivatives(*each, y) for each in both])
+
+
 def test_the_loss_differs_from_scipys_log_density_by_terms_without_the_score(case):
     family, aux, scores, y = sample(case)
     both = np.stack([scores, sample(case, seed=1)[2]])

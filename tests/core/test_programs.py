@@ -26,26 +26,30 @@ main()
 @pytest.mark.parametrize(
     ("method", "simulated", "settings", "count"),
     [
-        ("ctl", COHORT, {}, 3),
+        ("ctl", COHORT, {}, 2),
         ("ctl", COHORT, {"recipe": "paper"}, 1),
-        ("zeroshot", TRIAL, {}, 1),
-        ("network", NETWORK, {}, 1),
+        ("zeroshot", TRIAL, {}, 2),
+        ("network", NETWORK, {}, 2),
         ("network", NETWORK, {"recipe": "paper"}, 1),
     ],
 )
-def test_every_program_lowers_for_cuda_and_tpu(method, simulated, settings, count, monkeypatch):
+def test_every_program_lowers_for_cuda_and_tpu_and_agrees_with_numpy(method, simulated, settings, count, monkeypatch):
     compiled, lowered = members.compiled, {}
 
-    def exporting(function, structure, mesh, tree, shapes, long):
+    def exporting(function, structure, mesh, tree, shapes):
         if function not in lowered:
-            export = jax.export.export(jax.jit(members.batched(function, structure)), platforms=["cuda", "tpu"])
+            export = jax.export.export(jax.jit(lambda *both: function(*both, structure)), platforms=["cuda", "tpu"])
             lowered[function] = export(*tree.unflatten([jax.ShapeDtypeStruct(s.shape, s.dtype) for s in shapes]))
-        return compiled(function, structure, mesh, tree, shapes, long)
+        return compiled(function, structure, mesh, tree, shapes)
 
     monkeypatch.setattr(members, "compiled", exporting)
-    open_study(method, simulated[0], simulated[1] | settings).fit()
+    opened = open_study(method, simulated[0], simulated[1] | settings)
+    with jax.default_device(jax.devices()[0]):
+        found = opened.fit().predict_table(simulated[0]).select_dtypes("number")
     assert len(lowered) >= count
     assert not [each for each in lowered.values() if "lapack" in each.mlir_module()]
+    on_numpy = opened.fit().predict_table(simulated[0])[found.columns]
+    assert ((found - on_numpy).abs().mean() <= 0.01 * on_numpy.std()).all()
 
 
 def test_factorisations_are_batched_except_on_a_cpu():
@@ -76,9 +80,9 @@ def test_a_kept_program_is_compiled_again_only_if_it_is_damaged_or_others_could_
     assert compilations() == 4
 
 
-@pytest.mark.parametrize(("method", "simulated"), [("ctl", COHORT), ("zeroshot", TRIAL)])
-def test_a_later_command_traces_nothing_and_predictions_need_no_jax(method, simulated, tmp_path):
-    """The command finds the programs that this process has kept. Tracing would import Optax."""
+@pytest.mark.parametrize(("method", "simulated", "needed"), [("ctl", COHORT, ""), ("zeroshot", TRIAL, "jax")])
+def test_a_later_command_traces_nothing_and_predictions_need_no_jax(method, simulated, needed, tmp_path):
+    """The command finds the programs that this process has kept. Tracing would import Optax. A small CTL fit has none."""
     simulated.table.to_csv(tmp_path / "data.csv", index=False)
     (tmp_path / "study.toml").write_text(study_text(simulated.study))
 
@@ -89,7 +93,7 @@ def test_a_later_command_traces_nothing_and_predictions_need_no_jax(method, simu
 
     members.compiled.cache_clear()
     expected = open_study(method, simulated.table, simulated.study).fit().predict_table(simulated.table)
-    assert loaded(f"train {method} data.csv --study study.toml -o model.ctlm") == "jax"
+    assert loaded(f"train {method} data.csv --study study.toml -o model.ctlm") == needed
     assert loaded("predict model.ctlm data.csv -o found.csv") == ""
     found = pd.read_csv(tmp_path / "found.csv")
     np.testing.assert_allclose(found.filter(like="_pred"), expected.filter(like="_pred"), atol=1e-3)

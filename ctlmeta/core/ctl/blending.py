@@ -7,10 +7,8 @@ Only the last kind has slopes that vary, so its gain over the others is the evid
 from typing import NamedTuple
 
 import numpy as np
-lazy import jax
 
-from ctlmeta.core import members
-from ctlmeta.core.arrays import Array, Tree, bucket, in_double, namespace, pad, segment_sum, take
+from ctlmeta.core.arrays import Array, Tree, namespace, pad, segment_sum, take
 from ctlmeta.core.ctl import phi
 from ctlmeta.core.ctl.objective import Rows
 from ctlmeta.core.families import Aux, Family
@@ -48,18 +46,14 @@ def held_out_scores(anchor_weights: Array, trained: Tree, rows: Rows) -> Array:
 def weigh(family: Family, counts: Array, varying: np.ndarray, judged: Judged) -> stacking.Stack:
     """Two stacks: without the `varying` candidates, and with them. `counts` are the candidates' prior counts."""
     (scores, y, weights, aux), xp = judged, namespace(counts, judged)
-    tall, constant = bucket(len(y), 1024), counts * ~varying
+    constant = counts * ~varying
     mean = masked_mean(scores[xp.argmax(constant)], weights[:, None], axis=0)
     scores = xp.concatenate([scores, xp.broadcast_to(mean, (1, *scores.shape[1:]))])
-    # The run is far shorter than a compilation, so most fits are padded to one shape.
-    count, room = len(scores), bucket(len(scores), 16)
-    shared = stacking.HeldOut(pad(scores, room, tall), pad(y, tall), pad(weights, tall), aux)
-    priors = pad(pad(xp.stack([constant, counts]), 2, count, fill=MEAN_COUNT), 2, room)
-    stacks = in_double(members.run(stacking.fit_member, priors, shared, family, description="Blending"))
-    shares, offsets, losses = stacks._replace(weights=stacks.weights[:, :count])
+    priors = pad(xp.stack([constant, counts]), 2, len(scores), fill=MEAN_COUNT)
+    shares, offsets, losses = stacking.fit(priors, stacking.HeldOut(scores, y, weights, aux), family)
     blends = xp.tensordot(shares, scores, 1) + offsets[:, None]
     offsets = offsets + xp.stack([family.shift(aux, each, y, weights) for each in blends])
-    return stacking.Stack(shares[:, :-1], offsets + shares[:, -1:] * mean, losses[:, : len(y)])
+    return stacking.Stack(shares[:, :-1], offsets + shares[:, -1:] * mean, losses)
 
 
 def choose(
@@ -75,11 +69,9 @@ def blend(anchor_weights: Array, trained: Tree, shares: Array, offset: Array, si
     xp, (_, stages, outputs, columns) = namespace(anchor_weights, shares), anchor_weights.shape
     weights = xp.einsum("co,fcop->op", shares[:stages], anchor_weights) / FOLDS
     if trained is None:
-        layer = {"kernel": (1, columns - size), "bias": (1,), "readout": (1, 0)}
-        none = {"encoder": {"e0": layer}, "archetypes": (1, outputs, size)}
-        varying = jax.tree.map(
-            lambda shape: xp.zeros((FOLDS, 0, *shape)), none, is_leaf=lambda leaf: isinstance(leaf, tuple)
-        )
+        none = xp.zeros((FOLDS, 0, 1, columns))
+        layer = {"kernel": none[..., size:], "bias": none[..., 0], "readout": none[..., :0]}
+        varying = {"encoder": {"e0": layer}, "archetypes": xp.zeros((FOLDS, 0, 1, outputs, size))}
     else:
         level, whole = xp.split(shares[stages:], 2)
         own = xp.concatenate([trained["population"], trained["effects"]], axis=-1)

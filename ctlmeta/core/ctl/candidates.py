@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctlmeta.core import hull, members
-from ctlmeta.core.arrays import Array, Tree, in_double, namespace, pad, record, stack, static, take
+from ctlmeta.core.arrays import Array, Tree, extent, in_double, namespace, pad, record, stack, static, take
 from ctlmeta.core.backend import tree_map
 from ctlmeta.core.ctl import objective
 from ctlmeta.core.ctl.basis import Singles
@@ -19,7 +19,6 @@ LONGER, LONGER_ROWS = 3, 700  # times the steps, once they have shown that slope
 HULL_TOLERANCE, HULL_ROWS = 0.1, 500
 _GENTLE = 0.3  # logits this small keep the softmax nearly linear, so slopes are linear in an upstream's output
 _START_DEVIATIONS = 0.1
-_LONG_ROWS = 150_000
 
 
 class Recipe(NamedTuple):
@@ -43,6 +42,7 @@ class Candidates:
     """Every leaf leads with the candidates, each repeated for its restarts."""
 
     names: tuple[str, ...] = static()
+    read: int = static()  # no encoder reads a later feature than so many
     recipes: Recipe
     attention: Array  # like the encoder's kernel
     kernel: Array  # its fixed part
@@ -75,7 +75,7 @@ def choose_candidates(
         return None
     most = max(count for *_, count in found.values())
     each = [_arrays(terms, *own, most, encoder, restarts) for own in found.values() for _ in range(restarts)]
-    return Candidates(tuple(name for name in found for _ in range(restarts)), *stack(each))
+    return Candidates(tuple(name for name in found for _ in range(restarts)), extent(everything), *stack(each))
 
 
 def train_members(
@@ -91,19 +91,20 @@ def train_members(
     (count, most), outputs, seen = candidates.active.shape, anchor.weights.shape[1], min(structure.batch, tall)
     width = most * outputs + (outputs * predictors if structure.sparse or structure.matched else 0)
     fitted = members.run(
-        objective.fit_member,
-        _members(draws, candidates, singles, anchor, predictors, features),
+        objective.fit_members,
+        _members(draws, candidates, singles, anchor, predictors, features, len(shared.group)),
         shared,
         structure,
         memory=60 * seen * width + 8 * tall,
         operations=len(shared.starts) // LONGER * seen * (6 * most * (features + outputs * predictors) + 200 * width),
         description="Archetypes",
-        long=tall > _LONG_ROWS,
+        portable=not (structure.sparse or structure.matched),
     )
     model, diverged = in_double(tree_map(lambda leaf: leaf.reshape(FOLDS, count, *leaf.shape[1:]), fitted))
     size, real, layer = 1 + singles.basis.size, candidates.attention.shape[-1], model["encoder"]["e0"]
+    kernel = layer["kernel"][..., : candidates.read]
     model = {
-        "encoder": {"e0": layer | {"kernel": layer["kernel"][..., :real]}},
+        "encoder": {"e0": layer | {"kernel": pad(kernel, *kernel.shape[:-1], real)}},
         "archetypes": model["archetypes"][..., :size],
         "population": model["population"][..., :size],
         "effects": model["effects"][..., :real],
@@ -127,8 +128,14 @@ def _contrasts(size: int) -> np.ndarray:
 
 
 def _members(
-    draws: Draws, candidates: Candidates, singles: Singles, anchor: objective.Anchor, predictors: int, features: int
-) -> objective.Member:
+    draws: Draws,
+    candidates: Candidates,
+    singles: Singles,
+    anchor: objective.Anchor,
+    predictors: int,
+    features: int,
+    read: int,
+) -> objective.Members:
     xp, (count, most), (_, outputs, _) = (
         namespace(draws, candidates, anchor),
         candidates.active.shape,
@@ -141,11 +148,11 @@ def _members(
         parts = pad(columns[..., :size], total, outputs, predictors), pad(columns[..., size:], total, outputs, features)
         return xp.concatenate(parts, axis=-1)
 
-    attention, kernel = (pad(each, *each.shape[:2], features) for each in (own.attention, own.kernel))
+    attention, kernel = (pad(each[..., : own.read], *each.shape[:2], read) for each in (own.attention, own.kernel))
     layer = start_layer(draws.part(0), attention, most)
     varying = xp.concatenate([xp.zeros((total, 1)), singles.usable(singles.basis.leading)[fold]], axis=1)
     deviations = _START_DEVIATIONS * draws.part(1).normal(total, most, outputs, size)
-    return objective.Member(
+    return objective.Members(
         fold=fold,
         anchor=objective.Anchor._make([*map(padded, anchor[:3]), *anchor[3:]]),
         layer=layer | {"kernel": layer["kernel"] + kernel},

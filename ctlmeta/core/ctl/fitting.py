@@ -253,7 +253,8 @@ def _train(
     steps = candidates.SPARSE_STEPS if settings.alpha else candidates.STEPS
     batch, starts = training.schedule(len(plan.subjects), candidates.LONGER * steps)
     penalties = float(settings.alpha or 0), float(settings.l1_ratio), float(settings.distance_matching)
-    groups = pad(recipe.group, features, fill=features - 1), pad(recipe.curved, features)
+    read = bucket(recipe.candidates.read, 16)
+    groups = pad(recipe.group[: recipe.candidates.read], read, fill=read - 1), pad(recipe.curved, features)
     structure = objective.Structure(plan.heads, batch, bool(settings.alpha), bool(settings.distance_matching))
     shared = objective.Shared(rows, starts, length * len(starts) // candidates.LONGER, *groups, *penalties)
     trained, diverged = candidates.train_members(draws, recipe.candidates, singles, anchor, shared, structure)

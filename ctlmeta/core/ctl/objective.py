@@ -1,8 +1,10 @@
-"""One member of the default CTL ensemble: archetypes trained around a ridge solution, the anchor.
+"""The members of the default CTL ensemble: archetypes trained around a ridge solution, the anchor.
 
 No grid of penalties is searched. The prior variance of each context column's encoder weights, and of
 each predictor's deviations, is a parameter, and an Occam term from the diagonal Laplace approximation
 charges for the freedom that it gives. Columns that do not earn their charge fade out.
+
+The gradient is written out for all members at once, so it runs on NumPy as well as on JAX.
 """
 
 from functools import partial
@@ -13,10 +15,10 @@ lazy import jax
 lazy import jax.numpy as jnp
 
 from ctlmeta.core import losses, training
-from ctlmeta.core.arrays import Array, Tree
+from ctlmeta.core.arrays import Array, Tree, namespace, pad, product, segment_sums
 from ctlmeta.core.ctl import phi
 from ctlmeta.core.families import Aux, Heads
-from ctlmeta.core.families.heads import owners, row_losses
+from ctlmeta.core.families.heads import derivatives, owners
 
 # Prior spreads of the log variances: wide for context columns, so that most can vanish.
 COLUMN_SPREAD, PREDICTOR_SPREAD, SHARED_SPREAD, EFFECT_SPREAD = 4.0, 0.7, 0.5, 2.0
@@ -42,7 +44,7 @@ class Shared(NamedTuple):
     rows: Rows
     starts: Array  # (steps,), of each step's minibatch
     steps: Array  # how many of them to take
-    group: Array  # (features,); features in a group share a variance
+    group: Array  # for each of the first features, which are all that an encoder reads; a group shares a variance
     curved: Array  # (features,), 1 for spline features
     alpha: Array
     l1_ratio: Array
@@ -59,7 +61,9 @@ class Anchor(NamedTuple):
     aux: tuple[Aux, ...]
 
 
-class Member(NamedTuple):
+class Members(NamedTuple):
+    """Here and below, every array but the table's leads with the members."""
+
     fold: Array
     anchor: Anchor
     layer: Tree  # the encoder's start; kernel weights without attention stay as they are
@@ -92,140 +96,152 @@ class Params(NamedTuple):
 
 
 class Setting(NamedTuple):
-    """What stays fixed while a member trains."""
+    """What stays fixed while the members train."""
 
-    member: Member
+    members: Members
     shared: Shared
     structure: Structure
-    totals: Array  # (heads,), the weight of the member's rows
-    unit: Array  # (outputs, 1), the size of the noise
+    owner: np.ndarray  # the head of each output
+    totals: Array  # (heads,), the weight of a member's rows
+    even: Array  # (archetypes,), equal shares of those in use
+    stride: Array  # of each of the anchor's weights, for a unit of its shift
     precision: Array  # of the anchor's prior
-    reach: Array  # (predictors,), the scale of each deviation
-    along: Array  # (outputs, predictors), the population's slopes, scaled to an effect of variance one
-    power: Array  # of each deviation's effect on the score
-    feature_power: Array
     additive: Array  # the anchor's weights that are effects of context, and may fade
+    reach: Array  # (1, outputs, predictors), the scale of each deviation
+    along: Array  # like it: the population's slopes, scaled to an effect of set variance
+    power: Array  # of each deviation's effect on the score
+    free: Tree  # like the encoder's layer: 1 for the weights that are learned
+    kernel_precision: Array  # before any is learned
+    kernel_power: Array  # of each weight's effect on its unit, at that precision
+    effect_power: Array
+    roles: tuple[Array, ...]  # which shared scale each feature and each deviation has, one-hot
 
 
-class Gains(NamedTuple):
-    """For each weight, its prior variance times the likelihood's curvature in it."""
+class Parts(NamedTuple):
+    """Something of each weight, in the three parts whose prior variances are learned."""
 
     kernel: Array
     deviations: Array
-    effects: Array  # before they fade
+    effects: Array
 
 
-def fit_member(member: Member, shared: Shared, structure: Structure) -> tuple[Tree, Array]:
-    """The member's φ, and whether it diverged."""
-    setting, steps = _setting(member, shared, structure), shared.steps
-    scales = (setting.feature_power, setting.power[0], jnp.zeros(5, setting.power.dtype), member.rate)
-    start = Params(jnp.zeros_like(member.anchor.weights), member.layer, member.deviations, *map(jnp.zeros_like, scales))
-    batches = jnp.arange(len(shared.starts), dtype=jnp.int32), shared.starts
-    optimizer = training.annealed_adam(member.rate, steps)
-    result = training.train(start, batches, partial(objective, setting), optimizer, steps=steps)
-    model, first = assemble(setting, result.params), training.window(shared.rows, 0, structure.batch)
+def fit_members(members: Members, shared: Shared, structure: Structure) -> tuple[Tree, Array]:
+    """Each member's φ, and whether it diverged."""
+    setting, xp = setting_of(members, shared, structure), namespace(members)
+    count, features = len(members.fold), len(shared.group)
+    shapes = (count, features), (count, members.deviations.shape[-1]), (count, 5), (count,)
+    scales = (xp.zeros(shape, members.rate.dtype) for shape in shapes)
+    absent = pad(ABSENT * (1 - members.active), *members.layer["bias"].shape)
+    start = Params(0 * members.anchor.weights, members.layer | {"bias": absent}, members.deviations, *scales)
+    params, diverged = training.descend(start, partial(gradient, setting), members.rate, shared.steps)
+    model, first = assemble(setting, params), training.window(shared.rows, 0, structure.batch)
     # The population model is then the mean of the samples' models.
-    subtypes = phi.weights(phi.DIRECT, model["encoder"], [first.features]).T
-    usual = losses.masked_mean(subtypes, first.weights.max(axis=1, keepdims=True), axis=0)
-    centre = jnp.tensordot(usual, model["archetypes"], 1)
-    return model | {
-        "population": model["population"] + centre,
-        "archetypes": model["archetypes"] - centre,
-    }, result.diverged
+    usual = phi.weights(phi.DIRECT, model["encoder"], [first.features[:, :features]]) @ _shares(first)
+    centre = (usual[..., None, None] * model["archetypes"]).sum(axis=1)
+    moved = {"population": model["population"] + centre, "archetypes": model["archetypes"] - centre[:, None]}
+    return model | moved, diverged
 
 
-def objective(setting: Setting, params: Params, batch: tuple[Array, Array]) -> Array:
-    """Misfit, plus half of the archetypes' complexity and of the other priors, for each unit of weight."""
-    (step, start), (member, shared, structure, totals) = batch, setting[:4]
-    rows, heads = training.window(shared.rows, start, structure.batch), structure.heads
-    weights = rows.weights * (rows.fold != member.fold)[:, None]
-    rows = rows._replace(weights=weights * totals / jnp.maximum(weights.sum(axis=0), 1e-6))
-    model = assemble(setting, params)
-    subtypes = phi.weights(phi.DIRECT, model["encoder"], [rows.features])
-    scores = phi.scores(model, subtypes, rows.features, rows.x)
-    aux, bend = jax.lax.stop_gradient(_likelihood(heads, member.anchor.aux, scores, rows))
-    gains = laplace_gains(setting, params, jax.lax.stop_gradient((model, subtypes)), rows.x, bend)
-    trust = _trust(setting, params, gains)
+def gradient(setting: Setting, params: Params, step: Array) -> Params:
+    """Of τ × the misfit, plus half of the complexity and of the other priors.
 
-    misfit = trust @ (rows.weights * row_losses(heads, aux, scores, rows.y)).sum(axis=0)
-    warmed = jnp.minimum((step + 1) / (WARM_UP * shared.steps), 1.0)
-    total = misfit + 0.5 * (
-        warmed * complexity(setting, params, gains, trust) + other_priors(setting, params, gains, trust)
-    )
+    The noise, the trust τ and the curvatures count as constants.
+    """
+    (members, shared, structure, owner, totals), xp = setting[:5], namespace(params)
+    rows, model = training.window(shared.rows, shared.starts[step], structure.batch), assemble(setting, params)
+    weights = rows.weights.T * (rows.fold != members.fold[:, None, None])
+    weights = weights * (totals / xp.maximum(weights.sum(axis=2), 1e-6))[..., None]
+    read = rows.features[:, : len(shared.group)]
+    passed = phi.forward(model, read, rows.x)
+    level = product(model["population"], rows.x.T) + product(model["effects"], rows.features.T)
+    aux, slope, bend = _likelihood(structure.heads, members.anchor.aux, passed.varying + level, rows.y, weights)
+    learned = _learned_factors(setting, params)
+    gains = laplace_gains(setting, model, learned, passed, weights[:, owner] * bend)
+    trust = _trust(setting, learned, gains)
+
+    slope = (trust[..., None] * weights)[:, owner] * slope
+    misfit = phi.backward(model, read, rows.x, passed, slope)
+    misfit |= {"population": product(slope, rows.x), "effects": product(slope, rows.features)}
     if structure.sparse or structure.matched:
-        noise = jnp.stack(
-            [head.family.unit(own) ** 2 / head.family.score_variance for head, own in zip(heads, aux, strict=True)]
-        )
-        asked = asked_penalty(phi.mix(model, subtypes, rows.features)[..., 1:], rows, step, shared, structure)
-        total += asked @ (trust * totals / noise)[owners(heads)]
-    return total / totals.max()
+        usual = np.float32([head.family.score_variance for head in structure.heads])
+        noise = _units(structure.heads, aux, totals) ** 2 / usual
+        asked = jax.vmap(jax.grad(partial(asked_penalty, rows, step, shared, structure)))
+        misfit = jax.tree.map(jnp.add, misfit, asked(model, weights, (trust * totals / noise)[:, owner]))
+    warmed = xp.minimum((step + 1) / (WARM_UP * shared.steps), 1).astype(totals.dtype)
+    return with_priors(setting, params, _in_params(setting, misfit), learned, gains, trust, warmed)
 
 
 def assemble(setting: Setting, params: Params) -> Tree:
     """The parameters of φ. Archetypes are deviations from the population that sum to zero."""
-    member, predictors, in_use = setting.member, len(setting.reach), setting.member.attention > 0
-    bias = (params.layer["bias"] * in_use.any()).at[: len(member.active)].add(ABSENT * (1 - member.active))
-    layer = params.layer | {"kernel": jnp.where(in_use, params.layer["kernel"], member.layer["kernel"]), "bias": bias}
-    free, scaled = params.deviations[..., :-1], params.deviations[..., -1:]
-    deviations = member.gain * setting.unit * (free * setting.reach + LEVEL_SCALE * scaled * setting.along)
-    weights = _anchor_weights(setting, params)
+    members, predictors = setting.members, setting.reach.shape[-1]
+    deviations = params.deviations[..., :-1] * setting.reach + params.deviations[..., -1:] * setting.along
+    weights = members.anchor.weights + setting.stride * params.shift
     return {
-        "encoder": {"e0": layer},
-        "archetypes": deviations - (_even_shares(member)[:, None, None] * deviations).sum(axis=0),
-        "population": weights[:, :predictors],
-        "effects": weights[:, predictors:],
+        "encoder": {"e0": params.layer},
+        "archetypes": deviations - (setting.even[..., None, None] * deviations).sum(axis=1, keepdims=True),
+        "population": weights[..., :predictors],
+        "effects": weights[..., predictors:],
     }
 
 
-def laplace_gains(setting: Setting, params: Params, fixed: tuple[Tree, Array], x: Array, bend: Array) -> Gains:
-    """How sharply the likelihood would bend if one weight moved, taken as alike for all rows' inputs."""
-    (model, subtypes), member, predictors = fixed, setting.member, len(setting.reach)
-    each = phi.archetype_scores(model["archetypes"], x)
-    pull = subtypes[:, None] * (each - (subtypes[:, None] * each).sum(axis=0))
-    logit_bend = (bend * pull**2).sum(axis=(1, 2))
-    hidden_bend = _HIDDEN_SLOPE * logit_bend @ model["encoder"]["e0"]["readout"] ** 2
-    deviation_bend = (bend * (subtypes - _even_shares(member)[:, None])[:, None] ** 2).sum(axis=2)
-    effect_variance = (member.anchor.variance * setting.additive)[:, predictors:]
-    return Gains(
-        _kernel_variance(setting, params) * jnp.append(logit_bend, hidden_bend)[:, None] * setting.feature_power,
-        _deviation_variance(params) * deviation_bend[..., None] * setting.power,
-        effect_variance * bend.sum(axis=1)[:, None] * setting.feature_power,
+def laplace_gains(setting: Setting, model: Tree, learned: Parts, passed: phi.Pass, bend: Array) -> Parts:
+    """Each weight's prior variance times the likelihood's curvature in it, taken as alike for all rows' inputs.
+
+    `bend` is (outputs, rows). The gains of the effects are before they fade.
+    """
+    xp, subtypes, bend = namespace(bend), passed.subtypes[:, :, None], bend[:, None]
+    logit_bend = xp.vecdot((subtypes * (passed.each - passed.varying[:, None])) ** 2, bend).sum(axis=2)
+    hidden_bend = _HIDDEN_SLOPE * (logit_bend[..., None] * model["encoder"]["e0"]["readout"] ** 2).sum(axis=1)
+    deviation_bend = xp.vecdot((subtypes - setting.even[..., None, None]) ** 2, bend)
+    return Parts(
+        setting.kernel_power * learned.kernel * xp.concatenate([logit_bend, hidden_bend], axis=1)[..., None],
+        setting.power * learned.deviations * deviation_bend[..., None],
+        setting.effect_power * bend.sum(axis=(1, 3))[..., None],
     )
 
 
-def complexity(setting: Setting, params: Params, gains: Gains, trust: Array) -> Array:
-    """Σ w²/v + κ Σ log(1 + v·h), over the encoder's kernel and the archetypes."""
-    member, in_use = setting.member, setting.member.attention > 0
-    by_output = trust[owners(setting.structure.heads), None]
-    occam = jnp.log1p(gains.kernel * trust.mean()).sum() + jnp.log1p(gains.deviations * by_output).sum()
-    kernel = in_use * params.layer["kernel"] ** 2 / jnp.where(in_use, _kernel_variance(setting, params), 1.0)
-    return kernel.sum() + (params.deviations**2 / _deviation_variance(params)).sum() + member.occam * occam
+def with_priors(
+    setting: Setting, params: Params, misfit: Tree, learned: Parts, gains: Parts, trust: Array, warmed: Array
+) -> Params:
+    """The misfit's gradient, plus half that of the complexity Σ w²/v + κ Σ log(1 + τvh) and of the other priors.
 
-
-def other_priors(setting: Setting, params: Params, gains: Gains, trust: Array) -> Array:
-    """The anchor's own prior, and those of the log variances.
-
+    In a weight that is w/v. In a log variance it is half of how well the weights are measured, less their w²/v.
     The anchor mistakes some variation in slopes for additive effects of context, so those may fade too.
     """
-    offset, faded = (
-        _anchor_weights(setting, params) - setting.member.anchor.mean,
-        gains.effects * jnp.exp(params.effect_scale),
+    (shift, layer, deviations), members, by_output = misfit, setting.members, trust[:, setting.owner, None]
+    kernel = params.layer["kernel"] * setting.kernel_precision * (warmed / learned.kernel)
+    archetypes = params.deviations * (warmed / learned.deviations)
+    offset = members.anchor.weights - members.anchor.mean + setting.stride * params.shift
+    anchor = setting.precision * namespace(offset).where(setting.additive, 1 / learned.effects, 1) * offset
+
+    measured = (
+        _measured(gains.kernel * trust.mean(axis=1)[:, None, None]).sum(axis=1),
+        _measured(gains.deviations * by_output[:, None]).sum(axis=(1, 2)),
     )
-    return (
-        (setting.precision * jnp.exp(-params.effect_scale * setting.additive) * offset**2).sum()
-        + jnp.log1p(faded * trust[owners(setting.structure.heads), None]).sum()
-        + (params.layer["bias"] ** 2).sum()
-        + (params.layer["readout"] ** 2).sum()
-        + params.effect_scale**2 / EFFECT_SPREAD**2
-        + (params.column_scales**2).sum() / COLUMN_SPREAD**2
-        + (params.predictor_scales**2).sum() / PREDICTOR_SPREAD**2
-        + (params.shared_scales**2).sum() / SHARED_SPREAD**2
+    squares = (kernel * params.layer["kernel"]).sum(axis=1), (archetypes * params.deviations).sum(axis=(1, 2))
+    columns, predictors = (
+        (warmed * members.occam[:, None] * own - spent) / 2 for own, spent in zip(measured, squares, strict=True)
+    )
+    fading = _measured(gains.effects * learned.effects * by_output).sum(axis=(1, 2))
+    priors = params.layer | {"kernel": kernel}
+    return Params(
+        shift + setting.stride * anchor,
+        {name: (layer[name] + priors[name]) * free for name, free in setting.free.items()},
+        deviations + archetypes,
+        segment_sums(columns, setting.shared.group) + params.column_scales / COLUMN_SPREAD**2,
+        predictors + params.predictor_scales / PREDICTOR_SPREAD**2,
+        columns @ setting.roles[0] + predictors @ setting.roles[1] + params.shared_scales / SHARED_SPREAD**2,
+        (fading - (setting.additive * anchor * offset).sum(axis=(1, 2))) / 2 + params.effect_scale / EFFECT_SPREAD**2,
     )
 
 
-def asked_penalty(theta: Array, rows: Rows, step: Array, shared: Shared, structure: Structure) -> Array:
-    """The penalties that the user asked for, for each output, on the scale of half the mean squared error."""
-    penalty, weights = jnp.zeros(theta.shape[1], theta.dtype), rows.weights.max(axis=1)
+def asked_penalty(
+    rows: Rows, step: Array, shared: Shared, structure: Structure, model: Tree, weights: Array, scale: Array
+) -> Array:
+    """The penalties that the user asked for, of one member. Each output's is like half a mean squared error."""
+    subtypes = phi.weights(phi.DIRECT, model["encoder"], [rows.features[:, : len(shared.group)]])
+    theta = phi.mix(model, subtypes, rows.features)[..., 1:]
+    penalty, weights = jnp.zeros(theta.shape[1], theta.dtype), weights.max(axis=0)
     if structure.sparse:
         each = losses.elastic_net(theta, shared.l1_ratio).sum(axis=2)
         penalty += shared.alpha * losses.masked_mean(each, weights[:, None], axis=0)
@@ -233,72 +249,98 @@ def asked_penalty(theta: Array, rows: Rows, step: Array, shared: Shared, structu
         straight = rows.features * (1 - shared.curved)
         matching = jax.vmap(losses.distance_matching, in_axes=(1, None, None, None))
         penalty += shared.distance_matching * matching(theta, straight, weights, 1 + step % PAIRINGS)
-    return penalty
+    return penalty @ scale
 
 
-def _setting(member: Member, shared: Shared, structure: Structure) -> Setting:
-    heads, anchor, predictors = structure.heads, member.anchor, shared.rows.x.shape[1]
-    totals = jnp.maximum(jnp.sum(shared.rows.weights * (shared.rows.fold != member.fold)[:, None], axis=0), 1.0)
-    units = [jnp.asarray(head.family.unit(own), totals.dtype) for head, own in zip(heads, anchor.aux, strict=True)]
-    unit, precision = (
-        jnp.stack(units)[owners(heads), None],
-        jnp.where(anchor.variance > 0, 1 / anchor.variance.clip(1e-12), 0.0),
-    )
-    first = training.window(shared.rows, 0, structure.batch)
-    mean = partial(losses.masked_mean, weights=first.weights.max(axis=1, keepdims=True), axis=0)
-    slopes, x_power = anchor.weights[:, :predictors].at[:, 0].set(0), mean(first.x**2)
-    along = slopes / (jnp.sqrt(mean((first.x @ slopes.T) ** 2))[:, None] + 1e-6)
-    reach = (member.varying / jnp.sqrt(member.varying @ x_power + 1)).at[0].set(LEVEL_SCALE)
-    power = (member.gain * unit) ** 2 * jnp.append(reach**2 * x_power, LEVEL_SCALE**2)
-    additive = (np.arange(precision.shape[1]) >= predictors) & (
-        (anchor.mean == 0) | (jnp.pad(shared.curved, (predictors, 0)) > 0)
-    )
+def setting_of(members: Members, shared: Shared, structure: Structure) -> Setting:
+    (rows, anchor, owner), xp = (shared.rows, members.anchor, owners(structure.heads)), namespace(members)
+    first, predictors, dtype = training.window(rows, 0, structure.batch), rows.x.shape[1], rows.x.dtype
+    totals = xp.maximum((rows.fold != members.fold[:, None]).astype(dtype) @ rows.weights, 1)
+    unit, shares = _units(structure.heads, anchor.aux, totals)[:, owner, None], _shares(first)
+    precision = (anchor.variance > 0) / anchor.variance.clip(1e-12)
+    stride = _STRIDE * unit / xp.sqrt(precision * unit**2 / totals[:, owner, None] + 1) * (anchor.variance > 0)
+    curved = pad(shared.curved[::-1], precision.shape[2])[::-1] > 0
+    additive = (np.arange(precision.shape[2]) >= predictors) & ((anchor.mean == 0) | curved)
+
+    constant, x_power, feature_power = np.arange(predictors) == 0, shares @ first.x**2, shares @ first.features**2
+    size, slopes = members.gain[:, None, None] * unit, anchor.weights[..., :predictors] * ~constant
+    along = LEVEL_SCALE * size * slopes / (xp.sqrt(product(slopes, first.x.T) ** 2 @ shares)[..., None] + 1e-6)
+    reach = xp.where(constant, LEVEL_SCALE, members.varying / xp.sqrt(members.varying @ x_power + 1)[:, None])
+    reach = size * reach[:, None]
+    power = xp.concatenate([reach**2 * x_power, (LEVEL_SCALE * size) ** 2], axis=2)
+
+    in_use, read, role = members.attention > 0, len(shared.group), np.array([0] + [1] * (predictors - 1) + [2])
+    free_bias = pad(members.active, *in_use.shape[:2], fill=1) * in_use.any(axis=(1, 2))[:, None]
     return Setting(
-        member, shared, structure, totals, unit, precision, reach, along, power, mean(first.features**2), additive
+        *(members, shared, structure, owner, totals),
+        even=members.active / members.active.sum(axis=1, keepdims=True),
+        stride=stride,
+        precision=precision,
+        additive=additive,
+        reach=reach[:, None],
+        along=along[:, None],
+        power=power[:, None],
+        free={"kernel": in_use.astype(dtype), "bias": free_bias, "readout": 1},
+        kernel_precision=in_use / members.attention.clip(1e-12),
+        kernel_power=members.attention * feature_power[:read],
+        effect_power=(anchor.variance * additive)[..., predictors:] * feature_power,
+        roles=tuple((each[:, None] == np.arange(5)).astype(dtype) for each in (3 + shared.curved[:read], role)),
     )
 
 
-def _likelihood(heads: Heads, given: tuple[Aux, ...], scores: Array, rows: Rows) -> tuple[list[Aux], Array]:
-    """The families' parameters, and the weighted curvature (outputs, rows). Only a noise follows the member."""
-    aux, bends = [], []
-    for number, (head, own) in enumerate(zip(heads, given, strict=True)):
-        score, y, weights = scores[:, head.columns], rows.y[:, head.y_columns], rows.weights[:, number]
-        aux.append(head.family.update(own, score, y, weights, 0.0) if head.family.scaled else own)
-        bends.append(weights * head.family.derivatives(aux[-1], score, y)[1].T)
-    return aux, jnp.concatenate(bends)
+def _likelihood(heads: Heads, given: tuple[Aux, ...], scores: Array, y: Array, weights: Array) -> Tree:
+    """The families' parameters, and the losses' slopes and curvatures (outputs, rows). Only a noise is refitted."""
+    scores, aux = scores.swapaxes(1, 2), list(given)
+    for number, head in enumerate(heads):
+        if head.family.scaled:
+            own = scores[..., head.columns], y[:, head.y_columns], weights[:, number]
+            aux[number] = head.family.update(aux[number], *own, 0.0)
+    return aux, *(each.swapaxes(1, 2).astype(y.dtype) for each in derivatives(heads, aux, scores, y))
 
 
-def _trust(setting: Setting, params: Params, gains: Gains) -> Array:
+def _trust(setting: Setting, learned: Parts, gains: Parts) -> Array:
     """Residuals on the training rows understate a noise by the share of freedom spent on them. (heads,)"""
-    heads, member = setting.structure.heads, setting.member
-
-    def measured(gain: Array) -> Array:
-        return gain / (1 + gain)
-
-    spent = measured(gains.kernel).sum() / len(setting.unit) + measured(gains.deviations).sum((0, 2))
-    kept = (1 + measured(gains.effects * jnp.exp(params.effect_scale)).sum()) / (1 + measured(gains.effects).sum())
-    spent = jax.lax.stop_gradient(spent * (1 - _even_shares(member).max()) + member.anchor.freedom * kept)
-    left = (1 - spent[np.array([head.start for head in heads])] / setting.totals).clip(LEAST_TRUST)
-    return jnp.where(np.array([head.family.scaled for head in heads]), left, 1.0)
+    heads, xp = setting.structure.heads, namespace(gains)
+    if not any(scaled := [head.family.scaled for head in heads]):
+        return xp.ones_like(setting.totals)
+    spent = _measured(gains.kernel).sum(axis=(1, 2))[:, None] / len(setting.owner)
+    spent = (spent + _measured(gains.deviations).sum(axis=(1, 3))) * (1 - setting.even.max(axis=1, keepdims=True))
+    now, first = (1 + _measured(gains.effects * each).sum(axis=(1, 2))[:, None] for each in (learned.effects, 1))
+    spent = (spent + setting.members.anchor.freedom * now / first)[:, np.array([head.start for head in heads])]
+    return xp.where(np.array(scaled), xp.maximum(1 - spent / setting.totals, LEAST_TRUST), 1)
 
 
-def _anchor_weights(setting: Setting, params: Params) -> Array:
-    anchor, rows = setting.member.anchor, setting.totals[owners(setting.structure.heads), None]
-    stride = _STRIDE * setting.unit / jnp.sqrt(setting.precision * setting.unit**2 / rows + 1) * (anchor.variance > 0)
-    return anchor.weights + stride * params.shift
-
-
-def _even_shares(member: Member) -> Array:
-    return member.active / member.active.sum()
-
-
-def _kernel_variance(setting: Setting, params: Params) -> Array:
-    shared = setting.shared
-    return setting.member.attention * jnp.exp(
-        params.column_scales[shared.group] + params.shared_scales[3 + shared.curved]
+def _learned_factors(setting: Setting, params: Params) -> Parts:
+    """On the prior variances. They broadcast against the weights."""
+    xp, (of_features, of_deviations) = namespace(params), (params.shared_scales @ each.T for each in setting.roles)
+    return Parts(
+        xp.exp(params.column_scales[:, setting.shared.group] + of_features)[:, None],
+        DEVIATION_VARIANCE * xp.exp(params.predictor_scales + of_deviations)[:, None, None],
+        xp.exp(params.effect_scale)[:, None, None],
     )
 
 
-def _deviation_variance(params: Params) -> Array:
-    role = np.array([0] + [1] * (len(params.predictor_scales) - 2) + [2])
-    return DEVIATION_VARIANCE * jnp.exp(params.predictor_scales + params.shared_scales[role])
+def _in_params(setting: Setting, slopes: Tree) -> Tree:
+    """A gradient in φ's parameters, taken back through `assemble`: in the shift, the layer and the deviations."""
+    xp, own = namespace(slopes), slopes["archetypes"]
+    own = own - setting.even[..., None, None] * own.sum(axis=1, keepdims=True)
+    return (
+        setting.stride * xp.concatenate([slopes["population"], slopes["effects"]], axis=2),
+        slopes["encoder"]["e0"],
+        xp.concatenate([own * setting.reach, xp.vecdot(own, setting.along)[..., None]], axis=3),
+    )
+
+
+def _measured(gain: Array) -> Array:
+    return gain / (1 + gain)
+
+
+def _shares(rows: Rows) -> Array:
+    weights = rows.weights.max(axis=1)
+    return weights / weights.sum().clip(1e-30)
+
+
+def _units(heads: Heads, aux: tuple[Aux, ...], totals: Array) -> Array:
+    """The size of each head's noise."""
+    each = [head.family.unit(own) + 0 * totals[:, 0] for head, own in zip(heads, aux, strict=True)]
+    return namespace(totals).stack(each, axis=1)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ctlmeta.core.arrays import Array, Tree, namespace, sigmoid, softmax
+from ctlmeta.core.arrays import Array, Tree, namespace, product, sigmoid, softmax
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def prepare(form: Form, params: Tree, name: str, context: Array) -> Array:
 def vote(form: Form, params: Tree, name: str, refined: Array) -> Array:
     """eₙ: one modality's vote on the subtype, (..., archetypes, rows)."""
     if form.encoder == "direct":
-        return _direct(params[name], refined)
+        return _direct(params[name], refined)[0]
     return {"additive": _additive, "mlp": _mlp, "linear": _dense}[form.encoder](params, name, refined).T
 
 
@@ -87,19 +87,44 @@ def encode(params: Tree, phi: Any, contexts: Sequence[Array]) -> Array:
     return mix(params, weights(form_of(phi), params["encoder"], contexts), contexts[0])
 
 
-def archetype_scores(archetypes: Array, x: Array) -> Array:
-    """What each archetype would add to each row's score, (archetypes, outputs, rows)."""
-    count, (outputs, predictors) = math.prod(archetypes.shape[:-2]), archetypes.shape[-2:]
-    return (archetypes.reshape(count * outputs, predictors) @ x.T).reshape(count, outputs, len(x))
-
-
 def scores(params: Tree, subtypes: Array, context: Array, x: Array) -> Array:
     """x·θ, (rows, outputs), without forming θ."""
-    each = archetype_scores(params["archetypes"], x)
-    total = (subtypes.reshape(len(each), 1, len(x)) * each).sum(axis=0)
+    each = product(params["archetypes"], x.T)
+    total = (subtypes[..., None, :] * each).sum(axis=tuple(range(each.ndim - 2)))
     for name, columns in (("population", x), ("effects", context)):
         total = total + params[name] @ columns.T if name in params else total
     return total.T
+
+
+class Pass(NamedTuple):
+    """Rows on their way through direct φs. Each leads with the members, and ends with the rows."""
+
+    hidden: Array
+    subtypes: Array  # (archetypes,)
+    each: Array  # (archetypes, outputs), what each archetype alone would add to the score
+    varying: Array  # (outputs,), what they add together
+
+
+def forward(params: Tree, features: Array, x: Array) -> Pass:
+    logits, hidden = _direct(params["encoder"]["e0"], features)
+    subtypes, each = softmax(logits, axis=-2), product(params["archetypes"], x.T)
+    return Pass(hidden, subtypes, each, (subtypes[:, :, None] * each).sum(axis=1))
+
+
+def backward(params: Tree, features: Array, x: Array, passed: Pass, slope: Array, own: Array = None) -> Tree:
+    """The gradient in the encoder and the archetypes, of a loss with this `slope` in `passed.varying`.
+
+    `own` is any further slope in the subtypes. Written out, it lets a small fit train on NumPy, without compiling.
+    """
+    (hidden, subtypes, each, _), xp, readout = passed, namespace(passed), params["encoder"]["e0"]["readout"]
+    pull = (each * slope[:, None]).sum(axis=2)
+    pull = subtypes * (pull if own is None else pull + own)
+    units = logits = pull - subtypes * pull.sum(axis=1, keepdims=True)
+    if readout.size:
+        units = xp.concatenate([logits, readout.swapaxes(1, 2) @ logits * (1 - hidden**2)], axis=1)
+        readout = logits @ hidden.swapaxes(1, 2)
+    layer = {"kernel": product(units, features), "bias": units.sum(axis=2), "readout": readout}
+    return {"encoder": {"e0": layer}, "archetypes": product(subtypes[:, :, None] * slope[:, None], x)}
 
 
 def form_of(phi: Any) -> Form:
@@ -157,9 +182,8 @@ def _additive(params: Tree, name: str, x: Array) -> Array:
     return _dense(params, name, units.reshape(len(x), -1))
 
 
-def _direct(layer: Tree, features: Array) -> Array:
-    """The kernel is (archetypes + hidden, features), and the readout (archetypes, hidden)."""
-    archetypes, hidden = layer["readout"].shape[-2:]
-    units = layer["kernel"] @ features.T + layer["bias"][..., None]
-    logits = units[..., :archetypes, :]
-    return logits + layer["readout"] @ namespace(units).tanh(units[..., archetypes:, :]) if hidden else logits
+def _direct(layer: Tree, features: Array) -> tuple[Array, Array]:
+    """The logits and the hidden units. The kernel is (archetypes + hidden, features)."""
+    archetypes, units = layer["readout"].shape[-2], product(layer["kernel"], features.T) + layer["bias"][..., None]
+    logits, hidden = units[..., :archetypes, :], namespace(units).tanh(units[..., archetypes:, :])
+    return logits + layer["readout"] @ hidden if hidden.size else logits, hidden

@@ -218,7 +218,7 @@ def best_restart(
     form, (size, starts) = published_form(settings), training.schedule(parts.rows, STEPS)
     entries = functions.starts(form, parts.training.contexts, sizes(shape[0], settings.matrix_depth))
     results, scores = members.run(
-        _fit_member,
+        _fit_members,
         stack([start(draws.part(n), entries, len(parts.training.contexts), shape) for n in range(settings.restarts)]),
         _Shared(parts.training, parts.validation, starts, objective.fixed, objective.penalties),
         (objective.function, objective.structure, form, size),
@@ -258,6 +258,10 @@ def _batch(recipe: Restarts, inputs: Inputs, outcomes: Tree, rows: Array, valida
     x = with_constant(inputs.x if recipe.axes is None else inputs.x @ recipe.axes.T)
     batch = Batch(recipe.modalities.contexts(inputs), x, y, weights * ((fold == 0) == validating)[:, None])
     return tree_map(lambda leaf: pad(leaf, bucket(len(rows), 32)), batch)
+
+
+def _fit_members(starts: Tree, shared: _Shared, structure: Any) -> tuple[training.Result, Array]:
+    return jax.vmap(lambda start: _fit_member(start, shared, structure))(starts)
 
 
 def _fit_member(

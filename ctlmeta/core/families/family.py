@@ -66,7 +66,10 @@ class Family:
         raise NotImplementedError
 
     def derivatives(self, aux: Aux, scores: Array, y: Array) -> tuple[Array, Array]:
-        """The loss's gradient in each score, and its curvature or expected curvature, which is never negative."""
+        """The loss's gradient in each score, and its curvature or expected curvature, which is never negative.
+
+        `aux` may lead with the same axes as the scores. So may `weights` in the `update` of a scaled family.
+        """
         raise NotImplementedError
 
     def coupling(self, aux: Aux, scores: Array, y: Array, weights: Array) -> Array:

@@ -21,7 +21,8 @@ class Gaussian(Unlinked):
         return 0.5 * (scores - y)[..., 0] ** 2 / aux["noise"]
 
     def derivatives(self, aux: Aux, scores: Array, y: Array) -> tuple[Array, Array]:
-        return (scores - y) / aux["noise"], namespace(scores).ones_like(scores) / aux["noise"]
+        noise = (xp := namespace(aux, scores)).asarray(aux["noise"])[..., None, None]
+        return (scores - y) / noise, xp.ones_like(scores) / noise
 
     def variance(self, aux: Aux, mean: Array, doubt: Array) -> Array:
         lower, upper = self.interval(aux, mean, doubt, _ONE_SD).T
@@ -31,7 +32,7 @@ class Gaussian(Unlinked):
         return {"noise": namespace(y, weights).asarray(_START_NOISE, y.dtype)}
 
     def update(self, aux: Aux, scores: Array, y: Array, weights: Array, freedom: Array) -> Aux:
-        squares, rows = (scores - y)[:, 0] ** 2 @ weights, (weights.sum() - freedom).clip(0)
+        squares, rows = ((scores - y)[..., 0] ** 2 * weights).sum(axis=-1), (weights.sum(axis=-1) - freedom).clip(0)
         return {"noise": ((squares + _PRIOR_SQUARES) / (rows + _PRIOR_ROWS)).clip(_LEAST_NOISE)}
 
     def calibrate(self, aux: Aux, scores: Array, y: Array, weights: Array, inputs: Array) -> Aux:

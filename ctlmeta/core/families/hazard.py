@@ -50,7 +50,7 @@ class Hazard(Latent):
 
     def derivatives(self, aux: Aux, scores: Array, y: Array) -> tuple[Array, Array]:
         survived, last = _spans(aux, y)
-        found = Cells.of(survived[:, None], last[:, None], y[:, 1:], scores)
+        found = Cells.of(survived[..., None], last[..., None], y[:, 1:], scores)
         return found.gradient, found.bend
 
     def coupling(self, aux: Aux, scores: Array, y: Array, weights: Array) -> Array:
@@ -100,7 +100,7 @@ def _spans(aux: Aux, y: Array) -> tuple[Array, Array]:
     """The baseline hazard that each row came through, and that of its last period."""
     xp, (period, part) = namespace(aux, y), passed(y)
     hazard = xp.asarray(aux["hazard"])
-    return (xp.cumsum(hazard) - hazard)[period] + part * hazard[period], hazard[period]
+    return (xp.cumsum(hazard, axis=-1) - hazard)[..., period] + part * hazard[..., period], hazard[..., period]
 
 
 def _cumulative(aux: Aux, forecast: Forecast, at: Array) -> tuple[Array, Array, Array]:

@@ -115,8 +115,8 @@ def row_losses(heads: Heads, aux: Sequence[Aux], scores: Array, y: Array) -> Arr
 def derivatives(heads: Heads, aux: Sequence[Aux], scores: Array, y: Array) -> tuple[Array, Array]:
     """The losses' gradients and curvatures, both shaped like the scores."""
     each = zip(heads, aux, strict=True)
-    parts = [head.family.derivatives(own, scores[:, head.columns], y[:, head.y_columns]) for head, own in each]
-    gradient, bend = (namespace(own).concatenate(own, axis=1) for own in zip(*parts, strict=True))
+    parts = [head.family.derivatives(own, scores[..., head.columns], y[:, head.y_columns]) for head, own in each]
+    gradient, bend = (namespace(own).concatenate(own, axis=-1) for own in zip(*parts, strict=True))
     return gradient, bend
 
 

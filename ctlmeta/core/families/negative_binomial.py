@@ -50,7 +50,7 @@ class NegativeBinomial(Family):
 
     def derivatives(self, aux: Aux, scores: Array, y: Array) -> tuple[Array, Array]:
         scores, y = self._counted(scores, y)
-        mean, dispersion = self.mean(aux, scores), aux["dispersion"]
+        mean, dispersion = self.mean(aux, scores), namespace(aux).asarray(aux["dispersion"])[..., None, None]
         excess = 1 + dispersion * mean
         return (mean - y) / excess, mean / excess * ((1 + dispersion * y) / excess)
 

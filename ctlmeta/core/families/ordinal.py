@@ -96,8 +96,8 @@ class Ordinal(Latent):
 def _around(cuts: Array, y: Array) -> tuple[Array, Array]:
     """The cuts below and above each row's label."""
     xp, place = namespace(cuts, y), y.round().astype(int)
-    edges = xp.concatenate([cuts[:1] - _FAR, cuts, cuts[-1:] + _FAR])
-    return edges[place], edges[place + 1]
+    edges = xp.concatenate([cuts[..., :1] - _FAR, cuts, cuts[..., -1:] + _FAR], axis=-1)
+    return edges[..., place], edges[..., place + 1]
 
 
 def _outside(cuts: Array, scores: Array, y: Array) -> tuple[Array, Array]:

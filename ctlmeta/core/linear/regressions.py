@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctlmeta.core import members
-from ctlmeta.core.arrays import Array, alike, bucket, in_double, is_traced, mapped, namespace, pad, stack
+from ctlmeta.core.arrays import Array, bucket, in_double, mapped, namespace, pad, stack
 from ctlmeta.core.backend import tree_map
 from ctlmeta.core.families import Family
 from ctlmeta.core.linear import ridge
@@ -13,8 +13,6 @@ from ctlmeta.core.linear import ridge
 ALL_ROWS = -1  # the fold of a job that leaves nothing out
 DRAWS = 60  # from a posterior; a standard error from them is off by 9%
 FREE = 100.0  # the prior variance of an intercept
-# Within these NumPy takes hundredths of a second, and compiling would take a whole one.
-_FEW_STAGES, _NARROW, _SHORT = 32, 32, 1024
 
 
 class Rows(NamedTuple):
@@ -61,8 +59,7 @@ def prior(
 
 
 def padded_shape(rows: int, columns: int) -> tuple[int, int]:
-    """A short table's time goes to its columns, so its rows are padded freely, to spare compilations."""
-    return bucket(rows, 512 if 128 < rows <= 512 else 128), bucket(columns, 16 if columns <= _NARROW else 32)
+    return bucket(rows, 32), bucket(columns, 16)
 
 
 def padded_design(design: Array) -> Array:
@@ -86,17 +83,15 @@ def fit_ridges(rows: Rows, family: Family, jobs: list[Job]) -> ridge.Fit:
         chosen._replace(stages=padded, noise=tree_map(lambda own: pad(own, *own.shape[:3], wide), chosen.noise)),
         Rows(rows.design, pad(rows.y, problems, tall), pad(rows.weights, problems, tall), pad(rows.fold, tall)),
     )
-    if count * stages <= _FEW_STAGES and wide <= _NARROW and tall <= _SHORT and not is_traced(given):
-        each, rows = in_double(alike(given))
-        return mapped(lambda job: _fit_job(job, rows, family), each).by_column(lambda part: part[..., :columns])
     sampled = min(tall, ridge.CURVATURE_ROWS)
     fit = members.run(
-        _fit_job,
+        _fit_jobs,
         *given,
         family,
         memory=4 * family.width * (wide * (sampled + 5 * wide) + 16 * tall),
         operations=2 * ridge.ITERATIONS * stages * family.width * wide * (wide * (wide + sampled) + 30 * tall),
         description="Population models",
+        portable=True,
     )
     return in_double(fit.by_column(lambda part: part[..., :columns]))
 
@@ -120,6 +115,9 @@ def fit_columns(design: Array, values: Array, weights: Array, family: Family, st
     return fit_ridges(rows, family, [Job(index, ALL_ROWS, own) for index, own in enumerate(stages)])
 
 
-def _fit_job(job: Job, rows: Rows, family: Family) -> ridge.Fit:
-    weights = rows.weights[job.problem] * (rows.fold != job.fold)
-    return ridge.fit(rows.design, rows.y[job.problem], weights, job.stages, family, job.noise)
+def _fit_jobs(jobs: Job, rows: Rows, family: Family) -> ridge.Fit:
+    def fit(job: Job) -> ridge.Fit:
+        weights = rows.weights[job.problem] * (rows.fold != job.fold)
+        return ridge.fit(rows.design, rows.y[job.problem], weights, job.stages, family, job.noise)
+
+    return mapped(fit, jobs)

@@ -111,12 +111,14 @@ def yielding(slab: Array, usual: Array, variance: Array, offset: Array, measured
 
     The slab is at least as wide as what the data say of the weight, so one that is clearly far off is hardly shrunk.
     """
+    if namespace(slab) is np and not slab.any():
+        return slab
     xp, share = namespace(slab, offset), measured.mean(axis=0).clip(1e-5, 1 - 1e-5)
     precision = share / (1 - share) / xp.where(variance > 0, variance, 1.0)
     squares = ((offset / share) ** 2).mean(axis=0) * precision
     near, far = usual * precision, xp.maximum((usual + slab) * precision, squares)
     evidence = len(offset) / 2 * (squares / (1 + near) - squares / (1 + far) - xp.log((1 + far) / (1 + near)))
-    chance = sigmoid(evidence - xp.log(2.0 * (slab > 0).sum().clip(1)))
+    chance = sigmoid(evidence - xp.log(2 * (slab > 0).sum(dtype=slab.dtype).clip(1)))
     kept = (1 - chance) / (1 + near) + chance / (1 + far)
     return ((1 / kept - 1) / precision - usual).clip(0) * (slab > 0) * (usual > 0)
 
@@ -142,8 +144,8 @@ def _iterate(
     totals = changes + 0.5 * ((position + sizes * direction) ** 2).sum((1, 2))
     if family.latent:
         totals -= 0.5 * _STEP_SIZES**2 * ((coupled @ (direction * spread).T) ** 2).sum()
-    size = xp.asarray(_STEP_SIZES)[xp.argmin(xp.nan_to_num(totals, nan=np.inf))]
-    remaining = (root**2).sum(axis=1)  # the share of each weight's prior variance
+    size = xp.asarray(_STEP_SIZES)[xp.argmin(xp.where(xp.isnan(totals), np.inf, totals))]
+    remaining = xp.einsum("orc,orc->oc", root, root)  # the share of each weight's prior variance
     offset, measured = (position + size * direction) * spread, (1 - remaining).clip(0)
 
     aux = family.update(state.aux, scores + size * move, y, weights, measured[0].sum())
@@ -173,8 +175,8 @@ def _constant(design: Array) -> np.ndarray:
 
 
 def _newton(problem: _Problem, aux: Aux, scores: Array, spread: Array, position: Array) -> _Step:
-    design, y, weights, family, constant = problem
-    (gradient, bend), coupled = family.derivatives(aux, scores, y), None
+    (design, y, weights, family, constant), xp = problem, namespace(scores)
+    (gradient, bend), coupled = (each.astype(scores.dtype) for each in family.derivatives(aux, scores, y)), None
     if constant is None:
         curvature = mapped(partial(_curvature_matrix, design), weights * bend.T)
     else:
@@ -183,11 +185,12 @@ def _newton(problem: _Problem, aux: Aux, scores: Array, spread: Array, position:
         # From the same sample as the curvature, or their difference could be indefinite.
         rows = slice(CURVATURE_ROWS)
         share = (weights[rows] @ bend[rows, 0]).clip(1e-6) / (weights @ bend[:, 0]).clip(1e-6)
-        coupled = family.coupling(aux, scores[rows], y[rows], weights[rows]).T @ design[rows] / share**0.5
+        coupling = family.coupling(aux, scores[rows], y[rows], weights[rows]).astype(scores.dtype)
+        coupled = coupling.T @ design[rows] / share**0.5
         curvature -= coupled.T @ coupled
-    root = mapped(inverse_root, curvature * (spread[:, None] * spread))
+    root = mapped(inverse_root, curvature * spread[:, None] * spread)
     descent = -(weights * gradient.T) @ design * spread - position
-    return _Step((root * (root * descent[:, None]).sum(axis=2, keepdims=True)).sum(axis=1), root, coupled)
+    return _Step(xp.vecmat(xp.matvec(root, descent), root), root, coupled)
 
 
 def _curvature_matrix(design: Array, weights: Array) -> Array:

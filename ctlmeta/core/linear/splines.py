@@ -32,10 +32,10 @@ class Splines(NamedTuple):
 def expand(splines: Splines, context: Array) -> Array:
     """The curves at each row's context, (rows, features)."""
     xp = namespace(context, splines.knots)
-    values = xp.asarray(context)[:, splines.columns].T[:, :, None]
-    pieces = xp.clip(values, splines.knots[:, None, :-1], splines.knots[:, None, 1:])
-    curves = pieces @ splines.slopes + splines.levels[:, None]
-    return xp.moveaxis(curves, 0, 1).reshape(len(context), splines.levels.size)[:, splines.used]
+    # With rows along the last axis, where the processor's vector units can use them.
+    values, knots = xp.asarray(context).T[splines.columns][:, None], splines.knots[..., None]
+    curves = splines.slopes.swapaxes(1, 2) @ xp.minimum(xp.maximum(values, knots[:, :-1]), knots[:, 1:])
+    return (curves + splines.levels[..., None]).reshape(splines.levels.size, len(context))[splines.used].T
 
 
 def tangents(splines: Splines, values: Array) -> Array:

@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-lazy import jax
-lazy import jax.numpy as jnp
+import numpy as np
 
 from ctlmeta.core import losses, training
-from ctlmeta.core.arrays import Array
+from ctlmeta.core.arrays import Array, namespace, sigmoid, softmax
 from ctlmeta.core.families import Aux, Family
 
 _STEPS, _RATE = 80, 0.3
@@ -23,45 +22,48 @@ class HeldOut(NamedTuple):
 
 
 class Stack(NamedTuple):
+    """Each leads with the stacks."""
+
     weights: Array  # (candidates,); convex, times any calibrating factor
     offset: Array  # (outputs,), which keeps the mean score where it was
     losses: Array  # (rows,), negative log likelihood up to a constant
 
 
-def fit_member(prior: Array, held_out: HeldOut, family: Family) -> Stack:
-    """The most probable convex weights under a Dirichlet prior. A prior count of zero bars a candidate.
+def fit(priors: Array, held_out: HeldOut, family: Family) -> Stack:
+    """For each row of Dirichlet counts, the most probable convex weights. A count of zero bars a candidate."""
+    (scores, y, weights, aux), xp = held_out, namespace(priors, held_out)
+    each, flat = family.loss(aux, scores, y), scores.reshape(len(scores), -1)
+    aux = family.update(aux, scores[xp.argmin(each @ weights)], y, weights, 0.0)
+    priors = xp.stack([_earned(prior, each, weights) for prior in priors])
+    means, free = losses.masked_mean(scores, weights[None, :, None], axis=1), not family.scaled
 
-    One whose scores are all zero is padding.
-    """
-    scores, y, weights, aux = held_out
-    each = family.loss(aux, scores, y)
-    aux = family.update(
-        aux, scores[jnp.argmin(jnp.where(scores.any(axis=(1, 2)), each @ weights, jnp.inf))], y, weights, 0.0
+    def blended(logits: Array, stretch: Array) -> tuple[Array, Array, Array]:
+        """The convex shares, the factor that calibrates their scores about the mean, and the scores that result."""
+        shares, sharpness = softmax(xp.where(priors > 0, logits, -1e4)), xp.exp(_SHARPNESS_SPREAD * stretch)[:, None]
+        mixed = (sharpness * shares @ flat).reshape(len(shares), *scores.shape[1:])
+        return shares, sharpness, mixed + ((1 - sharpness) * shares @ means)[:, None]
+
+    def gradient(params: tuple[Array, Array], _: Array) -> tuple[Array, Array]:
+        """Of the held-out loss − Σ a log π + ½ stretch²."""
+        shares, sharpness, mixed = blended(*params)
+        slope = weights[:, None] * family.derivatives(aux, mixed, y)[0]
+        level = slope.sum(axis=1) @ means.T
+        varying = sharpness * (slope.reshape(len(slope), -1) @ flat.T - level)
+        pull = shares * (varying + level) - priors
+        stretch = _SHARPNESS_SPREAD * (shares * varying).sum(axis=1) + params[1]
+        return pull - shares * pull.sum(axis=1, keepdims=True), free * stretch
+
+    zeros = 0 * priors[:, 0]
+    shares, sharpness, mixed = blended(
+        *training.descend((xp.log(priors + 0.05), zeros), gradient, _RATE + zeros, _STEPS)[0]
     )
-    prior = _earned(prior, each, weights)
-    means = losses.masked_mean(scores, weights[None, :, None], axis=1)
-
-    def log_weights(logits: Array) -> Array:
-        return jax.nn.log_softmax(jnp.where(prior > 0, logits, -1e4))
-
-    def blended(params: tuple[Array, Array]) -> Stack:
-        shares = jnp.exp(log_weights(params[0]))
-        sharpness = 1.0 if family.scaled else jnp.exp(_SHARPNESS_SPREAD * params[1])
-        offset = (1 - sharpness) * shares @ means
-        return Stack(
-            sharpness * shares, offset, family.loss(aux, sharpness * jnp.tensordot(shares, scores, 1) + offset, y)
-        )
-
-    def loss(params: tuple[Array, Array], _: Array) -> Array:
-        return blended(params).losses @ weights - prior @ log_weights(params[0]) + 0.5 * params[1] ** 2
-
-    start = jnp.log(prior + 0.05), jnp.zeros((), prior.dtype)
-    return blended(training.train(start, jnp.arange(_STEPS), loss, training.annealed_adam(_RATE, _STEPS)).params)
+    return Stack(sharpness * shares, (1 - sharpness) * shares @ means, family.loss(aux, mixed, y))
 
 
 def _earned(prior: Array, each: Array, weights: Array) -> Array:
     """A prior count would hold some weight on any candidate, so one that is clearly worse loses its count."""
-    excess = each - each[jnp.argmin(jnp.where(prior > 0, each @ weights, jnp.inf))]
+    xp = namespace(prior, each)
+    excess = each - each[xp.argmin(xp.where(prior > 0, each @ weights, np.inf))]
     deficit = excess @ weights
-    z = deficit / jnp.sqrt((excess - deficit[:, None] / weights.sum().clip(1)) ** 2 @ weights + 1e-12)
-    return prior * (_LEAST_COUNT + jax.nn.sigmoid(_STEEPNESS * (_CLEARLY_WORSE - z)))
+    z = deficit / xp.sqrt((excess - deficit[:, None] / weights.sum().clip(1)) ** 2 @ weights + 1e-12)
+    return prior * (_LEAST_COUNT + sigmoid(_STEEPNESS * (_CLEARLY_WORSE - z)))

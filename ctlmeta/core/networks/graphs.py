@@ -137,7 +137,7 @@ def _attempt(
         np.tile(pad(attention, len(attention), wide), (total, 1, 1)),
         np.arange(total) % each // settings.restarts,
     )
-    chosen = objective.Member(
+    chosen = objective.Members(
         fold,
         np.array(starts[1])[fold],
         np.tile(1.0 * starts[0], (total, 1, 1)),
@@ -146,15 +146,16 @@ def _attempt(
         _START_DEVIATIONS * draws.part(1).normal(total, archetypes, size, size),
         *np.repeat(penalties, each, axis=0).T,
     )
-    seen = min(batch, tall) * archetypes * size
+    seen = size * (min(batch, tall) * archetypes if archetypes > 1 else size)
     fitted = members.run(
-        objective.fit_member,
+        objective.fit_members,
         chosen,
         objective.Shared(padded, firsts, pad(terms.group, wide, fill=wide - 1)),
         (settings.kind, batch),
-        memory=30 * seen,
+        memory=30 * seen + 8 * tall,
         operations=len(firsts) * seen * (6 * size + 100),
         description="Networks",
+        portable=True,
     )
     return [_trial(settings.kind, take(fitted, slice(start, start + each)), rows) for start in range(0, total, each)]
 

@@ -1,4 +1,4 @@
-"""The loss of each kind of network, and one member's training.
+"""The loss of each kind of network, and the members' training.
 
 Each kind's networks form a convex set, so archetypes that are valid make every sample's network valid.
 Each loss is quadratic in the network, so none needs a matrix for each row.
@@ -8,11 +8,11 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-lazy import jax.numpy as jnp
 
 from ctlmeta.core import losses, training
-from ctlmeta.core.arrays import Array, Tree, namespace, segment_sum
+from ctlmeta.core.arrays import Array, Tree, mapped, namespace, product, segment_sums
 from ctlmeta.core.ctl import phi
+from ctlmeta.core.linear.ridge import gram
 
 SYMMETRIC = ("correlation", "markov")
 _LEAST_EIGENVALUE = 0.02
@@ -28,17 +28,16 @@ def row_losses(kind: str, archetypes: Array, weights: Array, z: Array) -> Array:
     is (archetypes, rows), and `z` is (rows, variables).
     """
     xp, (count, size, _) = namespace(archetypes, weights, z), archetypes.shape
-    each = (xp.swapaxes(archetypes, 1, 2).reshape(count * size, size) @ z.T).reshape(count, size, len(z))
-    product = (weights[:, None] * each).sum(axis=0)
+    mixed = (weights[:, None] * product(xp.swapaxes(archetypes, 1, 2), z.T)).sum(axis=0)
     if kind == "markov":
         # Score matching: like the Gaussian likelihood it is least at the true precision, with no determinant.
-        return ((product**2).sum(axis=0) - 2 * xp.trace(archetypes, axis1=1, axis2=2) @ weights) / size
+        return ((mixed**2).sum(axis=0) - 2 * xp.trace(archetypes, axis1=1, axis2=2) @ weights) / size
     if kind == "correlation":
         # The error of predicting each variable from each other one alone.
         pairs = xp.einsum("kij,lij->kli", archetypes, archetypes).reshape(count**2, size) @ (z**2).T
         squares = (pairs * (weights[:, None] * weights).reshape(count**2, len(z))).sum(axis=0)
-        return (size * (z**2).sum(axis=1) - 2 * (product * z.T).sum(axis=0) + squares) / (size * (size - 1))
-    return losses.squared_loss(product, z.T).mean(axis=0)
+        return (size * (z**2).sum(axis=1) - 2 * (mixed * z.T).sum(axis=0) + squares) / (size * (size - 1))
+    return losses.squared_loss(mixed, z.T).mean(axis=0)
 
 
 def make_valid(kind: str, networks: np.ndarray) -> np.ndarray:
@@ -67,7 +66,9 @@ class Shared(NamedTuple):
     group: Array  # (features,); features in a group are penalised together
 
 
-class Member(NamedTuple):
+class Members(NamedTuple):
+    """Every array leads with the members."""
+
     fold: Array
     population: Array  # the start, (variables, variables)
     free: Array  # (variables, variables), 1 for the entries that are learned
@@ -86,52 +87,109 @@ class Fitted(NamedTuple):
     diverged: Array
 
 
-def fit_member(member: Member, shared: Shared, structure: tuple[str, int]) -> Fitted:
-    steps, start = len(shared.starts), (jnp.zeros_like(member.population), member.deviations, member.layer)
-    batches = jnp.arange(steps, dtype=jnp.int32), shared.starts
-    result = training.train(
-        start, batches, partial(objective, member, shared, structure), training.annealed_adam(RATE, steps)
+def fit_members(members: Members, shared: Shared, structure: tuple[str, int]) -> Fitted:
+    """Each minimises its rows' losses, in units where an edge's curvature is about their number, plus its penalties.
+
+    Those are on edges: on the population's, and on the length of each edge's deviations.
+    """
+    (kind, _), rows, xp = structure, shared.rows, namespace(members)
+    weights, rates = rows.weights * (rows.fold != members.fold[:, None]), RATE + 0 * members.sparsity
+    totals, shift, steps = weights.sum(axis=1), xp.zeros_like(members.population), len(shared.starts)
+    if members.deviations.shape[1] == 1:
+        moments = mapped(partial(gram, rows.z), weights)
+        shift, diverged = training.descend(shift, partial(level_gradient, members, kind, moments, totals), rates, steps)
+        return Fitted(members.layer, _population(members, shift), 0 * members.deviations, diverged)
+    # Gradients are mirrored as the kind asks, so the start must be.
+    start = shift, _allowed(kind, members.free[:, None], members.deviations), members.layer
+    (shift, deviations, layer), diverged = training.descend(
+        start, partial(gradient, members, shared, structure, totals), rates, steps
     )
-    return Fitted(*_assemble(member, structure[0], result.params), result.diverged)
+    return Fitted(layer, _population(members, shift), _centred(_DEVIATION_STRIDE * deviations), diverged)
 
 
-def objective(
-    member: Member, shared: Shared, structure: tuple[str, int], params: Tree, at: tuple[Array, Array]
-) -> Array:
-    """Penalties are on edges: on the population's, and on the length of each edge's deviations."""
-    (kind, batch), (step, start), size = structure, at, len(member.population)
-    rows, total = (
-        training.window(shared.rows, start, batch),
-        jnp.sum(shared.rows.weights * (shared.rows.fold != member.fold)),
+def level_gradient(members: Members, kind: str, moments: Array, totals: Array, shift: Array, _: Array) -> Array:
+    """Where all rows share one network, their sums of products `moments` are all that it needs of them."""
+    network, identity = _population(members, shift), np.eye(shift.shape[1], dtype=shift.dtype)
+    if kind == "correlation":
+        slope = (moments.diagonal(0, 1, 2)[..., None] * network - moments) / 2
+    elif kind == "markov":
+        slope = (moments @ network - totals[:, None, None] * identity) / 2
+    else:
+        slope = moments @ network - moments
+    return _SHIFT_STRIDE * (_allowed(kind, members.free, slope) + _sparsity(members, kind, totals, network))
+
+
+def gradient(
+    members: Members, shared: Shared, structure: tuple[str, int], totals: Array, params: Tree, step: Array
+) -> Tree:
+    (kind, batch), (shift, deviations, layer), xp = structure, params, namespace(params)
+    rows, count = training.window(shared.rows, shared.starts[step], batch), deviations.shape[1]
+    weights = rows.weights * (rows.fold != members.fold[:, None])
+    weights = weights * (totals / xp.maximum(weights.sum(axis=1), 1e-6))[:, None]
+    population, deviations = _population(members, shift), _centred(_DEVIATION_STRIDE * deviations)
+    of_layer, of_networks = _misfit(kind, layer, population[:, None] + deviations, rows, weights)
+    of_networks = _allowed(kind, members.free[:, None], of_networks)
+
+    warmed = xp.asarray(xp.minimum((step + 1) / (WARM_UP * len(shared.starts)), 1), totals.dtype)
+    strength = warmed * members.sameness * xp.sqrt(totals * (count - 1) / 4) / count
+    lengths = xp.sqrt((deviations**2).mean(axis=1) + 1e-6)
+    varying = strength[:, None, None] * _shares(kind, shift, diagonal=1) / lengths
+    context = _context_penalty(members, shared.group, layer)
+    of_layer = {name: of_layer[name] + warmed * own for name, own in context.items()}
+    return (
+        _SHIFT_STRIDE * (of_networks.sum(axis=1) + _sparsity(members, kind, totals, population)),
+        _DEVIATION_STRIDE * (_centred(of_networks) + varying[:, None] * deviations),
+        of_layer | {"kernel": of_layer["kernel"] * (members.attention > 0)},
     )
-    layer, population, deviations = _assemble(member, kind, params)
-    each = row_losses(kind, population + deviations, phi.weights(phi.DIRECT, {"e0": layer}, [rows.features]), rows.z)
-    # Turns the loss into one whose curvature in a single edge is about the number of rows.
-    scale = {"correlation": size * (size - 1) / 4, "markov": size / 4}.get(kind, size / 2) * total
-    misfit = scale * losses.masked_mean(each, rows.weights * (rows.fold != member.fold))
-
-    edges = member.free * (1 - jnp.eye(size)) * (0.5 if kind in SYMMETRIC else 1.0)
-    sparse = member.sparsity * jnp.sqrt(total) * (edges * abs(population)).sum()
-    lengths = jnp.maximum(edges, jnp.eye(size) * member.free) * jnp.sqrt((deviations**2).mean(axis=0) + 1e-6)
-    varying = member.sameness * jnp.sqrt(total * (len(deviations) - 1) / 4) * lengths.sum()
-    warmed = jnp.minimum((step + 1) / (WARM_UP * len(shared.starts)), 1.0)
-    return (misfit + sparse + warmed * (varying + _context_penalty(member, shared.group, layer))) / total
 
 
-def _context_penalty(member: Member, group: Array, layer: Tree) -> Array:
-    """A group lasso on each context column's weights."""
-    squares = (layer["kernel"] ** 2 / jnp.where(member.attention > 0, member.attention, 1.0)).sum(axis=0)
-    lengths = jnp.sqrt(segment_sum(squares, group, len(group)) + 1e-2)
-    return member.restraint * lengths.sum() + 0.5 * ((layer["bias"] ** 2).sum() + (layer["readout"] ** 2).sum())
+def _misfit(kind: str, layer: Tree, networks: Array, rows: Rows, weights: Array) -> tuple[Tree, Array]:
+    """The gradient of the weighted `row_losses`, in the encoder's layer and in each archetype's network."""
+    xp, z, weights, symmetric = namespace(networks), rows.z, weights[:, None], kind in SYMMETRIC
+    model = {"encoder": {"e0": layer}, "archetypes": networks if symmetric else networks.swapaxes(2, 3)}
+    passed, own, direct = phi.forward(model, rows.features, z), None, 0
+    across = z.T.copy()  # laid out as the other arrays of rows are
+    if kind == "correlation":
+        # Each pair of archetypes, weighted by the square of the variable that an edge leaves.
+        both, edges = passed.subtypes[:, :, None] * (weights * passed.subtypes / 2)[:, None], networks.swapaxes(1, 2)
+        pairs = product((edges @ edges.swapaxes(2, 3)).transpose(0, 2, 3, 1), across**2)
+        slope, own = -weights / 2 * across, weights / 2 * (pairs * passed.subtypes[:, None]).sum(axis=2)
+        direct = (product(both, z**2).transpose(0, 3, 1, 2) @ edges).swapaxes(1, 2)
+    elif kind == "markov":
+        slope, own = weights / 2 * passed.varying, -weights / 2 * xp.trace(networks, axis1=2, axis2=3)[..., None]
+        direct = -(weights / 2 * passed.subtypes).sum(axis=2)[..., None, None] * np.eye(z.shape[1], dtype=z.dtype)
+    else:
+        slope = weights * (passed.varying - across)
+    found = phi.backward(model, rows.features, z, passed, slope, own)
+    return found["encoder"]["e0"], found["archetypes"] + direct if symmetric else found["archetypes"].swapaxes(2, 3)
 
 
-def _assemble(member: Member, kind: str, params: Tree) -> tuple[Tree, Array, Array]:
-    shift, deviations, layer = (
-        _SHIFT_STRIDE * member.free * params[0],
-        _DEVIATION_STRIDE * member.free * params[1],
-        params[2],
-    )
-    if kind in SYMMETRIC:
-        shift, deviations = ((part + jnp.swapaxes(part, -1, -2)) / 2 for part in (shift, deviations))
-    layer = layer | {"kernel": layer["kernel"] * (member.attention > 0)}
-    return layer, member.population + shift, deviations - deviations.mean(axis=0)
+def _sparsity(members: Members, kind: str, totals: Array, population: Array) -> Array:
+    """The gradient of a lasso on the edges."""
+    strength = (members.sparsity * totals**0.5)[:, None, None]
+    return strength * _shares(kind, population, diagonal=0) * members.free * namespace(population).sign(population)
+
+
+def _context_penalty(members: Members, group: Array, layer: Tree) -> Tree:
+    """The gradient of a group lasso on each context column's weights, and of a ridge on the rest."""
+    scaled = layer["kernel"] / namespace(layer).where(members.attention > 0, members.attention, 1)
+    lengths = (segment_sums((scaled * layer["kernel"]).sum(axis=1), group) + 1e-2) ** 0.5
+    return layer | {"kernel": scaled * (members.restraint[:, None] / lengths)[:, None, group]}
+
+
+def _shares(kind: str, networks: Array, diagonal: int) -> np.ndarray:
+    """Of an edge's penalty that each entry bears."""
+    off = 0.5 if kind in SYMMETRIC else 1.0
+    return off + (diagonal - off) * np.eye(networks.shape[-1], dtype=networks.dtype)
+
+
+def _allowed(kind: str, free: Array, networks: Array) -> Array:
+    return free / 2 * (networks + networks.swapaxes(-1, -2)) if kind in SYMMETRIC else free * networks
+
+
+def _population(members: Members, shift: Array) -> Array:
+    return members.population + _SHIFT_STRIDE * shift
+
+
+def _centred(deviations: Array) -> Array:
+    return deviations - deviations.mean(axis=1, keepdims=True)

@@ -95,6 +95,10 @@ def sample_episode(key: Array, tasks: Tasks, member: Member, shots: int, groups:
     return reptile.Episode(train=part(~member.unmeasured), fine_tune=part(member.unmeasured))
 
 
+def fit_members(members: Member, tasks: Tasks, structure: Structure) -> training.Result:
+    return jax.vmap(lambda member: fit_member(member, tasks, structure))(members)
+
+
 def fit_member(member: Member, tasks: Tasks, structure: Structure) -> training.Result:
     """Meta-train on the post measures, then train on the target where it is known."""
     learner, room = structure.architecture.module(len(member.unmeasured), structure.published), structure.groups

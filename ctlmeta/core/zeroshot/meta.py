@@ -179,4 +179,4 @@ def _run(settings: Settings, lessons: Lessons, chosen: Tree, shared: Tree) -> Tr
     steps = settings.meta_iterations * settings.tasks_per_iteration * 2 * settings.inner_steps
     seen = steps * settings.shots * lessons.groups + final_batch * structure.final_steps
     costs = {"memory": 4e3 * size + 40.0 * final_batch * sum(widths), "operations": 30.0 * size * seen}
-    return members.run(episodes.fit_member, chosen, shared, structure, **costs, description="Meta-learning")
+    return members.run(episodes.fit_members, chosen, shared, structure, **costs, description="Meta-learning")

@@ -53,7 +53,7 @@ def subject_codes(table: pd.DataFrame, subject: str | None) -> np.ndarray:
     column = select(table, [subject])[subject]
     codes, distinct = pd.factorize(column)
     if column.dtype.kind not in "iuf":
-        spelt = np.array(list(map(str.casefold, map(str.strip, map(str, distinct.tolist())))), object)
+        spelt = np.array(list(map(str.casefold, map(str.strip, map(str, np.asarray(distinct, object))))), object)
         codes = np.append(pd.factorize(spelt)[0], -1)[codes]
     return pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
 
@@ -87,7 +87,8 @@ def may_be_names(column: pd.Series, people: np.ndarray) -> bool:
 
 def _repeated_id(table: pd.DataFrame, options: Options) -> str | None:
     declared = find_column(options.id, table, "id")
-    names = dict.fromkeys([declared] * bool(declared) + [name for name in table.columns if _names_people(table, name)])
+    named = [name for name in table.columns.to_numpy() if _names_people(table, name)]
+    names = dict.fromkeys([declared] * bool(declared) + named)
     return next((name for name in names if subject_codes(table, name).max() + 1 < len(table)), None)
 
 

@@ -1,5 +1,6 @@
 """A CTL model as a table for a paper: its straight lines, and the few bends and products that reproduce the rest."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
@@ -52,10 +53,10 @@ class Term(NamedTuple):
         return self.center + self.scale * self.values
 
     def hinges(self, knots: np.ndarray) -> Iterator[Term]:
-        inner = np.unique(knots[1:-1])
-        inner = inner[np.linspace(0, len(inner) - 1, _HINGES + 2).round().astype(int)][1:-1]
-        for knot in dict.fromkeys(self._rounded(self.center + self.scale * each) for each in inner):
-            yield Term(f"max({self._less(knot)}, 0)", (self.own - knot).clip(0) / self.scale, 0.0, self.scale)
+        inner, own = sorted(set(knots[1:-1].tolist())), self.own
+        chosen = (inner[round(n * (len(inner) - 1) / (_HINGES + 1))] for n in range(1, _HINGES + 1))
+        for knot in dict.fromkeys(self._rounded(self.center + self.scale * each) for each in chosen):
+            yield Term(f"max({self._less(knot)}, 0)", np.maximum(own - knot, 0) / self.scale, 0.0, self.scale)
 
     def centred(self) -> Term:
         """Near its mean, unless it is yes or no."""
@@ -65,7 +66,7 @@ class Term(NamedTuple):
         )
 
     def _rounded(self, value: float) -> float:
-        return round(float(value), int(np.ceil(0.5 - np.log10(self.scale))))
+        return round(float(value), math.ceil(0.5 - math.log10(self.scale)))
 
     def _less(self, value: float) -> str:
         return f"{self.name} {'-' if value > 0 else '+'} {abs(value):.10g}" if value else self.name
