@@ -17,6 +17,8 @@ BY_MEMBER, EVERYWHERE = PartitionSpec("members"), PartitionSpec()
 # The lower level saves up to a quarter of the compilation, and does not slow the run.
 _LIBRARY = "xla_cpu_experimental_ynn_fusion_type"
 _CPU_OPTIONS = {_LIBRARY: "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT", "xla_backend_optimization_level": 1}
+# Summing by stages keeps long sums accurate. For short ones it only adds kernels, and a tenth to both times.
+_PLAIN_SUMS, _SHORT_SUM = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}, 10_000
 
 
 def mesh() -> Mesh:
@@ -42,8 +44,10 @@ def require_same_in_every_process(tree: Tree) -> None:
             raise InputError("The processes do not agree. Give each the same data, settings and seed.")
 
 
-def compiler_options(mesh: Mesh) -> dict[str, Any]:
-    return {name: value for name, value in _CPU_OPTIONS.items() if is_cpu(mesh) and _accepted(name, value)}
+def compiler_options(mesh: Mesh, shapes: Tree) -> dict[str, Any]:
+    short = all(size <= _SHORT_SUM for leaf in shapes for size in leaf.shape)
+    options = _CPU_OPTIONS | (_PLAIN_SUMS if short else {})
+    return {name: value for name, value in options.items() if is_cpu(mesh) and _accepted(name, value)}
 
 
 def _mark(leaf: np.ndarray) -> tuple[Any, ...]:

@@ -49,32 +49,33 @@ def run(
     """
     members, shared = _single_precision(members), _single_precision(shared)
     count, memory = len(leaves(members)[0]), max(memory, 1)
+    chunks = _chunks(count, max(1, int(_CHUNK_BYTES / memory)), device_count=1, threads=1)
     if is_traced((members, shared)):
         members, shared = alike((members, shared))
-        chunks = _chunks(count, max(1, int(_CHUNK_BYTES / memory)), device_count=1, threads=1)
         found = jax.lax.map(lambda own: function(own, shared, structure), take(members, chunks))
         return tree_map(lambda leaf: leaf.reshape(chunks.size, *leaf.shape[2:])[:count], found)
     if portable and count * operations < _COMPILED_OPERATIONS and not _devices_chosen():
         # Once glibc has freed a block this large it keeps smaller ones, and no longer maps each step's arrays anew.
         np.empty(_HEAP_BYTES, np.uint8)
-        chunks = _chunks(count, max(1, int(_CHUNK_BYTES / memory)), device_count=1, threads=1)
         with np.errstate(all="ignore"):  # divergence is a status
             results = [function(take(members, chunk), shared, structure) for chunk in track([*chunks], description)]
     else:
-        results = _on_devices(function, members, shared, structure, memory, operations, description)
+        results = _on_devices(function, members, shared, structure, (memory, operations, portable), description)
         gc.collect(0)  # JAX lets go of the table's arrays only at a collection
     return tree_map(lambda *parts: np.concatenate(parts)[:count], *results)
 
 
 def _on_devices(
-    function: Members, members: Tree, shared: Tree, structure: Hashable, memory: float, operations: float, name: str
+    function: Members, members: Tree, shared: Tree, structure: Hashable, costs: tuple[float, float, bool], name: str
 ) -> list[Tree]:
-    mesh = devices.mesh()
+    mesh, (memory, operations, portable) = devices.mesh(), costs
     devices.require_same_in_every_process((members, shared))
     # XLA keeps hardly more than one core busy with arrays this small, so a lone CPU runs several chunks at once.
-    threads = min(os.cpu_count() or 1, _MOST_THREADS) if mesh.size == 1 and devices.is_cpu(mesh) else 1
+    lone = mesh.size == 1 and devices.is_cpu(mesh)
+    threads = min(os.cpu_count() or 1, _MOST_THREADS) if lone else 1
     most = max(1, int(min(_CHUNK_BYTES / memory / threads, _CHUNK_OPERATIONS / max(operations, 1))))
-    chunks = _chunks(len(leaves(members)[0]), most, mesh.size, threads)
+    # The other functions `vmap` a model for each member, and a CPU is faster at one model than at a batch of them.
+    chunks = _chunks(len(leaves(members)[0]), 1 if lone and not portable else most, mesh.size, threads)
     shapes, tree = jax.tree.flatten(tree_map(jax.typeof, (take(members, chunks[0]), shared)))
     program = compiled(function, structure, mesh, tree, tuple(shapes))
     shared = devices.place(shared, mesh, devices.EVERYWHERE)
@@ -104,7 +105,7 @@ def compiled(
         if mesh.size > 1:
             fit = jax.shard_map(fit, mesh=mesh, in_specs=specs, out_specs=specs[0], check_vma=False)
         program = jax.jit(fit, in_shardings=tuple(map(on, specs)), out_shardings=on(devices.EVERYWHERE))
-        return program.lower(*tree.unflatten(shapes)).compile(devices.compiler_options(mesh))
+        return program.lower(*tree.unflatten(shapes)).compile(devices.compiler_options(mesh, shapes))
 
     # Only the core's own source is known not to have changed.
     if not function.__module__.startswith(f"{__package__}."):

@@ -82,7 +82,7 @@ def test_a_kept_program_is_compiled_again_only_if_it_is_damaged_or_others_could_
 
 @pytest.mark.parametrize(("method", "simulated", "needed"), [("ctl", COHORT, ""), ("zeroshot", TRIAL, "jax")])
 def test_a_later_command_traces_nothing_and_predictions_need_no_jax(method, simulated, needed, tmp_path):
-    """The command finds the programs that this process has kept. Tracing would import Optax. A small CTL fit has none."""
+    """The command finds the programs that this process has kept, or needs none. Tracing would import Optax."""
     simulated.table.to_csv(tmp_path / "data.csv", index=False)
     (tmp_path / "study.toml").write_text(study_text(simulated.study))
 

@@ -37,7 +37,7 @@ class Architecture:
 
 def normalized(layer: Tree) -> Array:
     """Each weight vector is a learned length times a direction."""
-    return layer["kernel"] * (layer["length"] * ((layer["kernel"] ** 2).sum(axis=0) + 1e-12) ** -0.5)
+    return layer["kernel"] * (layer["length"] / namespace(layer).sqrt((layer["kernel"] ** 2).sum(axis=0) + 1e-12))
 
 
 def network(
