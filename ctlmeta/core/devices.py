@@ -44,9 +44,10 @@ def require_same_in_every_process(tree: Tree) -> None:
             raise InputError("The processes do not agree. Give each the same data, settings and seed.")
 
 
-def compiler_options(mesh: Mesh, shapes: Tree) -> dict[str, Any]:
+def compiler_options(mesh: Mesh, shapes: Tree, long: bool) -> dict[str, Any]:
+    """Over the many steps of a `long` training, the library's scratch space would scatter across gigabytes of heap."""
     short = all(size <= _SHORT_SUM for leaf in shapes for size in leaf.shape)
-    options = _CPU_OPTIONS | (_PLAIN_SUMS if short else {})
+    options = _CPU_OPTIONS | (_PLAIN_SUMS if short else {}) | ({_LIBRARY: ""} if long else {})
     return {name: value for name, value in options.items() if is_cpu(mesh) and _accepted(name, value)}
 
 

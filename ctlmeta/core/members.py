@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 lazy import jax
@@ -27,57 +27,62 @@ _HEAP_BYTES = 30_000_000
 Members = Callable[[Tree, Tree, Any], Tree]
 
 
+class Work(NamedTuple):
+    """What one member takes, roughly. It sets how many run at once, and on what."""
+
+    memory: float = 1  # bytes
+    operations: float = 1
+    portable: bool = False  # the function also runs on NumPy, and does so where compiling would not pay
+    long: bool = False  # thousands of steps on a large table
+
+
 def run(
     function: Members,
     members: Tree,
     shared: Tree,
     structure: Hashable = None,
-    *,
-    memory: float = 1,
-    operations: float = 1,
+    work: Work = Work(),  # noqa: B008
     description: str = "Fitting",
-    portable: bool = False,
 ) -> Tree:
     """Compute `function(members, shared, structure)`, in chunks along the leading axis of `members`.
 
     Only `function` and `structure` are static, so both must be hashable and equal from call to call for
-    the compilation to be reused. `memory` (bytes) and `operations` are rough costs of one member, and
-    set how many run at once. A `portable` function also runs on NumPy, and does so where compiling would not pay.
+    the compilation to be reused.
 
     The result is a tree of NumPy arrays with a leading member axis, whole in every process. Under a caller's `jit`
     or `vmap` the members join the caller's program instead.
     """
     members, shared = _single_precision(members), _single_precision(shared)
-    count, memory = len(leaves(members)[0]), max(memory, 1)
-    chunks = _chunks(count, max(1, int(_CHUNK_BYTES / memory)), device_count=1, threads=1)
+    count = len(leaves(members)[0])
+    chunks = _chunks(count, max(1, int(_CHUNK_BYTES / max(work.memory, 1))), device_count=1, threads=1)
     if is_traced((members, shared)):
         members, shared = alike((members, shared))
         found = jax.lax.map(lambda own: function(own, shared, structure), take(members, chunks))
         return tree_map(lambda leaf: leaf.reshape(chunks.size, *leaf.shape[2:])[:count], found)
-    if portable and count * operations < _COMPILED_OPERATIONS and not _devices_chosen():
+    if work.portable and count * work.operations < _COMPILED_OPERATIONS and not _devices_chosen():
         # Once glibc has freed a block this large it keeps smaller ones, and no longer maps each step's arrays anew.
         np.empty(_HEAP_BYTES, np.uint8)
         with np.errstate(all="ignore"):  # divergence is a status
             results = [function(take(members, chunk), shared, structure) for chunk in track([*chunks], description)]
     else:
-        results = _on_devices(function, members, shared, structure, (memory, operations, portable), description)
+        results = _on_devices(function, members, shared, structure, work, description)
         gc.collect(0)  # JAX lets go of the table's arrays only at a collection
     return tree_map(lambda *parts: np.concatenate(parts)[:count], *results)
 
 
 def _on_devices(
-    function: Members, members: Tree, shared: Tree, structure: Hashable, costs: tuple[float, float, bool], name: str
+    function: Members, members: Tree, shared: Tree, structure: Hashable, work: Work, name: str
 ) -> list[Tree]:
-    mesh, (memory, operations, portable) = devices.mesh(), costs
+    mesh = devices.mesh()
     devices.require_same_in_every_process((members, shared))
     # XLA keeps hardly more than one core busy with arrays this small, so a lone CPU runs several chunks at once.
     lone = mesh.size == 1 and devices.is_cpu(mesh)
     threads = min(os.cpu_count() or 1, _MOST_THREADS) if lone else 1
-    most = max(1, int(min(_CHUNK_BYTES / memory / threads, _CHUNK_OPERATIONS / max(operations, 1))))
+    most = max(1, int(min(_CHUNK_BYTES / max(work.memory, 1) / threads, _CHUNK_OPERATIONS / max(work.operations, 1))))
     # The other functions `vmap` a model for each member, and a CPU is faster at one model than at a batch of them.
-    chunks = _chunks(len(leaves(members)[0]), 1 if lone and not portable else most, mesh.size, threads)
+    chunks = _chunks(len(leaves(members)[0]), 1 if lone and not work.portable else most, mesh.size, threads)
     shapes, tree = jax.tree.flatten(tree_map(jax.typeof, (take(members, chunks[0]), shared)))
-    program = compiled(function, structure, mesh, tree, tuple(shapes))
+    program = compiled(function, structure, mesh, tree, tuple(shapes), work.long)
     shared = devices.place(shared, mesh, devices.EVERYWHERE)
 
     def compute(chunk: np.ndarray) -> Tree:
@@ -93,7 +98,7 @@ def _on_devices(
 @lru_cache(maxsize=128)
 @precise
 def compiled(
-    function: Members, structure: Hashable, mesh: Any, tree: Any, shapes: tuple[Any, ...]
+    function: Members, structure: Hashable, mesh: Any, tree: Any, shapes: tuple[Any, ...], long: bool
 ) -> Callable[[Tree, Tree], Tree]:
     """Each device runs its share of the members by itself; only the results travel."""
     specs, on = (devices.BY_MEMBER, devices.EVERYWHERE), partial(jax.sharding.NamedSharding, mesh)
@@ -105,12 +110,13 @@ def compiled(
         if mesh.size > 1:
             fit = jax.shard_map(fit, mesh=mesh, in_specs=specs, out_specs=specs[0], check_vma=False)
         program = jax.jit(fit, in_shardings=tuple(map(on, specs)), out_shardings=on(devices.EVERYWHERE))
-        return program.lower(*tree.unflatten(shapes)).compile(devices.compiler_options(mesh, shapes))
+        return program.lower(*tree.unflatten(shapes)).compile(devices.compiler_options(mesh, shapes, long))
 
     # Only the core's own source is known not to have changed.
     if not function.__module__.startswith(f"{__package__}."):
         return compile()
-    return programs.kept((function.__module__, function.__name__, structure, tree, shapes), list(mesh.devices), compile)
+    name = function.__module__, function.__name__
+    return programs.kept((name, structure, tree, shapes, long), list(mesh.devices), compile)
 
 
 def _devices_chosen() -> bool:

@@ -14,7 +14,8 @@ def weighted(member, shared, _):
 found = members.run(weighted, np.arange(7), np.arange(2.0))
 assert found["value"].tolist() == np.outer(range(7), range(2)).tolist()
 assert found["device"].tolist() == [0, 0, 0, 1, 1, 1, 2]
-assert members.run(weighted, np.arange(7), np.arange(2.0), memory=1e12)["device"].tolist() == [0, 1, 2, 0, 1, 2, 0]
+found = members.run(weighted, np.arange(7), np.arange(2.0), work=members.Work(memory=1e12))
+assert found["device"].tolist() == [0, 1, 2, 0, 1, 2, 0]
 
 from ctlmeta.core import devices
 with jax.default_device(jax.devices()[2]):

@@ -63,7 +63,7 @@ def test_members_give_the_same_in_chunks_and_compile_once():
         return {"value": (member[:, None] * shared) ** exponent}
 
     for shared in (np.arange(3.0), np.arange(3.0) + 1):
-        found = members.run(power, np.arange(7.0), shared, 2, memory=2e8)
+        found = members.run(power, np.arange(7.0), shared, 2, members.Work(memory=2e8))
         np.testing.assert_allclose(found["value"], np.outer(np.arange(7), shared) ** 2)
     assert traces == [2]
 

@@ -36,11 +36,11 @@ main()
 def test_every_program_lowers_for_cuda_and_tpu_and_agrees_with_numpy(method, simulated, settings, count, monkeypatch):
     compiled, lowered = members.compiled, {}
 
-    def exporting(function, structure, mesh, tree, shapes):
+    def exporting(function, structure, mesh, tree, shapes, long):
         if function not in lowered:
             export = jax.export.export(jax.jit(lambda *both: function(*both, structure)), platforms=["cuda", "tpu"])
             lowered[function] = export(*tree.unflatten([jax.ShapeDtypeStruct(s.shape, s.dtype) for s in shapes]))
-        return compiled(function, structure, mesh, tree, shapes)
+        return compiled(function, structure, mesh, tree, shapes, long)
 
     monkeypatch.setattr(members, "compiled", exporting)
     opened = open_study(method, simulated[0], simulated[1] | settings)

@@ -19,6 +19,7 @@ LONGER, LONGER_ROWS = 3, 700  # times the steps, once they have shown that slope
 HULL_TOLERANCE, HULL_ROWS = 0.1, 500
 _GENTLE = 0.3  # logits this small keep the softmax nearly linear, so slopes are linear in an upstream's output
 _START_DEVIATIONS = 0.1
+_LONG_ROWS = 20_000
 
 
 class Recipe(NamedTuple):
@@ -89,16 +90,16 @@ def train_members(
     """Each member's φ without padding, and whether it diverged. Leaves lead with (folds, candidates)."""
     (tall, predictors), features = shared.rows.x.shape, shared.rows.features.shape[1]
     (count, most), outputs, seen = candidates.active.shape, anchor.weights.shape[1], min(structure.batch, tall)
-    width = most * outputs + (outputs * predictors if structure.sparse or structure.matched else 0)
+    asked = structure.sparse or structure.matched
+    width = most * outputs + asked * outputs * predictors
+    operations = len(shared.starts) // LONGER * seen * (6 * most * (features + outputs * predictors) + 200 * width)
     fitted = members.run(
         objective.fit_members,
         _members(draws, candidates, singles, anchor, predictors, features, len(shared.group)),
         shared,
         structure,
-        memory=60 * seen * width + 8 * tall,
-        operations=len(shared.starts) // LONGER * seen * (6 * most * (features + outputs * predictors) + 200 * width),
-        description="Archetypes",
-        portable=not (structure.sparse or structure.matched),
+        members.Work(60 * seen * width + 8 * tall, operations, portable=not asked, long=tall > _LONG_ROWS),
+        "Archetypes",
     )
     model, diverged = in_double(tree_map(lambda leaf: leaf.reshape(FOLDS, count, *leaf.shape[1:]), fitted))
     size, real, layer = 1 + singles.basis.size, candidates.attention.shape[-1], model["encoder"]["e0"]

@@ -222,8 +222,8 @@ def best_restart(
         stack([start(draws.part(n), entries, len(parts.training.contexts), shape) for n in range(settings.restarts)]),
         _Shared(parts.training, parts.validation, starts, objective.fixed, objective.penalties),
         (objective.function, objective.structure, form, size),
-        memory=40 * size * shape[1] * shape[2],
-        description="Archetypes",
+        members.Work(memory=40 * size * shape[1] * shape[2]),
+        "Archetypes",
     )
     xp = namespace(scores)
     params = in_double(take(results.params, xp.nan_to_num(scores, nan=np.inf).argmin()))

@@ -84,15 +84,12 @@ def fit_ridges(rows: Rows, family: Family, jobs: list[Job]) -> ridge.Fit:
         Rows(rows.design, pad(rows.y, problems, tall), pad(rows.weights, problems, tall), pad(rows.fold, tall)),
     )
     sampled = min(tall, ridge.CURVATURE_ROWS)
-    fit = members.run(
-        _fit_jobs,
-        *given,
-        family,
+    work = members.Work(
         memory=4 * family.width * (wide * (sampled + 5 * wide) + 16 * tall),
         operations=2 * ridge.ITERATIONS * stages * family.width * wide * (wide * (wide + sampled) + 30 * tall),
-        description="Population models",
         portable=True,
     )
+    fit = members.run(_fit_jobs, *given, family, work, "Population models")
     return in_double(fit.by_column(lambda part: part[..., :columns]))
 
 

@@ -152,10 +152,8 @@ def _attempt(
         chosen,
         objective.Shared(padded, firsts, pad(terms.group, wide, fill=wide - 1)),
         (settings.kind, batch),
-        memory=30 * seen + 8 * tall,
-        operations=len(firsts) * seen * (6 * size + 100),
-        description="Networks",
-        portable=True,
+        members.Work(30 * seen + 8 * tall, len(firsts) * seen * (6 * size + 100), portable=True),
+        "Networks",
     )
     return [_trial(settings.kind, take(fitted, slice(start, start + each)), rows) for start in range(0, total, each)]
 

@@ -87,7 +87,7 @@ def find_columns(wanted: Columns, table: Iterable[Any], role: str, never: Collec
     Globs pass over unnamed columns and those in `never`. Their matches are sorted, so that the order of a
     file's columns cannot change a fit.
     """
-    names = list(dict.fromkeys(table))
+    names = list(dict.fromkeys(table)) if as_list(wanted) else []
     known, found = set(names), []
     for item in rejoined(as_list(wanted), names):
         if isinstance(item, Integral):
