@@ -23,12 +23,13 @@ FITS = {
 
 
 def on_both(compute):
-    """`compute` fits, and returns a function that predicts."""
+    """`compute` fits, and returns a function that predicts. By default, a small fit runs on NumPy."""
     row, found = {}, []
     for name, device in (("accelerator", jax.devices()[0]), ("CPU", jax.devices("cpu")[0])):
         with jax.default_device(device):
             row[f"{name}, s"] = first_and_later(lambda: seconds(lambda: found.append(compute())))
             found[-2:] = [np.asarray(found[-1]())]
+    row["default, s"] = first_and_later(lambda: seconds(compute))
     row["difference, SDs"] = f"{np.sqrt(np.mean((found[0] - found[1]) ** 2)) / found[1].std():.0e}"
     print(row, flush=True)
     return row

@@ -6,6 +6,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import workloads
@@ -40,6 +41,8 @@ def fit_row(rows, size, repeats, peer):
         "warm, s": np.median(times[1:]),
         "MSE": np.mean((model.predict(test) - test["y"]) ** 2),
     }
+    with jax.default_device(jax.devices()[0]):
+        row["all compiled, s"] = np.median([seconds(model.fit, train, train["y"]) for _ in range(repeats + 1)][1:])
     for batch in (1, 64) if peer else ():
         name, extra = ("peer", {}) if batch == 1 else (f"peer at {batch}", {"batch": batch})
         held_out = {"test_x": test.filter(like="x"), "test_c": test.filter(like="c")}
@@ -128,11 +131,17 @@ def refits(options, count=200, rows=400):
     counts = np.random.default_rng(0).multinomial(rows, np.full(rows, 1 / rows), count)
     model, together = CTLRegressor(predictors="x*", context={"c": "c*"}), workloads.refits(table, counts)
     row = {"`vmap`, first, s": seconds(together), "`vmap`, warm, s": seconds(together)}
+
+    def loop():
+        return [model.fit(table, table["y"], each).predict(table) for each in counts]
+
     model.fit(table, table["y"])
-    row["loop, s"] = seconds(lambda: [model.fit(table, table["y"], each).predict(table) for each in counts])
-    show(
-        options, "Speed of refits", pd.DataFrame({count: row | {"ratio": row["loop, s"] / row["`vmap`, warm, s"]}}).T, 2
-    )
+    row["loop, s"] = seconds(loop)
+    row["ratio"] = row["loop, s"] / row["`vmap`, warm, s"]
+    with jax.default_device(jax.devices()[0]):
+        model.fit(table, table["y"])
+        row["loop, all compiled, s"] = seconds(loop)
+    show(options, "Speed of refits", pd.DataFrame({count: row}).T, 2)
 
 
 def growth(options):

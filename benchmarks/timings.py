@@ -58,7 +58,7 @@ def scale(options):
 
 
 def method_times(method, shape):
-    calls = workloads.calls(method, *workloads.TABLES[method][shape]())
+    calls = workloads.calls(method, shape)
     return {name: first_and_later(lambda call=call: seconds(call)) for name, call in calls}
 
 

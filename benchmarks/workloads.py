@@ -1,6 +1,7 @@
 """Simulated tables of usual, long and wide shapes, and every public method to time on them."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -9,7 +10,7 @@ import pandas as pd
 
 import ctlmeta
 from ctlmeta.core import ctl
-from ctlmeta.data.simulation import simulate_cohort, simulate_network, simulate_trial
+from ctlmeta.data.simulation import simulate_cohort, simulate_network, simulate_treatment, simulate_trial
 
 
 def trial(rows, extra=0):
@@ -21,8 +22,8 @@ def trial(rows, extra=0):
     return table, study | {"pre": ["age", "sex", "*_pre"], "post": ["*_post"]}
 
 
-def cohort(rows, predictors=6):
-    table, study, _ = simulate_cohort(rows, predictors=predictors)
+def cohort(rows, predictors=6, draw=0):
+    table, study, _ = simulate_cohort(rows, predictors=predictors, draw=draw)
     return table, study | {"predictors": ["x*"], "context": {"a": ["c[1-4]"], "b": ["c[5-8]"]}}
 
 
@@ -30,24 +31,40 @@ def network(rows, variables=10):
     return simulate_network(rows, variables=variables)[0], {"variables": ["v*"], "context": {"clinical": ["c*"]}}
 
 
+def treatment(rows, extra=0, draw=0):
+    """A censored time, with `extra` more columns of context."""
+    table, study, _ = simulate_treatment(rows, seed=draw, target_kind="time", confounding=0.5)
+    more = pd.DataFrame(np.random.default_rng([draw, 1]).normal(size=(rows, extra))).add_prefix("lab")
+    return pd.concat([table, more], axis=1), study | {"context": {"baseline": [*study["context"]["baseline"], *more]}}
+
+
+def method_of(workload):
+    return "ctl" if workload == "treatment" else workload
+
+
 TABLES = {
     "zeroshot": {
-        "240 × (6 + 4)": lambda: trial(240),
-        "2,400 rows": lambda: trial(2400),
-        "100,000 rows": lambda: trial(100_000),
-        "406 + 104 columns": lambda: trial(240, 100),
+        "240 × (6 + 4)": partial(trial, 240),
+        "2,400 rows": partial(trial, 2400),
+        "100,000 rows": partial(trial, 100_000),
+        "406 + 104 columns": partial(trial, 240, 100),
     },
     "ctl": {
-        "400 × (6 + 8)": lambda: cohort(400),
-        "4,000 rows": lambda: cohort(4000),
-        "100,000 rows": lambda: cohort(100_000),
-        "5,000 predictors": lambda: cohort(400, 5000),
+        "400 × (6 + 8)": partial(cohort, 400),
+        "4,000 rows": partial(cohort, 4000),
+        "100,000 rows": partial(cohort, 100_000),
+        "5,000 predictors": partial(cohort, 400, 5000),
+    },
+    "treatment": {
+        "600 × 6": partial(treatment, 600),
+        "6,000 rows": partial(treatment, 6000),
+        "206 contexts": partial(treatment, 600, 200),
     },
     "network": {
-        "400 × (10 + 4)": lambda: network(400),
-        "4,000 rows": lambda: network(4000),
-        "100,000 rows": lambda: network(100_000),
-        "100 variables": lambda: network(400, 100),
+        "400 × (10 + 4)": partial(network, 400),
+        "4,000 rows": partial(network, 4000),
+        "100,000 rows": partial(network, 100_000),
+        "100 variables": partial(network, 400, 100),
     },
 }
 
@@ -60,9 +77,9 @@ def refits(table, counts):
     return lambda: np.asarray(run(counts))
 
 
-def calls(method, table, study):
+def calls(method, shape):
     """Each public method as a function without arguments, starting with the fit."""
-    model, table, y = ctlmeta.open_study(method, table, study)
+    model, table, y = ctlmeta.open_study(method_of(method), *TABLES[method][shape]())
 
     def save_and_load():
         with tempfile.TemporaryDirectory() as folder:
@@ -70,19 +87,24 @@ def calls(method, table, study):
             ctlmeta.load(Path(folder, "model.ctlm"))
 
     own = {
-        "zeroshot": {"predict": [], "predict_under": ["diet"], "group_means": [y]},
+        "zeroshot": {"predict": [], "predict_under": ["diet"], "group_means": [y], "effects": [y], "impute": [y]},
+        "treatment": {"predict_survival": [[365]], "benefit": [], "effects": [y]},
         "ctl": {name: [] for name in ("predict", "coefficients", "coefficient_errors", "subtypes", "count_archetypes")},
         "network": {name: [] for name in ("networks", "score_samples", "subtypes", "count_archetypes")},
     }
     for name, given in ({"fit": [y], "predict_table": []} | own[method]).items():
         yield name, lambda name=name, given=given: getattr(model, name)(table, *given)
+    if method in ("ctl", "treatment"):
+        yield "equation", model.equation
+        others = TABLES[method][shape](draw=1)[0]
+        yield "validate", lambda: ctlmeta.validate(model, others)
     yield "save, load", save_and_load
     yield "explain", lambda: ctlmeta.explain(model, table)
 
 
 def command_lines(method, shape):
     """Commands for data.csv and study.toml, starting with the one that makes the model."""
-    fitting = f"{method} data.csv --study study.toml"
+    fitting = f"{method_of(method)} data.csv --study study.toml"
     lines = {
         "train": f"train {fitting} -o model.ctlm",
         "train, again": f"train {fitting} -o model.ctlm",
@@ -92,6 +114,8 @@ def command_lines(method, shape):
     }
     if method == "ctl":
         lines["archetypes"] = "archetypes data.csv --study study.toml"
+    if method in ("zeroshot", "treatment"):
+        lines["effects --report"] = "effects model.ctlm data.csv --report effects.html"
     if shape != "100,000 rows":
         lines["evaluate --report"] = f"evaluate {fitting} --report report.html"
     if shape == "240 × (6 + 4)":

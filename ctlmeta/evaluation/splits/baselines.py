@@ -41,11 +41,7 @@ def _ridge(classes: bool, splits: Splits, rows: int, seed: int) -> Any:
 
 
 def _line(classes: bool, splits: Splits, rows: int, seed: int) -> Any:
-    return (
-        linear_model.LogisticRegression(alpha=_FAINT / rows, max_iter=300)
-        if classes
-        else linear_model.LinearRegression()
-    )
+    return linear_model.LogisticRegression(alpha=_FAINT, max_iter=300) if classes else linear_model.LinearRegression()
 
 
 def _searched(models: tuple[Any, Any], grid: Callable[[int], dict[str, list[Any]]], **fixed: Any) -> Callable[..., Any]:
