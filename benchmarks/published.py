@@ -127,7 +127,8 @@ def validated(kind, seed, given, rows=200):
     rng = np.random.default_rng(seed)
     table = people(rng, rows)
     result = validate(given, table, outcomes(kind, rng, SCORES[kind].linear_predictor(table))[0], random_state=seed)
-    return result.scores[result.scores["model"] == "unchanged"].set_index("metric"), result.verdict.result == "worse"
+    everyone = result.scores.query("model == 'unchanged' and by == ''")
+    return everyone.set_index("metric"), result.verdict.result == "worse"
 
 
 def validation(options):
