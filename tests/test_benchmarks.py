@@ -10,7 +10,6 @@ from ctlmeta.data.study import study_text
 
 
 @pytest.mark.filterwarnings("ignore::ctlmeta.DataWarning")
-@pytest.mark.slow
 def test_a_folder_with_globs_and_text_labels_gives_a_table_in_the_manual(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
     import accuracy

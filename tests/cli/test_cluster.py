@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 from typer.testing import CliRunner
@@ -61,7 +62,8 @@ def test_two_processes_of_two_devices_give_one_devices_model_and_the_first_write
     assert [process.returncode for process in processes] == [0, 0], errors
     assert (json.loads(first)["rows"], second) == (400, "")
     assert not list((tmp_path / "1").iterdir())
-    shared, alone = load(tmp_path / "0/model.ctlm"), open_study("ctl", COHORT.table, COHORT.study).fit()
+    with jax.default_device(jax.devices()[0]):
+        shared, alone = load(tmp_path / "0/model.ctlm"), open_study("ctl", COHORT.table, COHORT.study).fit()
     np.testing.assert_allclose(shared.coefficients(COHORT.table), alone.coefficients(COHORT.table), atol=2e-3)
 
 

@@ -53,7 +53,6 @@ def test_a_mistake_is_named(line, message, tmp_path):
     assert not (tmp_path / "m.ctlm").exists()
 
 
-@pytest.mark.slow
 def test_training_and_predicting_do_not_wait_for_scikit_learn_or_flax():
     script = (
         "import sys, ctlmeta; from ctlmeta.data.simulation import simulate_cohort\n"

@@ -51,7 +51,6 @@ def test_every_context_feature_affects_its_own_sample_and_no_other(preparation, 
         assert np.all(np.asarray(gradient)[1:] == 0)
 
 
-@pytest.mark.slow
 def test_the_loss_is_mean_error_plus_l1_and_steps_lower_it():
     phi, optimizer = ctl.Phi(ctl.Encoder(3), (1, 4)), optax.adam(0.02)
     x, y, keep = RNG.normal(size=(12, 4)), RNG.normal(size=(12, 1)), np.arange(12) < 9

@@ -67,7 +67,6 @@ def test_great_doubt_widens_an_interval_at_both_ends():
     assert (np.diff(lower) <= 0).all() and (np.diff(upper) > 0).all()
 
 
-@pytest.mark.slow
 def test_intervals_cover_counts_with_more_zeros_than_the_likelihood_expects():
     train, new = (with_value(cohort(seed, rate=30, dispersion=0.1)[0], 0, rows=100) for seed in range(2))
     lower, upper = fitted(train, real="*").predict_interval(new).T
@@ -159,7 +158,6 @@ def test_files_and_pure_functions_give_the_log_linear_model(model, tmp_path):
     np.testing.assert_allclose(jax.jit(apply)(params, model.inputs(table))[:, 0], scores, atol=1e-4)
 
 
-@pytest.mark.slow
 def test_the_paper_recipe_finds_rate_ratios_at_a_large_rate():
     table, truth = cohort(rate=1e6, dispersion=0.05)
     model = fitted(table, recipe="paper")
@@ -167,7 +165,6 @@ def test_the_paper_recipe_finds_rate_ratios_at_a_large_rate():
     assert model.predict(table).mean() == pytest.approx(truth.mean().mean(), rel=0.06)
 
 
-@pytest.mark.slow
 def test_zero_shot_fills_in_an_unmeasured_groups_counts():
     table, truth = cohort()
     hidden = table.index % 4 == 3

@@ -68,7 +68,6 @@ def test_constant_effects_tie_ridge_and_are_reported_as_constant(model):
     assert "No heterogeneity" in fitted.summary()["notes"][0]
 
 
-@pytest.mark.slow
 def test_a_predictor_that_is_also_context_keeps_its_whole_slope(model):
     cohort = simulate_cohort(archetypes=1)
     fitted = clone(model).set_params(context=["c[1-4]", "x[1-4]"]).fit(cohort.table, cohort.table["y"])

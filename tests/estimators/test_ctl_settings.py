@@ -28,7 +28,6 @@ def population():
 
 
 @pytest.mark.parametrize("encoder", ["mlp", "linear"])
-@pytest.mark.slow
 def test_other_encoders_find_the_variation(encoder, population):
     model = fit(encoder=encoder, n_archetypes=3)
     assert error(model) < 0.7 * population

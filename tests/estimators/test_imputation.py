@@ -91,7 +91,6 @@ def test_labels_keep_their_type_and_rubins_interval_for_a_share_is_the_models():
     assert_close(pooled(long, long["endurance"] == row["target"].split("=")[1]), row, 0.05)
 
 
-@pytest.mark.slow
 def test_a_change_gets_a_column_of_its_own():
     table = TABLE.assign(before=TABLE["grip_pre"] * 0.5 + 16 + TABLE["age"] % 3)
     roles = ROLES | {"baseline": ROLES["baseline"] | {"endurance": "before"}, "outcome": "change"}

@@ -53,7 +53,6 @@ def test_edges_are_in_own_units():
     np.testing.assert_allclose(scaled * units[:, None] / units, plain, atol=0.02)
 
 
-@pytest.mark.slow
 def test_a_network_is_an_upstream_and_travels_in_the_file(tmp_path):
     def outcome(table):
         return table["v1"] * np.tanh(2 * table["c1"]) + 0.3 * np.random.default_rng(0).normal(size=len(table))

@@ -158,7 +158,6 @@ def test_outcomes_indexed_by_an_id_column_must_follow_it():
 
 
 @pytest.mark.parametrize("name", ["patient_id", "StudyID"])
-@pytest.mark.slow
 def test_people_are_told_apart_by_a_repeating_index(name):
     table = TABLE.set_axis(pd.Index(np.arange(160) // 4, name=name))
     assert evaluate(MODEL, table, table["y"], repeats=1, baselines=[]).counts["subjects"] == 40

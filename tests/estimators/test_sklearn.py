@@ -108,7 +108,6 @@ def test_cross_validation_and_search(name):
     assert search.cv_results_["mean_test_score"][0] == pytest.approx(score, abs=1e-4)
 
 
-@pytest.mark.slow
 def test_probabilities_line_up_with_the_classes_that_scorers_expect():
     labels = pd.Series(np.where(Y.median() < Y, "fit", "Unfit"))
     assert cross_val_score(CTLClassifier(predictors=PRE, context=POST), X, labels, cv=4, scoring="roc_auc").mean() > 0.7

@@ -170,7 +170,6 @@ def test_a_label_that_hardly_anyone_has_keeps_its_place_and_a_small_chance(label
     assert slopes(model)[1, 0] == pytest.approx(0.7, abs=0.2)
 
 
-@pytest.mark.slow
 def test_a_classifier_gives_a_scale_in_order(models):
     model = CTLClassifier(**ROLES, ordinal=KINDS["ordinal"]).fit(TABLE, TABLE["rating"])
     assert model.classes_.tolist() == LABELS
@@ -244,7 +243,6 @@ def test_curves_can_be_called_as_scikit_survivals_scorers_call_them():
     np.testing.assert_allclose(whole, model.predict_survival(rows, model.unique_times_))
 
 
-@pytest.mark.slow
 def test_an_upstream_in_other_units_and_order_lends_its_effects_to_a_few_outcomes(models):
     table = NEW.assign(days=NEW["days"] / 365, years=NEW["followed"] / 365).drop(columns="followed")[:30]
     settings = {"ordinal": {"rating": LABELS[::-1]}, "exposure": "years", "horizon": None}
@@ -309,7 +307,6 @@ def test_short_follow_up_shows_an_effect_that_no_post_measure_does():
     assert abs(np.mean(errors, axis=0)).max() < 0.06
 
 
-@pytest.mark.slow
 def test_the_ctl_learners_coefficients_give_its_scores_and_its_rate():
     model = zero_shot(HIDDEN, learner="ctl")
     theta, found = model.coefficients(NEW, 1).to_numpy().reshape(ROWS, 3, 3), model.predict_table(NEW, under=1)

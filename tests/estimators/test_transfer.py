@@ -115,7 +115,6 @@ def test_foreign_upstreams_help_and_load_says_what_it_needs(local, tmp_path):
     assert error(load(tmp_path / "model.ctlm", upstream=foreign)) == error(model)
 
 
-@pytest.mark.slow
 def test_a_precomputed_matrix_is_a_modality(local, tmp_path):
     def with_scans(cohort):
         np.save(tmp_path / "scans.npy", np.einsum("ni,j->nij", cohort.truth[X], [1.0, -2.0, 0.5]))
@@ -225,7 +224,6 @@ def test_labels_spelt_otherwise_give_the_same_outcome_and_whole_coefficients(lab
     np.testing.assert_allclose(model.coefficients(near).filter(like="x1=").iloc[:, 0], second - first, atol=1e-6)
 
 
-@pytest.mark.slow
 def test_an_outcome_or_column_that_is_left_unmapped_is_named(labelled):
     near = clinical(NEAR, "0", "1", ["G1", "G2", "G3"]).assign(y=lambda table: table["y"].map({"0": "-ve", "1": "+ve"}))
     model = CTLClassifier(predictors=X[1:], context=C, upstream={"far": labelled})

@@ -116,7 +116,6 @@ def test_checks_pass_a_sound_study_and_flag_an_unlike_group(model):
     assert all("Be careful" in sentence for sentence in check.sentences())
 
 
-@pytest.mark.slow
 def test_mixed_targets_with_other_groups_missing_for_each():
     grade = pd.cut(ACTUAL, [0, 29, 36, 99], labels=["low", "fair", "high"]).astype(object)
     truth = pd.DataFrame({"endurance": ACTUAL, "fit": np.where(ACTUAL > 33, "yes", "no"), "grade": grade})
@@ -139,14 +138,12 @@ def test_mixed_targets_with_other_groups_missing_for_each():
     assert (found["upper_if_valid"] < [0, 1, 1]).all() and (found["lower"] > [-1, 0, 0]).all()
 
 
-@pytest.mark.slow
 def test_two_groups_are_enough(model):
     table = TABLE.assign(arm=np.where(HIDDEN, "diet", "other"))
     row = diet(clone(model).fit(table, Y), table)
     assert row.lower < ACTUAL[HIDDEN].mean() < row.upper < Y.mean()
 
 
-@pytest.mark.slow
 def test_change_and_increase_from_baseline():
     roles = ROLES | {"baseline": ROLES["baseline"] | {"endurance": "before"}}
     table = TABLE.assign(before=TABLE["grip_pre"] * 0.5 + 16 + TABLE["age"] % 3)

@@ -43,7 +43,6 @@ def test_the_ctl_learner_gives_coefficients_that_reproduce_its_predictions():
     assert level_error(model) < 2.5
 
 
-@pytest.mark.slow
 def test_tuning_hides_measured_groups_and_keeps_the_best(monkeypatch):
     monkeypatch.setattr(tuning, "SPACE", {"l2": [30.0], "epsilon": [0.25, 0.75]})
     lessons, fit_meta = [], tuning.fit_meta

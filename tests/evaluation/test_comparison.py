@@ -2,6 +2,7 @@
 
 import json
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -125,7 +126,6 @@ def test_which_upstreams_are_refitted():
         evaluate(model, COHORT, y)
 
 
-@pytest.mark.slow
 def test_a_network_that_flips_with_context_beats_one_for_all():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(200, 4)), columns=["a", "b", "d", "c"])
@@ -165,7 +165,9 @@ def test_compilations_do_not_grow_with_folds_groups_or_targets(monkeypatch):
         return len(programs)
 
     two = COHORT[["y"]].assign(other=COHORT["y"] ** 2)
-    assert count(ctl(), COHORT, COHORT["y"], split="part") == count(ctl(), COHORT, two, folds=5, repeats=1) == 3
+    assert count(ctl(), COHORT, COHORT["y"], split="part") == 0
+    with jax.default_device(jax.devices()[0]):
+        assert count(ctl(), COHORT, COHORT["y"], split="part") == count(ctl(), COHORT, two, folds=5, repeats=1) == 2
     table, study, _ = simulate_trial()
     model = ZeroShotModel(**{key: study[key] for key in ("group", "pre", "post")})
     one_group = count(model, table, table["endurance"], never_hold_out=["control", "both"])
@@ -186,7 +188,6 @@ def test_hidden_group_means_are_set_beside_the_real_ones():
     assert evaluate(model, numbered, table["endurance"], baselines="mean").hidden_means["group"].dtype.kind == "i"
 
 
-@pytest.mark.slow
 def test_an_upstream_of_the_same_outcome_is_a_baseline_as_it_is():
     far = simulate_cohort(354, predictors=8, contexts=4, draw=1).table
     upstream = ctl().fit(far, far["y"])

@@ -144,7 +144,6 @@ def test_folds_share_out_rare_events():
     assert {table["died"][split.test].sum() for split in splits} == {3}
 
 
-@pytest.mark.slow
 def test_an_arm_with_short_follow_up_is_scored_only_as_far_as_it_goes():
     arm = np.array(["long", "longer", "short", "none"])[np.arange(ROWS) % 4]
     cut = (arm == "short") & (TABLE["time"] > 2)

@@ -38,7 +38,6 @@ def pages(shown):
     return {name: each.report.read_text(encoding="utf-8") for name, each in shown[1].items()}
 
 
-@pytest.mark.slow
 def test_the_demo_fits_a_screen_and_shows_three_gains(shown, results):
     lines = shown[0].splitlines()
     assert len(lines) <= 50 and max(map(len, lines)) <= 100
@@ -53,7 +52,6 @@ def test_the_demo_fits_a_screen_and_shows_three_gains(shown, results):
     ("name", "finding", "figure"),
     [("zeroshot", "lowers endurance", "effects"), ("benefit", "lowers symptoms", "benefit"), ("ctl", "best", "models")],
 )
-@pytest.mark.slow
 def test_a_page_opens_with_its_finding_and_one_figure(pages, name, finding, figure):
     top = pages[name].partition("<h2")[0]
     assert finding in top and "<table" not in top
@@ -70,7 +68,6 @@ def test_the_methods_name_the_priors(pages):
     assert "half-normal" in pages["benefit"] and "spike" not in pages["benefit"] and "spike" in pages["ctl"]
 
 
-@pytest.mark.slow
 def test_participants_are_counted_by_group(results):
     table, found = simulate_trial().table, results["zeroshot"].participants.table
     found = found.set_index(["column", "label", "group"])
@@ -82,7 +79,6 @@ def test_participants_are_counted_by_group(results):
     )
 
 
-@pytest.mark.slow
 def test_a_page_saves_each_table_with_its_bounds_as_numbers(pages, results):
     saved = dict(re.findall(r'download="(table-.*?)" href="data:text/csv;base64,(.*?)"', pages["zeroshot"]))
     assert len(saved) == pages["zeroshot"].count("<table>")
@@ -110,7 +106,6 @@ def test_a_page_saves_each_table_with_its_bounds_as_numbers(pages, results):
         ("ctl", "scores", {"by": "sex"}),
     ],
 )
-@pytest.mark.slow
 def test_a_figure_is_drawn_on_the_axes_given(results, example, function, given):
     left, right = Figure().subplots(1, 2)
     assert getattr(report, f"plot_{function}")(results[example], ax=right, **given) is right
@@ -127,7 +122,6 @@ def test_a_figure_that_a_result_lacks_is_refused_by_name(results):
         report.render(CTLRegressor())
 
 
-@pytest.mark.slow
 def test_a_notebook_shows_tables(results):
     for result in (*results.values(), results["benefit"].explanation):
         assert "<table>" in result._repr_mimebundle_()["text/html"]
