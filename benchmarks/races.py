@@ -81,7 +81,7 @@ def reptile(options):
         0, values[0], 1.0 * (group < 3), False, np.arange(4) == 3, np.ones(30), np.ones(30), 0.05, 0.5, 0.0, 0.001
     )
     structure = episodes.Structure(Architecture(), "sgd", 5, 100, 10, 1, False, 50, 512, 3)
-    times = [seconds(members.run, episodes.fit_members, stack([member]), tasks, structure) for _ in range(10)]
+    times = [seconds(members.run, episodes.fit_members, stack([member]), tasks, structure) for _ in range(100)]
     row = {"first, s": times[0], "warm, s": np.median(times[1:])}
     if options.peer:
         row["PyTorch, s"] = np.median(

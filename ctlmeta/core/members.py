@@ -34,6 +34,7 @@ class Work(NamedTuple):
     operations: float = 1
     portable: bool = False  # the function also runs on NumPy, and does so where compiling would not pay
     long: bool = False  # thousands of steps on a large table
+    alone: bool = False  # a CPU is faster at one of them than at a batch
 
 
 def run(
@@ -79,8 +80,7 @@ def _on_devices(
     lone = mesh.size == 1 and devices.is_cpu(mesh)
     threads = min(os.cpu_count() or 1, _MOST_THREADS) if lone else 1
     most = max(1, int(min(_CHUNK_BYTES / max(work.memory, 1) / threads, _CHUNK_OPERATIONS / max(work.operations, 1))))
-    # The other functions `vmap` a model for each member, and a CPU is faster at one model than at a batch of them.
-    chunks = _chunks(len(leaves(members)[0]), 1 if lone and not work.portable else most, mesh.size, threads)
+    chunks = _chunks(len(leaves(members)[0]), 1 if lone and work.alone else most, mesh.size, threads)
     shapes, tree = jax.tree.flatten(tree_map(jax.typeof, (take(members, chunks[0]), shared)))
     program = compiled(function, structure, mesh, tree, tuple(shapes), work.long)
     shared = devices.place(shared, mesh, devices.EVERYWHERE)

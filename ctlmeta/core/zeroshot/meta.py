@@ -178,5 +178,5 @@ def _run(settings: Settings, lessons: Lessons, chosen: Tree, shared: Tree) -> Tr
     size = (lessons.people.pre.shape[1] + sum(widths)) * max(widths, default=8)
     steps = settings.meta_iterations * settings.tasks_per_iteration * 2 * settings.inner_steps
     seen = steps * settings.shots * lessons.groups + final_batch * structure.final_steps
-    work = members.Work(4e3 * size + 40.0 * final_batch * sum(widths), 30.0 * size * seen)
+    work = members.Work(4e3 * size + 40.0 * final_batch * sum(widths), 30.0 * size * seen, alone=True)
     return members.run(episodes.fit_members, chosen, shared, structure, work, "Meta-learning")
