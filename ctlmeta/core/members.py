@@ -20,7 +20,7 @@ lazy from ctlmeta.core import devices
 _CHUNK_BYTES = 5e8
 _CHUNK_OPERATIONS = 1e11
 _MOST_THREADS = 4
-# Compiled code is about twice as fast as NumPy. Below this, the ten fits of an evaluation would not repay compiling.
+# Compiled code is twice as fast as NumPy or more. Below this, compiling pays only after about ten fits.
 _COMPILED_OPERATIONS = 2e10
 _HEAP_BYTES = 30_000_000
 
