@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ctlmeta.data.columns.persons import subject_codes
 from ctlmeta.data.columns.roles import as_table, find_columns, refuse_row_labels, select
 from ctlmeta.errors import InputError
 
@@ -70,3 +71,12 @@ def test_columns_that_no_role_uses_may_share_a_name():
 def test_a_shared_name_cannot_be_used(use):
     with pytest.raises(InputError, match=r"More than one column is named 'Complete\?'\. Give each"):
         use()
+
+
+def test_columns_may_be_given_as_an_iterator():
+    assert find_columns(iter(["b"]), ["a", "b"], "predictors") == ["b"]
+
+
+def test_an_id_in_capitals_is_the_same_person_in_any_alphabet():
+    table = pd.DataFrame({"id": ["Weiß", "WEISS", "ΟΔΟΣ", "οδος"]})
+    assert subject_codes(table, "id").tolist() == [0, 0, 1, 1]

@@ -53,7 +53,7 @@ def subject_codes(table: pd.DataFrame, subject: str | None) -> np.ndarray:
     column = select(table, [subject])[subject]
     codes, distinct = pd.factorize(column)
     if column.dtype.kind not in "iuf":
-        spelt = distinct.astype(str).str.strip().str.lower()
+        spelt = np.array(list(map(str.casefold, map(str.strip, map(str, distinct.tolist())))), object)
         codes = np.append(pd.factorize(spelt)[0], -1)[codes]
     return pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
 

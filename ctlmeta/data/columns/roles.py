@@ -87,9 +87,11 @@ def find_columns(wanted: Columns, table: Iterable[Any], role: str, never: Collec
     Globs pass over unnamed columns and those in `never`. Their matches are sorted, so that the order of a
     file's columns cannot change a fit.
     """
-    names = list(dict.fromkeys(table)) if as_list(wanted) else []
+    if not (items := as_list(wanted)):
+        return []
+    names = list(dict.fromkeys(table))
     known, found = set(names), []
-    for item in rejoined(as_list(wanted), names):
+    for item in rejoined(items, names):
         if isinstance(item, Integral):
             if not -len(names) <= int(item) < len(names):
                 raise InputError(f"{role} names position {item}, but the table has {len(names)} columns.")
