@@ -15,7 +15,7 @@ import numpy as np
 lazy import jax
 lazy import jax.numpy as jnp
 
-from ctlmeta.core.backend import is_loaded, register, tree_map
+from ctlmeta.core.backend import is_loaded, leaves, register, tree_map
 
 type Array = Any  # a NumPy array, a JAX array or a tracer
 type Tree = Any  # any pytree of arrays
@@ -186,9 +186,8 @@ def scan(step: Callable[[Tree, Tree], tuple[Tree, Tree]], state: Tree, items: Tr
     """`jax.lax.scan`, or for NumPy arrays a plain loop."""
     if namespace(state, items) is not np:
         return jax.lax.scan(step, state, items)
-    results, lengths = [], list[int]()
-    tree_map(lambda leaf: lengths.append(len(leaf)), items)
-    for index in range(lengths[0]):
+    results = []
+    for index in range(len(leaves(items)[0])):
         state, result = step(state, take(items, index))
         results.append(result)
     return state, stack(results)

@@ -16,7 +16,8 @@ _SMALL = 1000, 200  # rows and columns within which a fit compiles no factorisat
 @cache
 def _controller(compiling: bool) -> ThreadpoolController:
     """It sees only libraries that are loaded, and XLA's factorisations call SciPy's."""
-    import_module("scipy.special" if compiling else "numpy")
+    if compiling:
+        import_module("scipy.special")
     return ThreadpoolController()
 
 

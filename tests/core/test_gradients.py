@@ -11,8 +11,9 @@ from ctlmeta import open_study
 from ctlmeta.core import ctl, members, training
 from ctlmeta.core.arrays import take
 from ctlmeta.core.ctl import objective
-from ctlmeta.core.families import Categorical, Gaussian, Ordinal
+from ctlmeta.core.families import Bernoulli, Categorical, Gaussian, Ordinal
 from ctlmeta.core.families.heads import owners
+from ctlmeta.core.linear import stacking
 from ctlmeta.core.networks import objective as networks
 from ctlmeta.data.simulation import simulate_cohort, simulate_network
 
@@ -158,6 +159,28 @@ def test_network_members_descend_their_objective(kind, monkeypatch):
         else:
             assert_close(networks.gradient(own, shared, structure, weights.sum(axis=1), params, STEP), expected)
     assert deviations.shape[1] > 1
+
+
+def test_a_blend_of_logits_descends_its_objective():
+    rng, family, weights = np.random.default_rng(0), Bernoulli(), np.ones(300)
+    scores, counts = rng.normal(0.5, 1, (3, 300, 1)), np.array([1.0, 0.5, 0.3])
+    y = 1.0 * (scores[0] + scores[1] > rng.logistic(size=(300, 1)))
+    earned = stacking._earned(counts, family.loss({}, scores, y), weights)
+
+    def shares(params):
+        return jax.nn.softmax(params[0]), jnp.exp(stacking._SHARPNESS_SPREAD * params[1])
+
+    def loss(params, _):
+        convex, factor = shares(params)
+        mixed = jnp.tensordot(convex, factor * scores + (1 - factor) * scores.mean(axis=1, keepdims=True), 1)
+        return family.loss({}, mixed, y).sum() - earned @ jnp.log(convex) + 0.5 * params[1] ** 2
+
+    optimizer = optax.adam(optax.linear_schedule(stacking._RATE, 0, stacking._STEPS), b2=0.95)
+    start = jnp.log(earned + 0.05), jnp.zeros(())
+    convex, factor = shares(training.train(start, np.arange(stacking._STEPS), loss, optimizer).params)
+    assert factor > 1.2
+    found = stacking.fit(counts[None], stacking.HeldOut(scores, y, weights, {}), family)
+    np.testing.assert_allclose(found.weights[0], factor * convex, atol=1e-4)
 
 
 @pytest.mark.parametrize("convert", [np.asarray, jnp.asarray])

@@ -259,7 +259,7 @@ def setting_of(members: Members, shared: Shared, structure: Structure) -> Settin
     unit, shares = _units(structure.heads, anchor.aux, totals)[:, owner, None], _shares(first)
     precision = (anchor.variance > 0) / anchor.variance.clip(1e-12)
     stride = _STRIDE * unit / xp.sqrt(precision * unit**2 / totals[:, owner, None] + 1) * (anchor.variance > 0)
-    curved = pad(shared.curved[::-1], precision.shape[2])[::-1] > 0
+    curved = xp.pad(shared.curved, (predictors, 0)) > 0
     additive = (np.arange(precision.shape[2]) >= predictors) & ((anchor.mean == 0) | curved)
 
     constant, x_power, feature_power = np.arange(predictors) == 0, shares @ first.x**2, shares @ first.features**2
