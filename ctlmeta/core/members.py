@@ -20,8 +20,8 @@ lazy from ctlmeta.core import devices
 _CHUNK_BYTES = 5e8
 _CHUNK_OPERATIONS = 1e11
 _MOST_THREADS = 4
-# Compiled code is twice as fast as NumPy or more. Below this, compiling pays only after about ten fits.
-_COMPILED_OPERATIONS = 2e10
+# Below so many operations, compiling pays only after about ten fits. NumPy keeps up longer where LAPACK does the work.
+STEPS_COMPILE, SOLVES_COMPILE = 2e10, 2e11
 _HEAP_BYTES = 30_000_000
 
 Members = Callable[[Tree, Tree, Any], Tree]
@@ -32,7 +32,7 @@ class Work(NamedTuple):
 
     memory: float = 1  # bytes
     operations: float = 1
-    portable: bool = False  # the function also runs on NumPy, and does so where compiling would not pay
+    compile_from: float = 0  # operations of all members, below which they run on NumPy
     long: bool = False  # thousands of steps on a large table
     alone: bool = False  # a CPU is faster at one of them than at a batch
 
@@ -60,7 +60,7 @@ def run(
         members, shared = alike((members, shared))
         found = jax.lax.map(lambda own: function(own, shared, structure), take(members, chunks))
         return tree_map(lambda leaf: leaf.reshape(chunks.size, *leaf.shape[2:])[:count], found)
-    if work.portable and count * work.operations < _COMPILED_OPERATIONS and not _devices_chosen():
+    if count * work.operations < work.compile_from and not _devices_chosen():
         # Once glibc has freed a block this large it keeps smaller ones, and no longer maps each step's arrays anew.
         np.empty(_HEAP_BYTES, np.uint8)
         with np.errstate(all="ignore"):  # divergence is a status
@@ -93,6 +93,7 @@ def _on_devices(
             return [each.result() for each in track([pool.submit(compute, chunk) for chunk in chunks], name)]
         finally:
             pool.shutdown(cancel_futures=True)
+            tree_map(lambda leaf: leaf.delete(), shared)
 
 
 @lru_cache(maxsize=128)

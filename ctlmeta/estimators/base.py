@@ -223,14 +223,15 @@ class Estimator(Options, Displayed):
 
     def _check_rows(self, table: pd.DataFrame) -> None:
         """Refuse rows whose numbers cannot mean what the training rows' did."""
-        if not (expected := list(self.expectations())):
+        if (self.real == "*" and as_list(self.same_units) == ["*"]) or not (expected := list(self.expectations())):
             return
         people = self.persons(table).people
         for columns, trained, source in expected:
             if present := _present(table, columns):
                 names, values = numeric_block(select(table, present), list(present))
                 own = trained.take(np.array([present[name] for name in names], int))
-                self._refuse_suspects(new_suspects(names, values, own, people))
+                if self.real != "*":
+                    self._refuse_suspects(new_suspects(names, values, own, people))
                 refuse_other_units(names, values, own, list(map(self.column_name, as_list(self.same_units))), source)
 
     def persons(self, table: pd.DataFrame) -> Persons:

@@ -1,5 +1,6 @@
 """`explain`: what a fitted model does, and what the data say about it."""
 
+from copy import copy
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -204,10 +205,12 @@ def explain(
 
     zero_shot, effects, networks = model.method == "zeroshot", {}, {}
     contexts = context_values(model, sample)
+    trusting = copy(model).set_params(real="*", same_units="*")  # it reads the checked rows, and many made from them
     if model.method == NETWORK:
-        effects, networks = {NETWORK: edge_effects(model, sample, contexts, embedding, seed)}, _networks(model, sample)
+        effects = {NETWORK: edge_effects(trusting, sample, contexts, embedding, seed)}
+        networks = _networks(trusting, sample)
     elif not zero_shot or model.learner == "ctl":
-        effects = linear_effects(model, sample, contexts, embedding, seed)
+        effects = linear_effects(trusting, sample, contexts, embedding, seed)
     tests = None if zero_shot else modifier_tests(model, table, y, subjects)
     treatment = getattr(model, "treatment_", None) and TreatmentFindings.of(model, (table, y), sample, contexts, by)
     against = model.disagreements(table, y) if model.method == "ctl" and y is not None else None

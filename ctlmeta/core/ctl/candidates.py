@@ -93,12 +93,13 @@ def train_members(
     asked = structure.sparse or structure.matched
     width = most * outputs + asked * outputs * predictors
     operations = len(shared.starts) // LONGER * seen * (6 * most * (features + outputs * predictors) + 200 * width)
+    compile_from = 0 if asked else members.STEPS_COMPILE
     fitted = members.run(
         objective.fit_members,
         _members(draws, candidates, singles, anchor, predictors, features, len(shared.group)),
         shared,
         structure,
-        members.Work(60 * seen * width + 8 * tall, operations, portable=not asked, long=tall > _LONG_ROWS),
+        members.Work(60 * seen * width + 8 * tall, operations, compile_from, long=tall > _LONG_ROWS),
         "Archetypes",
     )
     model, diverged = in_double(tree_map(lambda leaf: leaf.reshape(FOLDS, count, *leaf.shape[1:]), fitted))

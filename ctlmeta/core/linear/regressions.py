@@ -87,7 +87,7 @@ def fit_ridges(rows: Rows, family: Family, jobs: list[Job]) -> ridge.Fit:
     work = members.Work(
         memory=4 * family.width * (wide * (sampled + 5 * wide) + 16 * tall),
         operations=2 * ridge.ITERATIONS * stages * family.width * wide * (wide * (wide + sampled) + 30 * tall),
-        portable=True,
+        compile_from=members.SOLVES_COMPILE,
     )
     fit = members.run(_fit_jobs, *given, family, work, "Population models")
     return in_double(fit.by_column(lambda part: part[..., :columns]))

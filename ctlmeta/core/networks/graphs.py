@@ -18,7 +18,7 @@ from ctlmeta.core.linear.regressions import fit_columns, prior
 from ctlmeta.core.networks import objective
 from ctlmeta.core.networks.population import free_entries, population_network
 
-ARCHETYPES, STEPS = 4, 150
+ARCHETYPES, STEPS = 4, 60
 SPARSITIES = (0.0, 0.5, 1.0, 2.0)
 VARIATION_PENALTIES = ((0.5, 2.0), (1.3, 1.5), (2.5, 1.0))  # on edges, and on context for each variable
 CURVES = 0.1  # prior variance of the encoder's curved features, against straight ones
@@ -152,7 +152,7 @@ def _attempt(
         chosen,
         objective.Shared(padded, firsts, pad(terms.group, wide, fill=wide - 1)),
         (settings.kind, batch),
-        members.Work(30 * seen + 8 * tall, len(firsts) * seen * (6 * size + 100), portable=True),
+        members.Work(30 * seen + 8 * tall, len(firsts) * seen * (6 * size + 100), members.STEPS_COMPILE),
         "Networks",
     )
     return [_trial(settings.kind, take(fitted, slice(start, start + each)), rows) for start in range(0, total, each)]

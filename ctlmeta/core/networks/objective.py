@@ -17,7 +17,7 @@ from ctlmeta.core.linear.ridge import gram
 SYMMETRIC = ("correlation", "markov")
 _LEAST_EIGENVALUE = 0.02
 WARM_UP = 0.3  # share of the steps over which the penalties on variation grow
-RATE = 0.1
+RATE = 0.25
 _DEVIATION_STRIDE, _SHIFT_STRIDE = 0.2, 0.06  # the size of an edge's step, for each unit of a parameter
 
 

@@ -135,11 +135,13 @@ def in_chunks(function: Callable[[Inputs], np.ndarray], inputs: Inputs, width: i
 
 
 def modality_shares(predict: Callable[[Inputs], np.ndarray], contexts: Contexts, sample: Inputs) -> np.ndarray:
+    if len(contexts.modalities) < 2:
+        return np.ones(len(contexts.modalities))
     whole, moved = predict(sample), np.zeros(len(contexts.modalities))
     for index in range(len(moved)):
         context, scores = sample.context * (contexts.owner != index), sample.upstream * (contexts.score_owner != index)
         moved[index] = (predict(sample._replace(context=context, upstream=scores)) - whole).var(axis=0).sum()
-    return moved / moved.sum() if moved.sum() > 1e-20 else np.full(len(moved), 1 / max(len(moved), 1))
+    return moved / moved.sum() if moved.sum() > 1e-20 else np.full(len(moved), 1 / len(moved))
 
 
 def _chunks(inputs: Inputs, size: int) -> Iterator[Inputs]:

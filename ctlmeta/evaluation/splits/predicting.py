@@ -8,7 +8,6 @@ import pandas as pd
 from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
-from ctlmeta.core.linear.components import principal_axes
 from ctlmeta.core.networks.objective import row_losses
 from ctlmeta.core.networks.population import free_entries, population_network
 from ctlmeta.data.targets.target import heads_of, outcome_columns
@@ -115,7 +114,10 @@ def _spanned(x: np.ndarray, train: np.ndarray) -> np.ndarray:
     if x.shape[1] <= train.sum():
         return x
     centred = x - x[train].mean(axis=0)
-    return centred @ principal_axes(centred[train], int(train.sum()))[0].T
+    products = centred @ centred[train].T
+    squares, vectors = np.linalg.eigh(products[train])
+    # Empty axes stay as zeros, since scikit-learn tunes a square table several times faster than a nearly square one.
+    return products @ (vectors / np.sqrt(np.where(squares > _FLAT * squares[-1], squares, np.inf)))
 
 
 def own_predictions(
