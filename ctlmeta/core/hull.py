@@ -61,7 +61,11 @@ def convex_weights(points: np.ndarray, vertices: np.ndarray) -> np.ndarray:
 
 def diameter(points: np.ndarray) -> float:
     """The largest distance between two points."""
-    radii = np.linalg.norm(points - points.mean(axis=0), axis=1)
+    first = _farthest(points, mean := points.mean(axis=0))
+    second = _farthest(points, first)
+    # Only points outside a ball as wide as that chord can beat it. Where they crowd at one end, the mean is off centre.
+    each = (np.linalg.norm(points - centre, axis=1) for centre in (mean, (first + second) / 2))
+    radii = min(each, key=lambda own: (2 * own > np.linalg.norm(first - second)).sum())
     order = np.argsort(-radii)
     points, radii, best = points[order], radii[order], 0.0
     for point, radius in zip(points, radii, strict=True):
@@ -71,6 +75,10 @@ def diameter(points: np.ndarray) -> float:
         partners = points[: np.searchsorted(-radii, radius - best, side="right")]
         best = max(best, float(np.linalg.norm(partners - point, axis=1).max()))
     return best
+
+
+def _farthest(points: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    return points[((points - origin) ** 2).sum(axis=1).argmax()]
 
 
 def _mahalanobis(values: np.ndarray) -> np.ndarray:
@@ -114,11 +122,14 @@ def _descend(points: np.ndarray, vertices: np.ndarray, support: _Support) -> np.
         distances[moving] = np.linalg.norm(gap, axis=1)
         gains = gap @ vertices.T - (gap * nearest).sum(axis=1, keepdims=True)
         improves = (gains.max(axis=1) > 1e-9 * distances[moving]) & (distances[moving] > _INSIDE / 10)
+        # Next to the hull, rounding can favour a vertex that is in use already. Its copies would crowd out the others.
+        best, used = gains.argmax(axis=1), support.weight[moving] > 0
+        improves &= ~(used & (support.vertex[moving] == best[:, None])).any(axis=1) & ~used.all(axis=1)
         moving = moving[improves]
         if not len(moving):
             break
         slot = support.weight[moving].argmin(axis=1)
-        support.vertex[moving, slot] = gains.argmax(axis=1)[improves]
+        support.vertex[moving, slot] = best[improves]
         support.weight[moving, slot] = 1e-15
         corners = vertices[support.vertex[moving]] - points[moving, None]
         support.weight[moving] = _settle(corners, support.weight[moving])

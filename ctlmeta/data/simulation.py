@@ -83,7 +83,7 @@ def simulate_cohort(
     With a `target_kind` of "time", "count" or "ordinal", the coefficients are log hazard, rate or odds ratios.
     """
     population, own, people = (np.random.default_rng(key) for key in ([seed, 0], [seed, 1, outcome], [seed, 2, draw]))
-    mixing = sharpness * population.normal(size=(informative, archetypes))
+    mixing = sharpness * population.normal(size=(informative, archetypes))[:contexts]
     shared = population.normal(size=(archetypes, predictors))
     planted = 1.3 * (0.6 * shared + own.normal(size=shared.shape)) / np.sqrt(predictors)
     x, c = people.normal(size=(rows, predictors)), people.normal(size=(rows, contexts))

@@ -61,3 +61,16 @@ def test_estimates_follow_epsilon_and_the_recipe():
     assert estimate_archetypes(modalities[:1]).count == 2
     with pytest.raises(InputError, match="a row for every sample"):
         estimate_archetypes([modalities[0], modalities[1][:5]])
+
+
+@pytest.mark.parametrize("gap", [1e-6, 1e-7, 3e-8])
+def test_points_next_to_a_face_keep_their_weights(gap):
+    rng = np.random.default_rng(1)
+    vertices, weights = rng.normal(size=(4, 3)) * [1, 0.1, 0.02], rng.dirichlet(np.ones(3), 2000)
+    found = hull.convex_weights(weights @ vertices[1:] + gap * rng.normal(size=(2000, 3)), vertices)
+    np.testing.assert_allclose(found[:, 1:], weights, atol=0.01)
+
+
+def test_the_diameter_of_points_that_crowd_at_one_end():
+    points = np.tanh(np.random.default_rng(0).normal(1, 3, (1500, 3))) * [1, 0.1, 0.02]
+    assert hull.diameter(points) == pytest.approx(pdist(points).max())
