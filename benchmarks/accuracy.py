@@ -20,6 +20,7 @@ import reptile_across
 import sites
 import transfer
 import trials
+import variation
 import zeroshot
 
 PARTS = {
@@ -33,6 +34,7 @@ PARTS = {
     "overlap": overlap.tables,
     "effects": effects.tables,
     **planted.PARTS,
+    "variation": variation.table,
     **benefit.PARTS,
     "claims": claims.table,
     "counts": counts.table,

@@ -203,14 +203,8 @@ def explain(
     sample = table.iloc[order[: np.clip(_SAMPLE_CELLS // width, 50, _SAMPLE_ROWS)]].reset_index(drop=True)
     ids = model.id_columns(table) if show_ids else []
 
-    zero_shot, effects, networks = model.method == "zeroshot", {}, {}
-    contexts = context_values(model, sample)
-    trusting = copy(model).set_params(real="*", same_units="*")  # it reads the checked rows, and many made from them
-    if model.method == NETWORK:
-        effects = {NETWORK: edge_effects(trusting, sample, contexts, embedding, seed)}
-        networks = _networks(trusting, sample)
-    elif not zero_shot or model.learner == "ctl":
-        effects = linear_effects(trusting, sample, contexts, embedding, seed)
+    zero_shot, contexts = model.method == "zeroshot", context_values(model, sample)
+    effects, networks = _described(model, sample, contexts, embedding, seed)
     tests = None if zero_shot else modifier_tests(model, table, y, subjects)
     treatment = getattr(model, "treatment_", None) and TreatmentFindings.of(model, (table, y), sample, contexts, by)
     against = model.disagreements(table, y) if model.method == "ctl" and y is not None else None
@@ -239,6 +233,17 @@ def explain(
         disagreements=against,
         cautions=tuple(line for check in getattr(model, "checks_", ()) for line in check.doubts()),
     )
+
+
+def _described(
+    model: Any, sample: pd.DataFrame, contexts: pd.DataFrame, embedding: str, seed: int
+) -> tuple[dict[str, Effects], dict[str, pd.DataFrame]]:
+    """The effects and any networks. The rows have been checked, so those that are made from them need not be."""
+    model = copy(model).set_params(real="*", same_units="*")
+    if model.method == NETWORK:
+        return {NETWORK: edge_effects(model, sample, contexts, embedding, seed)}, _networks(model, sample)
+    linear = model.method != "zeroshot" or model.learner == "ctl"
+    return linear_effects(model, sample, contexts, embedding, seed) if linear else {}, {}
 
 
 def _check(model: Any, embedding: str) -> None:

@@ -185,7 +185,10 @@ class CTLModel(Roles, Treated, Shared):
         return units.coefficient_table(self.targets_, predictor.predictors, table, scores, slopes)
 
     def coefficient_errors(self, X: Any) -> pd.DataFrame:
-        """Standard errors of `coefficients`, without the intercept. Upstream models count as known."""
+        """Standard errors of `coefficients`, without the intercept. Upstream models count as known.
+
+        Unless `heterogeneous_`, they are for the mean effect, from which people may differ more than the rows can show.
+        """
         table, predictor = self.read(X), self.state_.predictor
         if predictor.model.published:
             raise InputError("The paper recipe has no standard errors. Use the default recipe.")
