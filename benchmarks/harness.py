@@ -33,6 +33,7 @@ def main(description, parts, given=None):
     add("--peer", metavar="PYTHON", help="of an environment that has contextualized-ml")
     add("--survival-peer", metavar="PYTHON", help="of an environment that has scikit-survival")
     add("--causal-peer", metavar="PYTHON", help="of an environment that has stochtree and econml")
+    add("--release", metavar="COMMAND", help="the ctlmeta of an environment that has version 0.1.0")
     add("--fits", type=int, metavar="N", help="simulated studies for each row of a table of error rates")
     add("--out", type=Path, default=HERE / "results", help="where tables and finished runs go")
     add("--keep", nargs="*", metavar="MODEL", help="reuse finished runs, of every model but those listed")

@@ -2,9 +2,7 @@
 
 import subprocess
 import sys
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -12,7 +10,7 @@ import pandas as pd
 import workloads
 from harness import run_peer, show, split, studies
 from kinds import survival_arrays
-from timings import command_seconds, seconds
+from timings import COMMAND, command_seconds, seconds, study_folder
 
 from ctlmeta import CTLRegressor, combine, open_study
 from ctlmeta.core import members
@@ -20,7 +18,6 @@ from ctlmeta.core.arrays import stack
 from ctlmeta.core.zeroshot import episodes
 from ctlmeta.core.zeroshot.architecture import Architecture
 from ctlmeta.data.simulation import simulate_cohort, simulate_treatment, simulate_trial
-from ctlmeta.data.study import study_text
 
 
 def cohorts(rows, size):
@@ -33,7 +30,7 @@ def peer_arrays(train):
     return {"x": train.filter(like="x"), "c": train.filter(like="c"), "y": (y - y.mean()) / y.std()}
 
 
-def fit_row(rows, size, repeats, peer):
+def fit_row(rows, size, repeats, peer, batches=(1, 64)):
     (train, test), model = cohorts(rows, size), CTLRegressor(predictors="x*", context={"c": "c*"})
     times = [seconds(model.fit, train, train["y"]) for _ in range(repeats + 1)]
     row = {
@@ -43,7 +40,7 @@ def fit_row(rows, size, repeats, peer):
     }
     with jax.default_device(jax.devices()[0]):
         row["all compiled, s"] = np.median([seconds(model.fit, train, train["y"]) for _ in range(repeats + 1)][1:])
-    for batch in (1, 64) if peer else ():
+    for batch in batches if peer else ():
         name, extra = ("peer", {}) if batch == 1 else (f"peer at {batch}", {"batch": batch})
         held_out = {"test_x": test.filter(like="x"), "test_c": test.filter(like="c")}
         found = run_peer(peer, **peer_arrays(train), **held_out, **extra, repeats=repeats)
@@ -63,13 +60,9 @@ def fits(options):
 
 
 def long_fit(options):
-    """The peer takes many minutes here."""
-    show(
-        options,
-        "Speed at 100,000 rows",
-        pd.DataFrame({"100,000 × (20 + 20)": fit_row(100_000, 20, 1, options.peer)}).T,
-        2,
-    )
+    """At its default batch size the peer would take many minutes, so it gets only the faster one."""
+    row = fit_row(100_000, 20, 1, options.peer, batches=[64])
+    show(options, "Speed at 100,000 rows", pd.DataFrame({"100,000 × (20 + 20)": row}).T, 2)
 
 
 def reptile(options):
@@ -105,9 +98,7 @@ def command_round(method, table, study):
     train, effects = f"train {method} data.csv --study study.toml -o model.ctlm", "effects model.ctlm data.csv"
     lines = {"train, first run": train, "train, later runs": train, "predict": "predict model.ctlm data.csv"}
     lines |= {"inspect": "inspect model.ctlm"} | ({"effects": effects} if {"group", "treatment"} & set(study) else {})
-    with tempfile.TemporaryDirectory() as folder:
-        table.to_csv(Path(folder, "data.csv"), index=False)
-        Path(folder, "study.toml").write_text(study_text(study))
+    with study_folder(table, study) as folder:
         script = partial(subprocess.run, [sys.executable, "-c", RIDGE, study["targets"][0]], cwd=folder, check=True)
         before, found = seconds(script), {name: command_seconds(line, folder) for name, line in lines.items()}
         return found | {"ridge script": (before + seconds(script)) / 2}
@@ -123,6 +114,21 @@ def commands(options):
         medians = pd.DataFrame(command_round(method, *simulated[:2]) for _ in range(5)).median()
         columns |= {f"{name}, s": medians, f"{name}, ratio": medians / medians["ridge script"]}
     show(options, "Speed of commands", pd.DataFrame(columns).loc[[*medians.index]], 2)
+
+
+def evaluations(options):
+    """Whole commands from an empty cache, in turn with those of version 0.1.0."""
+    rows, programs = {}, {"s": COMMAND} | ({"0.1.0, s": options.release} if options.release else {})
+    for method, shape in (("network", "100 variables"), ("ctl", "5,000 predictors")):
+        line, given = workloads.command_lines(method, shape)["evaluate --report"], workloads.TABLES[method][shape]()
+
+        def once(program, line=line, given=given):
+            with study_folder(*given) as folder:
+                return command_seconds(line, folder, program)
+
+        row = pd.DataFrame({name: once(each) for name, each in programs.items()} for _ in range(3)).median()
+        rows[method, shape] = {**row} | ({"ratio": row["0.1.0, s"] / row["s"]} if options.release else {})
+    show(options, "Speed of evaluate", pd.DataFrame(rows).T, 1)
 
 
 def refits(options, count=200, rows=400):
@@ -175,4 +181,4 @@ def survival(options):
 
 
 PARTS = {"fits": fits, "survival": survival, "reptile": reptile, "commands": commands, "long": long_fit}
-PARTS |= {"refits": refits, "growth": growth}
+PARTS |= {"evaluate": evaluations, "refits": refits, "growth": growth}

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -28,10 +29,18 @@ def seconds(function, *arguments, **options):
     return time.perf_counter() - start
 
 
-def command_seconds(line, folder):
+@contextmanager
+def study_folder(table, study):
+    with tempfile.TemporaryDirectory() as folder:
+        write_csv(Path(folder, "data.csv"), table)
+        Path(folder, "study.toml").write_text(study_text(study))
+        yield folder
+
+
+def command_seconds(line, folder, program=COMMAND):
     """The folder holds the compilation cache too."""
     given = {"cwd": folder, "env": os.environ | {"CTLMETA_CACHE": folder}, "capture_output": True, "check": True}
-    return seconds(subprocess.run, [COMMAND, *line.split()], **given)
+    return seconds(subprocess.run, [os.path.abspath(program), *line.split()], **given)
 
 
 def in_new_process(function, *arguments):
@@ -63,10 +72,7 @@ def method_times(method, shape):
 
 
 def command_times(method, shape):
-    table, study = workloads.TABLES[method][shape]()
-    with tempfile.TemporaryDirectory() as folder:
-        write_csv(Path(folder, "data.csv"), table)
-        Path(folder, "study.toml").write_text(study_text(study))
+    with study_folder(*workloads.TABLES[method][shape]()) as folder:
         lines = workloads.command_lines(method, shape).items()
         return {f"ctlmeta {name}": f"{command_seconds(line, folder):.1f}" for name, line in lines}
 
