@@ -72,21 +72,19 @@ def concordance(weights: np.ndarray, time: np.ndarray, event: np.ndarray, risk: 
     A tie in risk counts half. Each pair is met once, at the highest bit in which their ranks in time differ, so the
     work is n log² n.
     """
-    weights = np.ascontiguousarray(weights)
     rank, level = _ranks(2 * _ranks(time) + (event == 0)), _ranks(risk)
     agreeing, pairs, count = np.zeros(len(weights)), np.zeros(len(weights)), len(time)
     for bit in range(int(rank.max(initial=0)).bit_length()):
         late, block = (rank >> bit) & 1 == 1, (rank >> (bit + 1)) * count
         first, others = np.flatnonzero(~late & (event == 1)), np.flatnonzero(late)
         others = others[np.argsort((block + level)[others])]
-        summed = np.cumulative_sum(weights.take(others, axis=1), axis=1, include_initial=True)
-        own = weights.take(first, axis=1)
+        summed = np.cumsum(np.column_stack([np.zeros(len(weights)), weights[:, others]]), axis=1)
         start, below, through, end = (
-            np.vecdot(own, summed.take(np.searchsorted((block + level)[others], block[first] + reach), axis=1))
+            summed[:, np.searchsorted((block + level)[others], block[first] + reach)]
             for reach in (0, level[first], level[first] + 1, count)
         )
-        agreeing += (below + through) / 2 - start
-        pairs += end - start
+        agreeing += (weights[:, first] * ((below + through) / 2 - start)).sum(axis=1)
+        pairs += (weights[:, first] * (end - start)).sum(axis=1)
     return agreeing / np.where(pairs > 0, pairs, np.nan)
 
 

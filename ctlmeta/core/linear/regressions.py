@@ -8,6 +8,7 @@ from ctlmeta.core import members
 from ctlmeta.core.arrays import Array, bucket, in_double, mapped, namespace, pad, stack
 from ctlmeta.core.backend import tree_map
 from ctlmeta.core.families import Family
+from ctlmeta.core.folds import FOLDS
 from ctlmeta.core.linear import ridge
 
 ALL_ROWS = -1  # the fold of a job that leaves nothing out
@@ -87,7 +88,8 @@ def fit_ridges(rows: Rows, family: Family, jobs: list[Job]) -> ridge.Fit:
     work = members.Work(
         memory=4 * family.width * (wide * (sampled + 5 * wide) + 16 * tall),
         operations=2 * ridge.ITERATIONS * stages * family.width * wide * (wide * (wide + sampled) + 30 * tall),
-        compile_from=members.SOLVES_COMPILE,
+        # NumPy takes the jobs in turn, so it keeps up with only a few.
+        compile_from=members.SOLVES_COMPILE if count <= FOLDS else members.STEPS_COMPILE,
     )
     fit = members.run(_fit_jobs, *given, family, work, "Population models")
     return in_double(fit.by_column(lambda part: part[..., :columns]))

@@ -99,9 +99,9 @@ def auc(weights: np.ndarray, actual: np.ndarray, score: np.ndarray) -> np.ndarra
     """The chance that a case outranks a non-case, a tie counting half."""
     cases, others = np.flatnonzero(actual == 1), np.flatnonzero(actual == 0)
     others = others[np.argsort(score[others])]
-    below, own = np.cumulative_sum(weights[:, others], axis=1, include_initial=True), weights[:, cases]
-    places = (np.searchsorted(score[others], score[cases], side) for side in ("left", "right"))
-    return ratio(sum(np.vecdot(own, below[:, each]) for each in places) / 2, own.sum(axis=1) * below[:, -1])
+    below = np.cumsum(np.column_stack([np.zeros(len(weights)), weights[:, others]]), axis=1)
+    beaten = sum(below[:, np.searchsorted(score[others], score[cases], side)] for side in ("left", "right")) / 2
+    return ratio((weights[:, cases] * beaten).sum(axis=1), weights[:, cases].sum(axis=1) * below[:, -1])
 
 
 def calibration(weights: np.ndarray, actual: np.ndarray, probability: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
