@@ -43,7 +43,7 @@ def study(kind, seed):
     score = (x * slopes).sum(axis=1) + rng.choice([0, 0.4]) * context[:, -1]
 
     table = pd.DataFrame(x).add_prefix("x").join(pd.DataFrame(context).add_prefix("c"))
-    keys = {"predictors": ["x*"], "context": {"clinical": ["c*"]}}
+    keys = {"predictors": ["x*"], "context": {"clinical": ["c*"]}, "real": "*"}
     if kind == "number":
         table["y"], keys["targets"] = score + rng.normal(0, rng.uniform(0.5, 1.5), len(score)), ["y"]
     else:
