@@ -8,6 +8,8 @@ import pandas as pd
 from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
+from ctlmeta.core.arrays import pad
+from ctlmeta.core.linear.components import principal_axes
 from ctlmeta.core.networks.objective import row_losses
 from ctlmeta.core.networks.population import free_entries, population_network
 from ctlmeta.data.targets.target import heads_of, outcome_columns
@@ -111,13 +113,11 @@ def find_clusters(context: np.ndarray, train: np.ndarray, seed: int) -> np.ndarr
 
 def _spanned(x: np.ndarray, train: np.ndarray) -> np.ndarray:
     """A ridge solution lies in the span of its training rows, so a wide table loses nothing by this rotation."""
-    if x.shape[1] <= train.sum():
+    if x.shape[1] <= (count := int(train.sum())):
         return x
     centred = x - x[train].mean(axis=0)
-    products = centred @ centred[train].T
-    squares, vectors = np.linalg.eigh(products[train])
-    # Empty axes stay as zeros, since scikit-learn tunes a square table several times faster than a nearly square one.
-    return products @ (vectors / np.sqrt(np.where(squares > _FLAT * squares[-1], squares, np.inf)))
+    # Zeros make the training rows square, which scikit-learn tunes several times faster than nearly square ones.
+    return pad(centred @ principal_axes(centred[train], count)[0].T, len(x), count)
 
 
 def own_predictions(
